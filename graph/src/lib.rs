@@ -1,0 +1,1 @@
+//! The computation graph of regraft: tensors, ops, builder, patches and text forms.

@@ -1,0 +1,1 @@
+//! Lossless ONNX reading and writing for regraft.

@@ -1,0 +1,1 @@
+//! The rewrites of regraft that need no data.

@@ -1,0 +1,1 @@
+//! The parts of regraft that need data.
