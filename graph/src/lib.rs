@@ -1,1 +1,28 @@
-//! The computation graph of regraft: tensors, ops, builder, patches and text forms.
+//! What a graph is: tensors, ops and their shape rules, the builder, patches, and the text forms.
+//!
+//! A [`Graph`] is read through the handles [`Node`] and [`Value`]. It is made by a [`Builder`] or
+//! from a [`def::GraphDef`], and changed by a [`Patch`], which is checked and then committed whole.
+
+#[cfg(target_endian = "big")]
+compile_error!("tensors are mapped from little-endian files");
+
+mod build;
+pub mod def;
+mod dim;
+mod error;
+mod fact;
+pub mod file;
+mod graph;
+pub mod ops;
+mod rewrite;
+mod tensor;
+pub mod text;
+
+pub use build::{Builder, ConvOptions, Expr, Operand};
+pub use dim::Dim;
+pub use error::{Error, OpError, Result};
+pub use fact::Fact;
+pub use graph::{Graph, Id, Node, NodeId, Output, Reader, ScopeId, Source, Update, Value, ValueId};
+pub use ops::{Attr, Op, OpKind};
+pub use rewrite::{Evaluator, Log, Outcome, Patch, Rule, Skip, Skipped, rewrite};
+pub use tensor::{DType, Element, Tensor};

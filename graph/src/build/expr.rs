@@ -1,0 +1,104 @@
+//! A value under construction.
+
+use std::fmt;
+
+use super::{Builder, DraftValue, Naming};
+use crate::{DType, Fact, Op, OpError, OpKind, Tensor, ValueId};
+
+/// A value in a [`Builder`] or a [`Patch`](crate::Patch). Operators and methods on it add nodes.
+#[derive(Clone, Copy)]
+pub struct Expr<'b> {
+    pub(crate) builder: &'b Builder,
+    pub(crate) index: usize,
+}
+
+/// What can stand beside an [`Expr`] in an op: another one, a tensor, or a number of the expression's type.
+pub trait Operand<'b> {
+    /// The operand as a value of the same builder as `other`.
+    fn beside(self, other: Expr<'b>) -> Expr<'b>;
+}
+
+impl<'b> Operand<'b> for Expr<'b> {
+    fn beside(self, _: Self) -> Self {
+        self
+    }
+}
+
+impl<'b> Operand<'b> for Tensor {
+    fn beside(self, other: Expr<'b>) -> Expr<'b> {
+        other.builder.constant(self)
+    }
+}
+
+impl<'b> Operand<'b> for f64 {
+    fn beside(self, other: Expr<'b>) -> Expr<'b> {
+        let builder = other.builder;
+        builder.constant(Tensor::full(other.dtype(), &[], self).unwrap_or_else(|_| {
+            let cause = OpError::Unknown(format!("the numeric type of `{}`", other.name()));
+            builder.fail(&OpKind::Constant.into(), cause);
+            Tensor::scalar(self)
+        }))
+    }
+}
+
+impl<'b> Expr<'b> {
+    pub(crate) fn read<T>(self, f: impl FnOnce(&DraftValue) -> T) -> T {
+        f(&self.builder.draft.borrow().values[self.index])
+    }
+
+    pub(super) fn name(self) -> String {
+        self.read(|value| value.data.name.to_string())
+    }
+
+    /// The builder that it belongs to.
+    pub fn builder(self) -> &'b Builder {
+        self.builder
+    }
+
+    /// The id that it will have in the graph.
+    pub fn id(self) -> ValueId {
+        ValueId(self.read(|value| value.id))
+    }
+
+    /// Its inferred type and shape.
+    pub fn fact(self) -> Fact {
+        self.read(|value| value.data.fact.clone())
+    }
+
+    /// Its element type.
+    pub fn dtype(self) -> DType {
+        self.read(|value| value.data.fact.dtype())
+    }
+
+    /// Its tensor, if that is the same in every run and known already.
+    pub fn constant(self) -> Option<Tensor> {
+        self.read(|value| value.data.fact.constant().cloned())
+    }
+
+    /// Names a new value, within the current [scope](Builder::scope). A name that is taken gets a suffix.
+    pub fn named(self, name: &str) -> Self {
+        let mut draft = self.builder.draft.borrow_mut();
+        let name = format!("{}{name}", draft.prefix);
+        let value = &mut draft.values[self.index];
+        if value.naming != Naming::Existing {
+            (value.data.name, value.naming) = (name.into(), Naming::Given);
+        }
+        self
+    }
+
+    /// Any op that has this as its only input.
+    pub fn apply(self, op: impl Into<Op>) -> Self {
+        self.builder.op(op, [self])
+    }
+
+    /// Any op that has this and `other` as its inputs.
+    pub fn apply_with(self, op: impl Into<Op>, other: impl Operand<'b>) -> Self {
+        self.builder.op(op, [self, other.beside(self)])
+    }
+}
+
+impl fmt::Debug for Expr<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.name(), self.fact())
+    }
+}

@@ -1,0 +1,59 @@
+//! Files: mapped for reading, and written whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Read};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use tempfile::NamedTempFile;
+
+/// The contents of a file. Slices of the result keep the mapping alive.
+pub fn map(path: &Path) -> io::Result<Bytes> {
+    let mut file = File::open(path)?;
+    if !file.metadata()?.is_file() {
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        return Ok(bytes.into());
+    }
+    // SAFETY: the mapping is sound while no process changes the file in place. regraft never does: it
+    // renames a new file over the old one. Reading instead would copy every weight of the model.
+    #[allow(unsafe_code)]
+    let mapping = unsafe { memmap2::Mmap::map(&file)? };
+    Ok(Bytes::from_owner(mapping))
+}
+
+/// A complete file under a temporary name. Dropping it removes it.
+#[must_use = "the file disappears unless it is published"]
+pub struct Staged {
+    file: NamedTempFile,
+    path: PathBuf,
+}
+
+impl Staged {
+    /// Lets `fill` write a temporary file beside `path`.
+    pub fn new(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> io::Result<Self> {
+        let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        if fs::metadata(&path).is_ok_and(|old| !old.is_file()) {
+            return Err(io::Error::other("it exists and is not a regular file"));
+        }
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        // Opened by hand, since tempfile's own files are private to the user.
+        let file =
+            tempfile::Builder::new().prefix(".regraft-").make_in(folder, |path| File::create_new(path))?;
+        let mut writer = BufWriter::with_capacity(1 << 16, file.as_file());
+        fill(&mut writer)?;
+        writer.into_inner()?;
+        Ok(Self { file, path })
+    }
+
+    /// Gives the file its name, in one step.
+    pub fn publish(self) -> io::Result<()> {
+        self.file.persist(self.path)?;
+        Ok(())
+    }
+}
+
+/// Writes a file that is complete or, after an error, untouched.
+pub fn write(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> io::Result<()> {
+    Staged::new(path, fill)?.publish()
+}

@@ -1,0 +1,188 @@
+//! Edits that cannot break a graph's invariants, and so need no patch.
+
+use std::sync::Arc;
+
+use super::{At, Graph, Item, NodeId, Port, Role, ScopeId, ValueData, ValueId, fresh_id, is_standard};
+use crate::{Dim, Error, Fact, Result, Tensor, ops};
+
+impl Graph {
+    /// Adds a value of the main scope to a collection. It stays there through copies and replacements.
+    pub fn collect(&mut self, collection: &str, value: ValueId) -> Result<()> {
+        let value = self.value(value)?.at;
+        self.check_visible(ScopeId::MAIN, value, || format!("the collection `{collection}`"))?;
+        self.add_port(Port::Member { collection: collection.into() }, &[Some(value)]);
+        Ok(())
+    }
+
+    /// Removes a collection, but not its values.
+    pub fn remove_collection(&mut self, collection: &str) {
+        for member in self.collections.remove(collection).unwrap_or_default() {
+            self.arena.remove(member);
+        }
+    }
+
+    /// Removes all updates, which leaves each variable at its initial tensor.
+    pub fn remove_updates(&mut self) {
+        for update in std::mem::take(&mut self.updates) {
+            self.arena.remove(update);
+        }
+    }
+
+    /// Says where a node should run.
+    pub fn set_device(&mut self, node: NodeId, device: Option<&str>) -> Result<()> {
+        let node = self.node(node)?.at;
+        self.arena.node_mut(node).device = device.map(Arc::from);
+        Ok(())
+    }
+
+    /// Sets the tensor that a variable starts with.
+    pub fn set_initial(&mut self, variable: ValueId, tensor: Tensor) -> Result<()> {
+        let variable = self.value(variable)?.at;
+        self.check_update(variable, &Fact::like(&tensor))?;
+        self.arena.value_mut(variable).stored = Some(tensor);
+        Ok(())
+    }
+
+    /// Fixes the shape of an input. It must agree with the declared one.
+    pub fn set_input_shape(&mut self, name: &str, shape: &[usize]) -> Result<()> {
+        let input = self.inputs().find(|input| input.name() == name);
+        let input = input.ok_or_else(|| Error::NotFound { what: "input", name: name.to_owned() })?;
+        let fact = Fact::new(input.fact().dtype(), shape.iter().copied().map(Dim::from));
+        check_agrees(name, input.fact(), &fact)?;
+        self.arena.value_mut(input.at).fact = fact;
+        self.infer_all()
+    }
+
+    /// Declares another opset. The caller rewrites the nodes whose meaning changes.
+    #[doc(hidden)]
+    pub fn set_opset(&mut self, version: i64) {
+        match self.opsets.iter_mut().find(|(domain, _)| is_standard(domain)) {
+            Some((_, old)) => *old = version,
+            None => self.opsets.push((String::new(), version)),
+        }
+    }
+
+    /// Removes the nodes, constants and variables that no output, update or collection needs.
+    /// Returns how many nodes went.
+    pub fn remove_dead_code(&mut self) -> usize {
+        let nodes = |graph: &Self| graph.arena.all(|item| matches!(item, Item::Node(_))).len();
+        let before = nodes(self);
+        self.prune(self.arena.all(|item| matches!(item, Item::Value(_))));
+        self.arena.sweep();
+        before - nodes(self)
+    }
+
+    /// Removes those of `values` that nothing reads, and whatever only they needed.
+    pub(crate) fn prune(&mut self, mut values: Vec<At>) {
+        while let Some(value) = values.pop() {
+            let Item::Value(data) = self.arena.item(value) else { continue };
+            if data.role == Role::Input || self.arena.uses(value) > 0 {
+                continue;
+            }
+            let Some((node, _)) = self.arena.producer(value) else {
+                self.remove(value, &mut values);
+                continue;
+            };
+            let outputs: Vec<At> = self.arena.outputs(node).iter().flatten().copied().collect();
+            if outputs.iter().all(|&output| self.arena.uses(output) == 0) {
+                let inner = self.contents(self.arena.node(node).op.subgraphs().collect());
+                for at in inner.into_iter().chain([node]).chain(outputs) {
+                    self.remove(at, &mut values);
+                }
+            }
+        }
+    }
+
+    /// Removes one vertex, and notes the values that have lost a reader.
+    fn remove(&mut self, at: At, released: &mut Vec<At>) {
+        if !matches!(self.arena.item(at), Item::Value(_)) {
+            released.extend(self.arena.inputs(at));
+        }
+        match self.arena.remove(at) {
+            Item::Value(data) => self.names.release(&data.name, at),
+            Item::Node(data) => {
+                data.op.subgraphs().for_each(|scope| self.scopes[scope.0] = Default::default())
+            }
+            _ => {}
+        }
+    }
+
+    /// Everything inside these subgraphs, however deep.
+    fn contents(&self, scopes: Vec<ScopeId>) -> Vec<At> {
+        if scopes.is_empty() {
+            return Vec::new();
+        }
+        self.arena.all(|item| match item {
+            Item::Node(super::NodeData { scope, .. })
+            | Item::Value(ValueData { scope, .. })
+            | Item::Port(Port::Output { scope, .. }) => {
+                self.enclosing(*scope).any(|scope| scopes.contains(&scope))
+            }
+            _ => false,
+        })
+    }
+
+    pub(crate) fn add_value(&mut self, id: u64, data: ValueData) -> At {
+        self.arena.add(id, Item::Value(data), &[], Vec::new())
+    }
+
+    pub(crate) fn add_port(&mut self, port: Port, inputs: &[Option<At>]) {
+        let at = self.arena.add(fresh_id(), Item::Port(port.clone()), inputs, Vec::new());
+        match port {
+            Port::Output { scope, .. } => self.scopes[scope.0].outputs.push(at),
+            Port::Member { collection } => self.collections.entry(collection).or_default().push(at),
+            Port::Update { .. } => self.updates.push(at),
+        }
+    }
+
+    pub(crate) fn infer_all(&mut self) -> Result<()> {
+        self.order()?.into_iter().for_each(|node| self.infer(node));
+        Ok(())
+    }
+
+    /// Brings the facts of a node's outputs up to date with those of its inputs.
+    ///
+    /// A node that breaks its shape rule gets unknown facts: it may lie in a branch that is never taken.
+    /// [`validate`](Self::validate) and the interpreter report it.
+    pub(crate) fn infer(&mut self, node: At) {
+        let mut facts = ops::infer(&self.node_at(node).call()).unwrap_or_default().into_iter();
+        for output in self.arena.outputs(node).to_vec() {
+            let fact = facts.next().unwrap_or_default();
+            if let Some(output) = output {
+                let known = &mut self.arena.value_mut(output).fact;
+                *known = fact.or_hint(known);
+            }
+        }
+    }
+
+    pub(crate) fn check_visible(&self, scope: ScopeId, value: At, reader: impl Fn() -> String) -> Result<()> {
+        if self.sees(scope, value) {
+            return Ok(());
+        }
+        Err(Error::Undefined { reader: reader(), name: self.value_at(value).name().to_owned() })
+    }
+
+    pub(crate) fn check_update(&self, variable: At, new: &Fact) -> Result<()> {
+        self.arena.value(variable).check_update(new)
+    }
+}
+
+impl ValueData {
+    pub fn new(name: Arc<str>, role: Role, fact: Fact, stored: Option<Tensor>, scope: ScopeId) -> Self {
+        Self { name, role, fact, stored, scope, residue: Default::default() }
+    }
+
+    pub fn check_update(&self, new: &Fact) -> Result<()> {
+        if self.role != Role::Variable {
+            return Err(Error::NotVariable(self.name.to_string()));
+        }
+        check_agrees(&self.name, &self.fact, new)
+    }
+}
+
+pub(crate) fn check_agrees(name: &str, was: &Fact, now: &Fact) -> Result<()> {
+    if was.agrees_with(now) {
+        return Ok(());
+    }
+    Err(Error::Incompatible { name: name.to_owned(), was: was.to_string(), now: now.to_string() })
+}

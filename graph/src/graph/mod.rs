@@ -1,0 +1,167 @@
+//! The graph, and what can be asked of it.
+
+mod arena;
+mod edit;
+mod handle;
+mod id;
+mod names;
+mod order;
+mod outputs;
+mod validate;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub(crate) use arena::{At, Item, NodeData, Port, Role, ValueData};
+pub(crate) use edit::check_agrees;
+pub use handle::{Node, Output, Reader, Source, Update, Value};
+pub(crate) use id::fresh_id;
+pub use id::{Id, NodeId, ScopeId, ValueId};
+pub(crate) use validate::check_condition;
+
+use crate::def::Residue;
+use crate::{Error, Result};
+
+/// A computation graph: nodes that apply ops to values, with subgraphs, variables and collections.
+///
+/// Every `Graph` is acyclic, and every value that is read is defined and in scope.
+#[derive(Clone, Debug)]
+pub struct Graph {
+    pub(crate) arena: arena::Arena,
+    pub(crate) names: names::Names,
+    pub(crate) scopes: Vec<Scope>,
+    pub(crate) opsets: Vec<(String, i64)>,
+    pub(crate) collections: BTreeMap<Arc<str>, Vec<At>>,
+    pub(crate) updates: Vec<At>,
+    pub(crate) residue: Residue,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Scope {
+    pub parent: Option<ScopeId>,
+    pub inputs: Vec<At>,
+    pub outputs: Vec<At>,
+    pub residue: Residue,
+}
+
+pub(crate) fn is_standard(domain: &str) -> bool {
+    matches!(domain, "" | "ai.onnx")
+}
+
+impl Graph {
+    pub(crate) fn empty(opsets: Vec<(String, i64)>) -> Self {
+        Self {
+            arena: Default::default(),
+            names: Default::default(),
+            scopes: vec![Scope::default()],
+            opsets,
+            collections: BTreeMap::new(),
+            updates: Vec::new(),
+            residue: Residue::default(),
+        }
+    }
+
+    /// An independent graph with the same names, collections and values. Weights are shared, not copied.
+    ///
+    /// Every id of this graph is valid in the copy. Once the copy is rewritten, ask
+    /// [`counterpart`](Self::counterpart).
+    pub fn copy(&self) -> Self {
+        self.clone()
+    }
+
+    /// What stands in this graph for a node or value of the `original` that it was copied from: the same
+    /// one while it exists, and else the one that has taken its name.
+    pub fn counterpart<I: Id>(&self, original: &Self, id: I) -> Result<I> {
+        id.counterpart(original, self)
+    }
+
+    /// The version of the standard ONNX ops.
+    pub fn opset(&self) -> i64 {
+        self.opsets.iter().find(|(domain, _)| is_standard(domain)).map_or(1, |&(_, version)| version)
+    }
+
+    /// The node with this id.
+    pub fn node(&self, id: NodeId) -> Result<Node<'_>> {
+        Ok(self.node_at(self.arena.find(id.0).ok_or(Error::StaleId)?))
+    }
+
+    /// The value with this id.
+    pub fn value(&self, id: ValueId) -> Result<Value<'_>> {
+        Ok(self.value_at(self.arena.find(id.0).ok_or(Error::StaleId)?))
+    }
+
+    /// The first node with this [label](Node::label). This searches the whole graph.
+    pub fn node_named(&self, label: &str) -> Result<Node<'_>> {
+        let found = self.nodes().find(|node| node.label() == label);
+        found.ok_or_else(|| Error::NotFound { what: "node", name: label.to_owned() })
+    }
+
+    /// The output, or else the value of the main scope, that has this name.
+    pub fn value_named(&self, name: &str) -> Result<Value<'_>> {
+        let output = self.outputs().find(|output| output.name == name).map(|output| output.value);
+        let found = output.or_else(|| Some(self.value_at(self.defined_in(ScopeId::MAIN, name)?)));
+        found.ok_or_else(|| Error::NotFound { what: "value", name: name.to_owned() })
+    }
+
+    /// All nodes, subgraphs included, each after those that it depends on. The order is deterministic.
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = Node<'_>> + ExactSizeIterator {
+        self.order().expect("a graph has no cycle").into_iter().map(|at| self.node_at(at))
+    }
+
+    /// All values, oldest first.
+    pub fn values(&self) -> impl Iterator<Item = Value<'_>> {
+        self.arena.all(|item| matches!(item, Item::Value(_))).into_iter().map(|at| self.value_at(at))
+    }
+
+    /// The inputs, in order. Those with a [stored](Value::stored) default need not be fed.
+    pub fn inputs(&self) -> impl Iterator<Item = Value<'_>> {
+        self.scopes[0].inputs.iter().map(|&at| self.value_at(at))
+    }
+
+    /// The outputs, in order.
+    pub fn outputs(&self) -> impl Iterator<Item = Output<'_>> {
+        self.outputs_of(ScopeId::MAIN)
+    }
+
+    /// The variables, oldest first.
+    pub fn variables(&self) -> impl Iterator<Item = Value<'_>> {
+        self.values().filter(|value| value.source() == Source::Variable)
+    }
+
+    /// The updates of all variables.
+    pub fn updates(&self) -> impl Iterator<Item = Update<'_>> {
+        self.updates.iter().map(|&at| Update::new(self, at))
+    }
+
+    /// The names of the collections, sorted.
+    pub fn collections(&self) -> impl Iterator<Item = &str> {
+        self.collections.keys().map(|name| &**name)
+    }
+
+    /// The members of a collection; none if there is no such collection.
+    pub fn collection(&self, name: &str) -> impl Iterator<Item = Value<'_>> + use<'_> {
+        let members = self.collections.get(name).into_iter().flatten();
+        members.filter_map(|&member| self.input_at(member, 0))
+    }
+
+    pub(crate) fn outputs_of(&self, scope: ScopeId) -> impl Iterator<Item = Output<'_>> {
+        self.scopes[scope.0].outputs.iter().map(|&at| Output::new(self, at))
+    }
+
+    /// `scope`, its parent, and so on out to the main scope.
+    pub(crate) fn enclosing(&self, scope: ScopeId) -> impl Iterator<Item = ScopeId> {
+        std::iter::successors(Some(scope), |scope| self.scopes.get(scope.0)?.parent)
+    }
+
+    /// Whether a reader in `scope` may read `value`.
+    pub(crate) fn sees(&self, scope: ScopeId, value: At) -> bool {
+        self.enclosing(scope).any(|scope| scope == self.arena.value(value).scope)
+    }
+
+    pub(crate) fn scope_of(&self, reader: At) -> ScopeId {
+        match self.arena.item(reader) {
+            Item::Node(NodeData { scope, .. }) | Item::Port(Port::Output { scope, .. }) => *scope,
+            _ => ScopeId::MAIN,
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Which value has which name.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::{At, Graph, ScopeId};
+use crate::{Error, Result};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Names {
+    /// A name is unique within a scope, but files may use it again in another.
+    holders: HashMap<Arc<str>, Vec<At>>,
+    /// The last suffix given to each stem, so that finding a free name stays cheap.
+    suffixes: HashMap<Arc<str>, usize>,
+}
+
+impl Names {
+    fn holders(&self, name: &str) -> &[At] {
+        self.holders.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn release(&mut self, name: &str, value: At) {
+        if let Some(holders) = self.holders.get_mut(name) {
+            holders.retain(|&holder| holder != value);
+            if holders.is_empty() {
+                self.holders.remove(name);
+            }
+        }
+    }
+
+    /// `stem`, or `stem_1` and so on: a name that no scope uses.
+    pub fn fresh(&mut self, stem: Arc<str>) -> Arc<str> {
+        let mut name = stem.clone();
+        while self.holders.contains_key(&name) {
+            let suffix = self.suffixes.entry(stem.clone()).or_default();
+            *suffix += 1;
+            name = format!("{stem}_{suffix}").into();
+        }
+        name
+    }
+}
+
+impl Graph {
+    /// The value that `name` means inside `scope`.
+    pub(crate) fn resolve(&self, scope: ScopeId, name: &str) -> Option<At> {
+        self.enclosing(scope).find_map(|scope| self.defined_in(scope, name))
+    }
+
+    pub(crate) fn defined_in(&self, scope: ScopeId, name: &str) -> Option<At> {
+        self.names.holders(name).iter().copied().find(|&at| self.arena.value(at).scope == scope)
+    }
+
+    /// Gives `value` exactly this name.
+    pub(crate) fn name(&mut self, value: At, name: Arc<str>) -> Result<()> {
+        if self.defined_in(self.arena.value(value).scope, &name).is_some() {
+            return Err(Error::Duplicate(name.to_string()));
+        }
+        self.rename(value, name);
+        Ok(())
+    }
+
+    /// Gives `value` this name, with a suffix if it is taken.
+    pub(crate) fn name_like(&mut self, value: At, stem: Arc<str>) {
+        let name = self.names.fresh(stem);
+        self.rename(value, name);
+    }
+
+    fn rename(&mut self, value: At, name: Arc<str>) {
+        let old = std::mem::replace(&mut self.arena.value_mut(value).name, name.clone());
+        self.names.release(&old, value);
+        self.names.holders.entry(name).or_default().push(value);
+    }
+}

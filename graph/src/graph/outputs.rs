@@ -1,0 +1,61 @@
+//! Making each output's name its value's name, for formats in which the two are one.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::{At, Graph, Item, NodeData, Output, Port, Reader, Role, ScopeId, ValueData, fresh_id};
+use crate::{Error, Op, OpKind, Result};
+
+impl Graph {
+    /// An equivalent graph in which every output is a value of its own scope, with the output's name.
+    ///
+    /// Values are renamed where possible. An input, or a value behind two outputs, gets an Identity.
+    #[doc(hidden)]
+    pub fn with_named_outputs(&self) -> Result<Cow<'_, Self>> {
+        let mut graph = Cow::Borrowed(self);
+        for (index, scope) in self.scopes.iter().enumerate() {
+            for &port in &scope.outputs {
+                let Output { name, value, .. } = Output::new(&graph, port);
+                if name != value.name() || value.scope() != ScopeId(index) {
+                    graph.to_mut().name_output(ScopeId(index), port)?;
+                }
+            }
+        }
+        Ok(graph)
+    }
+
+    fn name_output(&mut self, scope: ScopeId, port: At) -> Result<()> {
+        let output = Output::new(self, port);
+        let (name, value): (Arc<str>, _) = (output.name.into(), output.value);
+        let names_an_output = value.readers().any(|reader| reader == Reader::Output(value.name()));
+        let free = value.scope() == scope && value.data().role != Role::Input && !names_an_output;
+        let value = if free { value.at } else { self.add_identity(scope, port, value.at) };
+
+        // Only the main scope's outputs are known by name; a subgraph's go by position.
+        if scope != ScopeId::MAIN {
+            self.name_like(value, name);
+            let given = self.arena.value(value).name.clone();
+            if let Port::Output { name, .. } = self.arena.port_mut(port) {
+                *name = given;
+            }
+            return Ok(());
+        }
+        if let Some(holder) = self.defined_in(scope, &name) {
+            if self.arena.value(holder).role == Role::Input {
+                return Err(Error::Duplicate(name.to_string()));
+            }
+            self.name_like(holder, name.clone());
+        }
+        self.name(value, name)
+    }
+
+    fn add_identity(&mut self, scope: ScopeId, port: At, input: At) -> At {
+        let fact = self.arena.value(input).fact.clone();
+        let output = self.add_value(fresh_id(), ValueData::new("".into(), Role::Computed, fact, None, scope));
+        let op = Op::new(OpKind::Identity);
+        let node = NodeData { name: None, op, scope, device: None, residue: Default::default() };
+        self.arena.add(fresh_id(), Item::Node(node), &[Some(input)], vec![Some(output)]);
+        self.arena.set_input(port, 0, Some(output));
+        output
+    }
+}

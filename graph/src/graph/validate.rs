@@ -1,0 +1,43 @@
+//! The invariants, checked from scratch.
+
+use super::{Graph, Item, ScopeId, check_agrees};
+use crate::{DType, Error, Fact, OpError, Result, ops};
+
+impl Graph {
+    /// Checks that there is no cycle, that every name read means the value read, that updates fit their
+    /// variables, and that each node of the main scope obeys its op's shape rule.
+    pub fn validate(&self) -> Result<()> {
+        self.check_links()?;
+        for node in self.nodes().filter(|node| node.scope() == ScopeId::MAIN) {
+            if let Err(cause @ OpError::Invalid(_)) = ops::infer(&node.call()) {
+                return Err(node.error(cause));
+            }
+        }
+        Ok(())
+    }
+
+    /// The invariants that every graph keeps, whatever its ops.
+    pub(crate) fn check_links(&self) -> Result<()> {
+        self.order()?;
+        for reader in self.arena.all(|item| matches!(item, Item::Node(_) | Item::Port(_))) {
+            for value in self.arena.inputs(reader) {
+                let name = self.value_at(value).name();
+                if self.resolve(self.scope_of(reader), name) != Some(value) {
+                    let reader = self.reader_at(reader, 0).to_string();
+                    return Err(Error::Undefined { reader, name: name.to_owned() });
+                }
+            }
+        }
+        for update in self.updates() {
+            self.check_update(update.variable.at, update.value.fact())?;
+            update
+                .condition
+                .map_or(Ok(()), |condition| check_condition(condition.name(), condition.fact()))?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn check_condition(name: &str, fact: &Fact) -> Result<()> {
+    check_agrees(name, fact, &Fact::shaped(DType::Bool, Some(Vec::new())))
+}

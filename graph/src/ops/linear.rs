@@ -1,0 +1,101 @@
+//! Matrix products and batch normalisation.
+
+use super::elementwise::{broadcast, show};
+use super::{Call, OpKind, Result, View};
+use crate::{Dim, Fact, OpError, require};
+
+/// The settings of a Gemm: `alpha · A · B + beta · C`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Gemm {
+    /// The factor of the product.
+    pub alpha: f32,
+    /// The factor of the bias.
+    pub beta: f32,
+    /// Whether A is stored transposed.
+    pub trans_a: bool,
+    /// Whether B is stored transposed.
+    pub trans_b: bool,
+}
+
+impl View for Gemm {
+    const KINDS: &[OpKind] = &[OpKind::Gemm];
+
+    fn of(call: &Call) -> Result<Self> {
+        let op = call.op;
+        let [alpha, beta] = ["alpha", "beta"].map(|name| op.float(name).unwrap_or(1.0));
+        Ok(Self { alpha, beta, trans_a: op.flag("transA"), trans_b: op.flag("transB") })
+    }
+}
+
+pub(super) fn gemm(call: &Call) -> Result<Fact> {
+    call.same_type(0..3)?;
+    let gemm = Gemm::of(call)?;
+    let matrix = |slot, transposed| match call.input(slot)?.shape() {
+        Some([rows, cols]) if transposed => Ok([cols.clone(), rows.clone()]),
+        Some([rows, cols]) => Ok([rows.clone(), cols.clone()]),
+        Some(other) => Err(OpError::Invalid(format!("input {slot} is {}, not a matrix", show(other)))),
+        None => Ok([Dim::Unknown, Dim::Unknown]),
+    };
+    let dims = product(&matrix(0, gemm.trans_a)?, &matrix(1, gemm.trans_b)?)?;
+    if let Some(bias) = call.optional(2).and_then(Fact::shape) {
+        let fits =
+            Fact::new(Default::default(), broadcast(&dims, bias)?).agrees_with(&call.result(dims.clone()));
+        require!(fits, "the bias {} is larger than the product {}", show(bias), show(&dims));
+    }
+    Ok(call.result(dims))
+}
+
+pub(super) fn matmul(call: &Call) -> Result<Fact> {
+    call.same_type(0..2)?;
+    Ok(call.result(product(call.shape(0)?, call.shape(1)?)?))
+}
+
+/// The shape of a matrix product, in which a vector counts as one row on the left and one column on the right.
+fn product(a: &[Dim], b: &[Dim]) -> Result<Vec<Dim>> {
+    require!(!a.is_empty() && !b.is_empty(), "a scalar has no matrix product");
+    let (a_batch, a_matrix) = a.split_at(a.len().saturating_sub(2));
+    let (b_batch, b_matrix) = b.split_at(b.len().saturating_sub(2));
+    let (rows, inner) = a_matrix.split_at(a_matrix.len() - 1);
+    require!(inner[0].may_equal(&b_matrix[0]), "{} and {} cannot be multiplied", show(a), show(b));
+    Ok([&broadcast(a_batch, b_batch)?, rows, &b_matrix[1..]].concat())
+}
+
+/// The settings of a BatchNormalization, whose inputs are x, γ, β, the mean and the variance.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BatchNorm {
+    /// What is added to the variance.
+    pub epsilon: f32,
+    /// The share of the old value that a moving statistic keeps.
+    pub momentum: f32,
+    /// Whether it normalises by the batch's own statistics.
+    pub training: bool,
+}
+
+impl View for BatchNorm {
+    const KINDS: &[OpKind] = &[OpKind::BatchNormalization];
+
+    fn of(call: &Call) -> Result<Self> {
+        let op = call.op;
+        if op.int("spatial") == Some(0) {
+            return Err(OpError::Unsupported("spatial=0".into()));
+        }
+        Ok(Self {
+            epsilon: op.float("epsilon").unwrap_or(1e-5),
+            momentum: op.float("momentum").unwrap_or(0.9),
+            training: if call.opset < 14 { call.outputs > 1 } else { op.flag("training_mode") },
+        })
+    }
+}
+
+pub(super) fn batch_norm(call: &Call) -> Result<Vec<Fact>> {
+    BatchNorm::of(call)?;
+    let dims = call.shape(0)?;
+    require!(dims.len() >= 2, "its input {} has no channel axis", show(dims));
+    for slot in 1..5 {
+        let vector = call.input(slot)?;
+        let fits = vector.agrees_with(&Fact::new(vector.dtype(), [dims[1].clone()]));
+        require!(fits, "input {slot} is {vector}, but there are {} channels", dims[1]);
+    }
+    let statistic = call.input(3)?.without_contents();
+    Ok(vec![call.result(dims), statistic.clone(), statistic])
+}

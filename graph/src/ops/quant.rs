@@ -1,0 +1,161 @@
+//! Ops that quantize, and the grid that they round to.
+
+use super::elementwise::is_single;
+use super::{Call, Op, OpKind, Result, View};
+use crate::{Dim, Fact, OpError, Tensor, require};
+
+/// The settings of a QuantizeLinear or a DequantizeLinear.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Quantize {
+    /// The axis along which the scale varies, if it does.
+    pub axis: Option<usize>,
+}
+
+impl View for Quantize {
+    const KINDS: &[OpKind] = &[OpKind::QuantizeLinear, OpKind::DequantizeLinear];
+
+    fn of(call: &Call) -> Result<Self> {
+        if call.op.flag("block_size") {
+            return Err(OpError::Unsupported("quantization in blocks".into()));
+        }
+        let per_tensor = Dim::product(call.shape(1)?) == Dim::Fixed(1);
+        Ok(Self { axis: (!per_tensor).then(|| call.axis(1)).transpose()? })
+    }
+}
+
+pub(super) fn quantize(call: &Call) -> Result<Fact> {
+    match Quantize::of(call) {
+        Err(OpError::Unknown(_) | OpError::Unsupported(_)) => Ok(call.result(call.shape(0)?)),
+        view => with_parameters(call, view?.axis),
+    }
+}
+
+/// The output's fact, once inputs 1 and 2 are seen to hold one value, or one for each index of `axis`.
+fn with_parameters(call: &Call, axis: Option<usize>) -> Result<Fact> {
+    let (x, dims) = (call.input(0)?, call.shape(0)?);
+    for parameter in (1..3).filter_map(|slot| call.optional(slot)) {
+        let fits = match axis {
+            Some(axis) => parameter.agrees_with(&Fact::new(parameter.dtype(), [dims[axis].clone()])),
+            None => parameter.shape().is_none_or(is_single),
+        };
+        require!(fits, "the parameter {parameter} does not fit {x}");
+    }
+    Ok(call.result(dims))
+}
+
+/// Which way a value halfway between two levels goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Rounding {
+    /// To the even level, with QuantizeLinear's arithmetic: what is simulated is what ships.
+    HalfEven,
+    /// Up, with TensorFlow's arithmetic.
+    HalfUp,
+}
+
+/// The settings of a FakeQuant, whose inputs are x and the least and greatest value of its range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FakeQuant {
+    /// From 2 to 16.
+    pub bits: u32,
+    /// Whether the lowest level stays unused, so that a symmetric range has 0 at its centre.
+    pub narrow_range: bool,
+    /// The axis along which the range varies, if it does.
+    pub axis: Option<usize>,
+    /// How halves round.
+    pub rounding: Rounding,
+}
+
+impl View for FakeQuant {
+    const KINDS: &[OpKind] = &[OpKind::FakeQuant];
+
+    fn of(call: &Call) -> Result<Self> {
+        let op = call.op;
+        let bits = op.int("bits").unwrap_or(8);
+        require!((2..=16).contains(&bits), "bits={bits} is not between 2 and 16");
+        let rounding = match op.string("rounding") {
+            None | Some("half_even") => Rounding::HalfEven,
+            Some("half_up") => Rounding::HalfUp,
+            Some(other) => return Err(OpError::Invalid(format!("rounding={other} is unknown"))),
+        };
+        let axis = op.int("axis").map(|_| call.axis(0)).transpose()?;
+        Ok(Self { bits: bits as u32, narrow_range: op.flag("narrow_range"), axis, rounding })
+    }
+}
+
+impl From<FakeQuant> for Op {
+    fn from(settings: FakeQuant) -> Self {
+        let mut op = Self::new(OpKind::FakeQuant).with("bits", i64::from(settings.bits));
+        if settings.narrow_range {
+            op = op.with("narrow_range", true);
+        }
+        if let Some(axis) = settings.axis {
+            op = op.with("axis", axis as i64);
+        }
+        if settings.rounding == Rounding::HalfUp { op.with("rounding", "half_up") } else { op }
+    }
+}
+
+pub(super) fn fake_quant(call: &Call) -> Result<Fact> {
+    call.input(1).and(call.input(2))?;
+    with_parameters(call, FakeQuant::of(call)?.axis)
+}
+
+/// Evenly spaced levels, one of which is exactly 0.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Grid {
+    /// The distance between levels; 0 for the range [0, 0].
+    pub scale: f32,
+    /// The level that stands for 0.
+    pub zero_point: f32,
+    /// The lowest level.
+    pub min: f32,
+    /// The highest level.
+    pub max: f32,
+}
+
+impl FakeQuant {
+    /// The grid for a range, nudged so that 0 is on it.
+    pub fn grid(&self, least: f32, greatest: f32) -> Result<Grid> {
+        let (min, max) = (f32::from(self.narrow_range), ((1 << self.bits) - 1) as f32);
+        let scale = (greatest - least) / (max - min);
+        let valid = scale.is_finite() && (least < greatest || [least, greatest] == [0.0; 2]);
+        require!(valid, "[{least}, {greatest}] is no range to quantize to");
+        let zero_point = if scale == 0.0 { min } else { (min - least / scale).clamp(min, max).round() };
+        Ok(Grid { scale, zero_point, min, max })
+    }
+
+    /// The grid of each channel, or the only one, from tensors of range ends.
+    pub fn grids(&self, least: &Tensor, greatest: &Tensor) -> Result<Vec<Grid>> {
+        let ends = least.to_floats()?.into_iter().zip(greatest.to_floats()?);
+        ends.map(|(least, greatest)| self.grid(least as f32, greatest as f32)).collect()
+    }
+}
+
+impl Grid {
+    /// The values of the lowest and the highest level.
+    pub fn range(&self) -> (f32, f32) {
+        ((self.min - self.zero_point) * self.scale, (self.max - self.zero_point) * self.scale)
+    }
+
+    /// The level nearest to `x`.
+    pub fn level(&self, x: f32, rounding: Rounding) -> f32 {
+        let (low, high) = self.range();
+        match rounding {
+            _ if self.scale == 0.0 => self.zero_point,
+            Rounding::HalfEven => {
+                ((x / self.scale).round_ties_even() + self.zero_point).clamp(self.min, self.max)
+            }
+            Rounding::HalfUp => ((x.clamp(low, high) - low) / self.scale + 0.5).floor() + self.min,
+        }
+    }
+
+    /// The value of the level nearest to `x`.
+    pub fn round(&self, x: f32, rounding: Rounding) -> f32 {
+        let level = self.level(x, rounding);
+        match rounding {
+            Rounding::HalfEven => (level - self.zero_point) * self.scale,
+            Rounding::HalfUp => (level - self.min) * self.scale + self.range().0,
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Ops that sum, average or normalise over axes.
+
+use super::call::axes;
+use super::{Call, OpKind, Result, View};
+use crate::{Dim, Fact, require};
+
+/// The settings of a reduction or a global pooling.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reduce {
+    /// The reduced axes, sorted.
+    pub axes: Vec<usize>,
+    /// Whether they stay, with size 1.
+    pub keep_dims: bool,
+}
+
+impl View for Reduce {
+    const KINDS: &[OpKind] = &[
+        OpKind::ReduceSum,
+        OpKind::ReduceMean,
+        OpKind::ReduceMax,
+        OpKind::ReduceMin,
+        OpKind::GlobalAveragePool,
+        OpKind::GlobalMaxPool,
+    ];
+
+    fn of(call: &Call) -> Result<Self> {
+        let rank = call.shape(0)?.len();
+        if matches!(call.op.kind(), OpKind::GlobalAveragePool | OpKind::GlobalMaxPool) {
+            require!(rank >= 2, "its input has no channel axis");
+            return Ok(Self { axes: (2..rank).collect(), keep_dims: true });
+        }
+        let mut axes = axes(&call.list("axes", 1)?.unwrap_or_default(), rank)?;
+        if axes.is_empty() && !call.op.flag("noop_with_empty_axes") {
+            axes.extend(0..rank);
+        }
+        axes.sort_unstable();
+        Ok(Self { axes, keep_dims: call.op.int("keepdims") != Some(0) })
+    }
+}
+
+pub(super) fn reduce(call: &Call) -> Result<Fact> {
+    let Reduce { axes, keep_dims } = Reduce::of(call)?;
+    let dims = call.shape(0)?.iter().enumerate().filter_map(|(axis, dim)| match axes.contains(&axis) {
+        true => keep_dims.then_some(Dim::Fixed(1)),
+        false => Some(dim.clone()),
+    });
+    Ok(call.result(dims.collect::<Vec<_>>()))
+}
+
+/// The settings of a Softmax or a LogSoftmax.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Softmax {
+    /// The axes that sum to 1 together: one axis from opset 13 on, and before that all from it onwards.
+    pub axes: Vec<usize>,
+}
+
+impl View for Softmax {
+    const KINDS: &[OpKind] = &[OpKind::Softmax, OpKind::LogSoftmax];
+
+    fn of(call: &Call) -> Result<Self> {
+        let axes = match call.opset {
+            13.. => vec![call.axis(-1)?],
+            _ => (call.axis(1)?..call.shape(0)?.len()).collect(),
+        };
+        Ok(Self { axes })
+    }
+}
+
+pub(super) fn softmax(call: &Call) -> Result<Fact> {
+    Softmax::of(call)?;
+    Ok(call.result(call.shape(0)?))
+}

@@ -1,0 +1,173 @@
+//! Committing a patch, whole or not at all.
+
+use foldhash::HashSet;
+
+use super::patch::{Edit, Patch};
+use crate::build::{Inserted, Naming};
+use crate::graph::{At, Item, Port};
+use crate::{Error, Graph, Op, Result, ScopeId};
+
+impl Graph {
+    /// Commits a patch. Its cost is that of the patch, not of the graph.
+    ///
+    /// Fails, and leaves the graph as it was, if the patch is ill-typed, holds a stale value, reads a value
+    /// out of its scope, or would close a cycle.
+    pub fn apply(&mut self, patch: Patch) -> Result<()> {
+        let draft = patch.builder.draft.into_inner();
+        let heirs = draft.nodes.iter().filter_map(|node| {
+            let forebear = self.node(node.heir_of?).ok()?;
+            Some((node.id, forebear.id(), forebear.data().name.clone(), forebear.data().residue.clone()))
+        });
+        let heirs: Vec<_> = heirs.collect();
+        let inserted = self.insert(draft)?;
+        let new_nodes = inserted.nodes.iter().copied().collect();
+        let mut commit =
+            Commit { graph: self, inserted, new_nodes, moved: Vec::new(), redefined: Vec::new() };
+
+        let result = patch.edits.into_inner().into_iter().try_for_each(|edit| commit.edit(edit));
+        if result.is_err() {
+            commit.roll_back();
+            return result;
+        }
+        commit.finish();
+        for (heir, forebear, name, residue) in heirs {
+            if let Some(heir) = self.arena.find(heir).filter(|_| self.node(forebear).is_err()) {
+                let heir = self.arena.node_mut(heir);
+                (heir.name, heir.residue) = (name, residue);
+            }
+        }
+        self.arena.sweep();
+        Ok(())
+    }
+}
+
+struct Commit<'g> {
+    graph: &'g mut Graph,
+    inserted: Inserted,
+    new_nodes: HashSet<At>,
+    /// Each reader and slot that was changed, with the value that it read before.
+    moved: Vec<(At, usize, Option<At>)>,
+    /// Each node's new op and number of inputs, which are set once nothing can fail.
+    redefined: Vec<(At, Op, usize)>,
+}
+
+impl Commit<'_> {
+    fn edit(&mut self, edit: Edit) -> Result<()> {
+        match edit {
+            Edit::Move { old, new, replaces } => self.move_readers(self.graph.value(old)?.at, new, replaces),
+            Edit::Redefine { node, op, inputs } => {
+                let node = self.graph.node(node)?.at;
+                let inputs: Vec<_> =
+                    inputs.iter().map(|index| index.map(|index| self.inserted.values[index].0)).collect();
+                for slot in 0..inputs.len().max(self.graph.arena.input_count(node)) {
+                    self.rewire(node, slot, inputs.get(slot).copied().flatten())?;
+                }
+                self.redefined.push((node, op, inputs.len()));
+                Ok(())
+            }
+        }
+    }
+
+    fn move_readers(&mut self, old: At, index: usize, replaces: bool) -> Result<()> {
+        let (new, naming) = &mut self.inserted.values[index];
+        let new = *new;
+        if replaces && *naming == Naming::MadeUp {
+            *naming = Naming::Inherited;
+            self.graph.arena.value_mut(new).name = self.graph.arena.value(old).name.clone();
+        }
+        if self.graph.computed_from(&self.roots(new), old) {
+            return Err(Error::Cycle(self.graph.value_at(old).name().to_owned()));
+        }
+        for (reader, slot) in self.graph.arena.readers(old) {
+            let moves = match self.graph.arena.item(reader) {
+                Item::Port(Port::Member { .. }) => replaces,
+                Item::Port(Port::Update { .. }) => replaces && slot > 0,
+                _ => !self.new_nodes.contains(&reader),
+            };
+            if moves {
+                self.set_input(reader, slot, Some(new))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn rewire(&mut self, node: At, slot: usize, value: Option<At>) -> Result<()> {
+        if value == self.graph.arena.input(node, slot) {
+            return Ok(());
+        }
+        let roots = value.map(|value| self.roots(value)).unwrap_or_default();
+        let mut outputs = self.graph.arena.outputs(node).iter().flatten();
+        if outputs.any(|&output| roots.contains(&output) || self.graph.computed_from(&roots, output)) {
+            return Err(Error::Cycle(self.graph.node_at(node).label().to_owned()));
+        }
+        self.set_input(node, slot, value)
+    }
+
+    fn set_input(&mut self, reader: At, slot: usize, value: Option<At>) -> Result<()> {
+        let graph = &mut *self.graph;
+        if let Some(value) = value {
+            graph
+                .check_visible(graph.scope_of(reader), value, || graph.reader_at(reader, slot).to_string())?;
+        }
+        self.moved.push((reader, slot, graph.arena.input(reader, slot)));
+        graph.arena.set_input(reader, slot, value);
+        Ok(())
+    }
+
+    /// The values that `value` is computed from, looking through the patch's own nodes.
+    fn roots(&self, value: At) -> Vec<At> {
+        let (mut roots, mut open, mut seen) = (Vec::new(), vec![value], HashSet::default());
+        while let Some(value) = open.pop() {
+            match self.graph.arena.producer(value).filter(|(node, _)| self.new_nodes.contains(node)) {
+                Some((node, _)) => {
+                    open.extend(self.graph.arena.inputs(node).filter(|&input| seen.insert(input)))
+                }
+                None => roots.push(value),
+            }
+        }
+        roots
+    }
+
+    fn roll_back(self) {
+        let arena = &mut self.graph.arena;
+        for &(reader, slot, old) in self.moved.iter().rev() {
+            arena.set_input(reader, slot, old);
+            if old.is_none() && slot + 1 == arena.input_count(reader) {
+                arena.truncate_inputs(reader, slot);
+            }
+        }
+        for at in self.inserted.nodes.iter().copied().chain(self.inserted.new_values()) {
+            arena.remove(at);
+        }
+    }
+
+    /// Removes what is left unread and names the rest.
+    fn finish(self) {
+        let Self { graph, mut inserted, moved, redefined, .. } = self;
+        for (node, op, inputs) in redefined {
+            graph.arena.node_mut(node).op = op;
+            graph.arena.truncate_inputs(node, inputs);
+            graph.infer(node);
+        }
+        inserted.connect_ports(graph);
+        graph.prune(moved.iter().filter_map(|&(.., old)| old).chain(inserted.new_values()).collect());
+        inserted.name_values(graph);
+        for reader in moved.iter().map(|&(reader, ..)| reader).chain(inserted.nodes.iter().copied()) {
+            unhide_inputs(graph, reader);
+        }
+    }
+}
+
+/// Renames what a subgraph defines under the name of an outer value that `reader` now reads.
+fn unhide_inputs(graph: &mut Graph, reader: At) {
+    let scope = graph.scope_of(reader);
+    if scope == ScopeId::MAIN {
+        return;
+    }
+    for value in graph.arena.inputs(reader).collect::<Vec<_>>() {
+        let name = graph.arena.value(value).name.clone();
+        while let Some(hider) = graph.resolve(scope, &name).filter(|&found| found != value) {
+            graph.name_like(hider, name.clone());
+        }
+    }
+}

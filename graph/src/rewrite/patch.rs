@@ -1,0 +1,151 @@
+//! A change to a graph, built aside.
+
+use std::cell::RefCell;
+use std::ops::Deref;
+
+use crate::build::{DraftValue, Naming};
+use crate::graph::check_agrees;
+use crate::{Builder, Evaluator, Expr, Graph, Node, NodeId, Op, OpError, Value, ValueId};
+
+/// New values and nodes, and how they take the place of old ones. It is a [`Builder`] too.
+///
+/// The graph does not change until [`Graph::apply`] has checked the patch and commits it whole.
+/// Whatever is then left unread, old or new, is removed.
+#[derive(Debug)]
+pub struct Patch {
+    pub(super) builder: Builder,
+    pub(super) edits: RefCell<Vec<Edit>>,
+}
+
+#[derive(Debug)]
+pub(super) enum Edit {
+    /// Moves the readers of `old` to the draft's value `new`.
+    Move {
+        old: ValueId,
+        new: usize,
+        replaces: bool,
+    },
+    Redefine {
+        node: NodeId,
+        op: Op,
+        inputs: Vec<Option<usize>>,
+    },
+}
+
+impl Deref for Patch {
+    type Target = Builder;
+
+    fn deref(&self) -> &Builder {
+        &self.builder
+    }
+}
+
+impl Patch {
+    /// An empty patch for the main scope of `graph`.
+    pub fn new(graph: &Graph) -> Self {
+        Self { builder: Builder::with_opset(graph.opset()), edits: RefCell::default() }
+    }
+
+    /// An empty patch whose nodes get the scope and the device of `node`.
+    pub fn at(node: Node) -> Self {
+        let mut patch = Self::new(node.graph());
+        let draft = patch.builder.draft.get_mut();
+        (draft.scope, draft.device) = (node.scope(), node.data().device.clone());
+        draft.stem = node.output(0).map(|output| output.data().name.clone());
+        patch
+    }
+
+    /// An empty patch whose nodes get the scope of `value`, and the device of what makes or reads it.
+    pub fn beside(value: Value) -> Self {
+        let mut patch = Self::new(value.graph);
+        let draft = patch.builder.draft.get_mut();
+        (draft.scope, draft.stem) = (value.scope(), Some(value.data().name.clone()));
+        let neighbour = value.producer().or_else(|| value.consumers().next());
+        draft.device = neighbour.and_then(|node| node.data().device.clone());
+        patch
+    }
+
+    /// Makes the patch compute an op at once, and add no node, when all its inputs are constants.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn evaluating(mut self, evaluator: Evaluator) -> Self {
+        self.builder.evaluator = Some(evaluator);
+        self
+    }
+
+    /// A value of the graph, for use in the patch.
+    pub fn value(&self, value: Value) -> Expr<'_> {
+        self.push(DraftValue { id: value.id().0, data: value.data().clone(), naming: Naming::Existing })
+    }
+
+    /// An input of a node, for use in the patch.
+    pub fn input_of(&self, node: Node, slot: usize) -> Result<Expr<'_>, OpError> {
+        let input = node.input(slot).ok_or_else(|| OpError::Invalid(format!("input {slot} is missing")))?;
+        Ok(self.value(input))
+    }
+
+    /// All inputs of a node by slot, for use in the patch.
+    pub fn inputs_of(&self, node: Node) -> Vec<Option<Expr<'_>>> {
+        node.inputs().map(|input| input.map(|input| self.value(input))).collect()
+    }
+
+    /// Makes everything that reads `old` read `new`. If `old` goes and `new` is unnamed, it takes the name.
+    pub fn replace(&self, old: Value, new: Expr<'_>) {
+        self.move_readers(old, new, true);
+    }
+
+    /// Makes the nodes and outputs that read `old` read `new`, which is computed from it.
+    /// Collections and updates keep `old`.
+    pub fn insert_after(&self, old: Value, new: Expr<'_>) {
+        self.move_readers(old, new, false);
+    }
+
+    fn move_readers(&self, old: Value, new: Expr<'_>, replaces: bool) {
+        self.check(check_agrees(old.name(), old.fact(), &new.fact()));
+        self.edits.borrow_mut().push(Edit::Move { old: old.id(), new: self.index(new), replaces });
+    }
+
+    /// A new node with one output that succeeds `node`: it gets its device, and its name if it goes.
+    pub fn rebuild<'p>(
+        &'p self,
+        node: Node,
+        op: Op,
+        inputs: impl IntoIterator<Item = impl Into<Option<Expr<'p>>>>,
+    ) -> Expr<'p> {
+        let output = self.add_node(op, self.slots(inputs), 1)[0];
+        if let Some(heir) = self.draft.borrow_mut().nodes.last_mut() {
+            (heir.heir_of, heir.data.device) = (Some(node.id()), node.data().device.clone());
+        }
+        output
+    }
+
+    /// Gives `node` another op and other inputs. It keeps its id, its subgraphs and its outputs.
+    pub fn redefine<'p>(
+        &'p self,
+        node: Node,
+        op: Op,
+        inputs: impl IntoIterator<Item = impl Into<Option<Expr<'p>>>>,
+    ) {
+        if !op.subgraphs().eq(node.op().subgraphs()) {
+            self.check(Err(node.error(OpError::Unsupported("changing its subgraphs".into()))));
+        }
+        let inputs = self.slots(inputs);
+        for (output, fact) in node.outputs().zip(self.infer(&op, &inputs, node.outputs().len())) {
+            self.check(output.map_or(Ok(()), |output| check_agrees(output.name(), output.fact(), &fact)));
+        }
+        self.edits.borrow_mut().push(Edit::Redefine { node: node.id(), op, inputs });
+    }
+
+    /// Makes one input of `node` read `value`.
+    pub fn rewire(&self, node: Node, slot: usize, value: Expr<'_>) {
+        let mut inputs = self.inputs_of(node);
+        inputs.resize(inputs.len().max(slot + 1), None);
+        inputs[slot] = Some(value);
+        self.redefine(node, node.op().clone(), inputs);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        let draft = self.draft.borrow();
+        self.edits.borrow().is_empty() && draft.ports.is_empty() && draft.error.is_none()
+    }
+}

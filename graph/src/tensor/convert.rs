@@ -1,0 +1,113 @@
+//! Reading and making tensors of any element type.
+//!
+//! Numbers pass through one of two wide types, `f64` and `i128`, which hold every element exactly.
+//! Code that uses these is written and compiled once for all element types.
+
+use super::element::{Number, with_element};
+use super::{DType, Tensor};
+use crate::{Error, Result};
+
+impl Tensor {
+    /// The elements as `f64`, whatever their numeric type.
+    pub fn to_floats(&self) -> Result<Vec<f64>> {
+        with_element!(self.dtype,
+            T => Ok(self.as_slice::<T>()?.iter().map(|x| x.to_float()).collect()),
+            _ => Ok(self.unpack()?.map(|x| x as f64).collect()))
+    }
+
+    /// The elements as `i128`. Floats are truncated.
+    #[doc(hidden)]
+    pub fn to_ints(&self) -> Result<Vec<i128>> {
+        with_element!(self.dtype,
+            T => Ok(self.as_slice::<T>()?.iter().map(|x| x.to_int()).collect()),
+            _ => Ok(self.unpack()?.collect()))
+    }
+
+    /// A tensor of `dtype`, with each value rounded to a float type or truncated to an integer type.
+    #[doc(hidden)]
+    pub fn from_floats(dtype: DType, shape: &[usize], values: &[f64]) -> Result<Self> {
+        with_element!(dtype,
+            T => Self::new(shape, values.iter().map(|&x| T::from_float(x)).collect()),
+            _ => Self::pack(dtype, shape, values.iter().map(|&x| x as i128)))
+    }
+
+    /// A tensor of `dtype`. Values that do not fit an integer type wrap around.
+    #[doc(hidden)]
+    pub fn from_ints(dtype: DType, shape: &[usize], values: &[i128]) -> Result<Self> {
+        with_element!(dtype,
+            T => Self::new(shape, values.iter().map(|&x| T::from_int(x)).collect()),
+            _ => Self::pack(dtype, shape, values.iter().copied()))
+    }
+
+    /// A tensor that holds `value` everywhere.
+    pub fn full(dtype: DType, shape: &[usize], value: f64) -> Result<Self> {
+        let count = Self::count(shape)?;
+        with_element!(dtype,
+            T => Self::new(shape, vec![T::from_float(value); count]),
+            _ => Self::pack(dtype, shape, std::iter::repeat_n(value as i128, count)))
+    }
+
+    /// The elements converted as ONNX's Cast does.
+    pub fn cast(&self, dtype: DType) -> Result<Self> {
+        match self.dtype {
+            same if same == dtype => Ok(self.clone()),
+            DType::I64 | DType::U64 => Self::from_ints(dtype, &self.shape, &self.to_ints()?),
+            _ => Self::from_floats(dtype, &self.shape, &self.to_floats()?),
+        }
+    }
+
+    /// The only element, as `f64`.
+    pub fn item(&self) -> Result<f64> {
+        Ok(self.reshape(&[])?.to_floats()?[0])
+    }
+
+    /// The elements at these row-major positions, in `shape`. The positions must be in range.
+    #[doc(hidden)]
+    pub fn take(&self, shape: &[usize], positions: &[usize]) -> Result<Self> {
+        fn pick<T: Clone>(from: &[T], positions: &[usize]) -> Vec<T> {
+            positions.iter().map(|&at| from[at].clone()).collect()
+        }
+        with_element!(self.dtype,
+        T => Self::new(shape, pick(self.as_slice::<T>()?, positions)),
+        _ => match self.strings() {
+            Some(strings) => Self::from_strings(shape, pick(strings, positions)),
+            None => Self::from_ints(self.dtype, shape, &pick(&self.to_ints()?, positions)),
+        })
+    }
+
+    /// The elements as text, unless there are more than `most` or they are no numbers.
+    pub(crate) fn preview(&self, most: usize) -> Option<String> {
+        let list = match self.dtype {
+            _ if self.len() > most => return None,
+            DType::F64 => format!("{:?}", self.to_floats().ok()?),
+            float if float.is_float() => format!("{:?}", self.cast(DType::F32).ok()?.as_slice::<f32>().ok()?),
+            _ => format!("{:?}", self.to_ints().ok()?),
+        };
+        Some(if self.rank() == 0 { list.trim_matches(['[', ']']).to_owned() } else { list })
+    }
+
+    /// The elements of a 2- or 4-bit integer tensor.
+    fn unpack(&self) -> Result<impl Iterator<Item = i128>> {
+        let (bits, least) = packed(self.dtype)?;
+        let bytes = self.bytes();
+        Ok((0..self.len()).map(move |i| {
+            let raw = i128::from(bytes[i * bits / 8] >> (i * bits % 8));
+            (raw - least).rem_euclid(1 << bits) + least
+        }))
+    }
+
+    fn pack(dtype: DType, shape: &[usize], values: impl ExactSizeIterator<Item = i128>) -> Result<Self> {
+        let (bits, _) = packed(dtype)?;
+        let mut bytes = vec![0u8; (values.len() * bits).div_ceil(8)];
+        for (i, value) in values.enumerate() {
+            bytes[i * bits / 8] |= (value.rem_euclid(1 << bits) as u8) << (i * bits % 8);
+        }
+        Self::from_bytes(dtype, shape, bytes.into())
+    }
+}
+
+/// The width and the least value of an integer type below 8 bits.
+fn packed(dtype: DType) -> Result<(usize, i128)> {
+    let (least, _) = dtype.int_range().ok_or(Error::ElementType { expected: "numbers", found: dtype })?;
+    Ok((dtype.bits(), least))
+}

@@ -1,0 +1,246 @@
+//! Immutable tensors, whose elements are shared between copies.
+
+mod convert;
+mod dtype;
+mod element;
+
+use std::any::Any;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use ndarray::{Array, ArrayD, ArrayViewD, Dimension};
+
+pub use dtype::DType;
+pub use element::Element;
+
+use crate::{Error, Result};
+
+/// An immutable array in row-major order. A clone shares the elements.
+///
+/// Tensors are equal when their types, shapes and bits are: a NaN equals itself, and -0.0 is not 0.0.
+#[derive(Clone)]
+pub struct Tensor {
+    dtype: DType,
+    shape: Vec<usize>,
+    data: Arc<Data>,
+}
+
+enum Data {
+    /// May be longer than the tensor, when the interpreter reuses a buffer.
+    Owned(Box<dyn Buffer>),
+    /// Often part of a mapped file, and then seldom aligned: the first typed use makes the copy.
+    Shared {
+        bytes: Bytes,
+        aligned: OnceLock<Vec<u64>>,
+    },
+    Strings(Vec<Bytes>),
+}
+
+trait Buffer: Any + Send + Sync {
+    fn bytes(&self) -> &[u8];
+}
+
+impl<T: Element> Buffer for Vec<T> {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
+}
+
+impl Tensor {
+    /// A tensor of these elements. Fails unless they fill the shape.
+    pub fn new<T: Element>(shape: &[usize], elements: Vec<T>) -> Result<Self> {
+        check_length(T::DTYPE, shape, Self::count(shape)?, elements.len(), "elements")?;
+        Ok(Self::from_buffer(shape, elements))
+    }
+
+    /// A tensor of rank 0.
+    pub fn scalar<T: Element>(value: T) -> Self {
+        Self::from_buffer(&[], vec![value])
+    }
+
+    /// A tensor of rank 1.
+    pub fn vector<T: Element>(elements: impl Into<Vec<T>>) -> Self {
+        let elements = elements.into();
+        Self::from_buffer(&[elements.len()], elements)
+    }
+
+    /// A tensor whose `i`-th element in row-major order is `element(i)`.
+    pub fn from_fn<T: Element>(shape: &[usize], element: impl FnMut(usize) -> T) -> Self {
+        Self::from_buffer(shape, (0..shape.iter().product()).map(element).collect())
+    }
+
+    /// A tensor over the front of `buffer`, which must be long enough.
+    #[doc(hidden)]
+    pub fn from_buffer<T: Element>(shape: &[usize], buffer: Vec<T>) -> Self {
+        assert!(buffer.len() >= shape.iter().product(), "the buffer is shorter than the tensor");
+        Self { dtype: T::DTYPE, shape: shape.to_vec(), data: Arc::new(Data::Owned(Box::new(buffer))) }
+    }
+
+    /// A tensor over little-endian bytes, without a copy. Elements below 8 bits are packed, lowest first.
+    #[doc(hidden)]
+    pub fn from_bytes(dtype: DType, shape: &[usize], bytes: Bytes) -> Result<Self> {
+        if dtype.bits() == 0 {
+            return Err(Error::ElementType { expected: "numbers", found: dtype });
+        }
+        check_length(dtype, shape, (Self::count(shape)? * dtype.bits()).div_ceil(8), bytes.len(), "bytes")?;
+        if dtype == DType::Bool {
+            return Ok(Self::from_fn(shape, |i| bytes[i] != 0));
+        }
+        let data = Arc::new(Data::Shared { bytes, aligned: OnceLock::new() });
+        Ok(Self { dtype, shape: shape.to_vec(), data })
+    }
+
+    /// A tensor of byte strings.
+    #[doc(hidden)]
+    pub fn from_strings(shape: &[usize], strings: Vec<Bytes>) -> Result<Self> {
+        check_length(DType::String, shape, Self::count(shape)?, strings.len(), "elements")?;
+        Ok(Self { dtype: DType::String, shape: shape.to_vec(), data: Arc::new(Data::Strings(strings)) })
+    }
+
+    /// The number of elements in `shape`, or an error if arithmetic on its sizes could overflow.
+    #[doc(hidden)]
+    pub fn count(shape: &[usize]) -> Result<usize> {
+        let bound = shape.iter().try_fold(256usize, |bound, &size| bound.checked_mul(size.max(1)));
+        bound.map(|_| shape.iter().product()).ok_or_else(|| Error::TooLarge(shape.to_vec()))
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of axes.
+    pub fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The elements as little-endian bytes; none for strings.
+    pub fn bytes(&self) -> &[u8] {
+        match &*self.data {
+            Data::Owned(buffer) => &buffer.bytes()[..self.len() * self.dtype.bits() / 8],
+            Data::Shared { bytes, .. } => bytes,
+            Data::Strings(_) => &[],
+        }
+    }
+
+    /// The elements of a string tensor.
+    #[doc(hidden)]
+    pub fn strings(&self) -> Option<&[Bytes]> {
+        if let Data::Strings(strings) = &*self.data { Some(strings) } else { None }
+    }
+
+    /// The elements, if they are of type `T`.
+    pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        if self.dtype != T::DTYPE {
+            return Err(Error::ElementType { expected: T::NAME, found: self.dtype });
+        }
+        let bytes = match &*self.data {
+            _ if self.is_empty() => return Ok(&[]),
+            Data::Shared { bytes, aligned } if !bytes.as_ptr().cast::<T>().is_aligned() => {
+                let words = aligned.get_or_init(|| bytemuck::pod_collect_to_vec(bytes));
+                &bytemuck::cast_slice(words)[..bytes.len()]
+            }
+            _ => self.bytes(),
+        };
+        Ok(bytemuck::checked::cast_slice(bytes))
+    }
+
+    /// The elements as an ndarray view, without a copy.
+    pub fn view<T: Element>(&self) -> Result<ArrayViewD<'_, T>> {
+        ArrayViewD::from_shape(self.shape(), self.as_slice()?)
+            .map_err(|_| Error::TooLarge(self.shape.clone()))
+    }
+
+    /// The elements as an ndarray. They are copied only if another tensor or a file shares them.
+    pub fn into_array<T: Element>(self) -> Result<ArrayD<T>> {
+        let (shape, len) = (self.shape.clone(), self.len());
+        let mut elements = self.into_buffer().or_else(|shared| shared.as_slice().map(<[T]>::to_vec))?;
+        elements.truncate(len);
+        ArrayD::from_shape_vec(shape.as_slice(), elements).map_err(|_| Error::TooLarge(shape))
+    }
+
+    /// The whole buffer, if this tensor alone owns it.
+    #[doc(hidden)]
+    pub fn into_buffer<T: Element>(mut self) -> Result<Vec<T>, Self> {
+        if let Some(Data::Owned(buffer)) = Arc::get_mut(&mut self.data)
+            && let Some(elements) = (buffer.as_mut() as &mut dyn Any).downcast_mut::<Vec<T>>()
+        {
+            return Ok(std::mem::take(elements));
+        }
+        Err(self)
+    }
+
+    /// The same elements in another shape.
+    pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
+        check_length(self.dtype, shape, Self::count(shape)?, self.len(), "elements")?;
+        Ok(Self { dtype: self.dtype, shape: shape.to_vec(), data: self.data.clone() })
+    }
+
+    /// Whether both tensors use the same memory.
+    pub fn shares_memory_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.data, &other.data)
+    }
+}
+
+fn check_length(
+    dtype: DType,
+    shape: &[usize],
+    needed: usize,
+    found: usize,
+    unit: &'static str,
+) -> Result<()> {
+    if needed == found {
+        Ok(())
+    } else {
+        Err(Error::Length { dtype, shape: shape.to_vec(), needed, found, unit })
+    }
+}
+
+/// Takes the array's buffer, without a copy if the array is in standard layout and unsliced.
+impl<T: Element, D: Dimension> From<Array<T, D>> for Tensor {
+    fn from(array: Array<T, D>) -> Self {
+        let shape = array.shape().to_vec();
+        if !array.is_standard_layout() {
+            return Self::from_buffer(&shape, array.iter().copied().collect());
+        }
+        let (mut buffer, offset) = array.into_raw_vec_and_offset();
+        buffer.drain(..offset.unwrap_or(0));
+        Self::from_buffer(&shape, buffer)
+    }
+}
+
+impl PartialEq for Tensor {
+    fn eq(&self, other: &Self) -> bool {
+        (self.dtype, &self.shape) == (other.dtype, &other.shape)
+            && (self.shares_memory_with(other)
+                || (self.bytes(), self.strings()) == (other.bytes(), other.strings()))
+    }
+}
+
+impl Eq for Tensor {}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{:?}", self.dtype, self.shape)?;
+        match self.preview(16) {
+            Some(elements) => write!(f, " {elements}"),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! The text forms of a graph: the listing, DOT and RON.
+
+mod dot;
+mod listing;
+pub mod ron;
+mod tensor;
+
+use std::fmt::{self, Write};
+
+/// Shows text from a file with its control characters spelled out, so that a terminal does not obey them.
+#[derive(Clone, Copy, Debug)]
+pub struct Plain<'a>(pub &'a str);
+
+impl fmt::Display for Plain<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|c| match c {
+            // The last two ranges reorder the text around them.
+            '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                write!(f, "{}", c.escape_default())
+            }
+            _ => f.write_char(c),
+        })
+    }
+}

@@ -1,0 +1,129 @@
+//! RON: the lossless, versioned file of a graph. Large tensors go into a safetensors file beside it.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use ron::extensions::Extensions;
+use safetensors::SafeTensors;
+use serde::{Deserialize, Serialize};
+
+use super::tensor::{Stored, TensorText};
+use crate::def::GraphDef;
+use crate::file::{self, Staged};
+use crate::{Error, Graph, Result, Tensor};
+
+const VERSION: u32 = 1;
+
+/// A tensor of more bytes than this goes into the safetensors file.
+const MOST_INLINE_BYTES: usize = 1024;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    version: u32,
+    graph: GraphDef<TensorText>,
+}
+
+/// Just the version, which is readable whatever the rest looks like.
+#[derive(Deserialize)]
+struct Header {
+    version: u32,
+}
+
+impl Graph {
+    /// The graph as RON, with every tensor in the text.
+    pub fn to_ron(&self) -> Result<String> {
+        print(self, |_, tensor| TensorText::inline(&tensor))
+    }
+
+    /// The graph that [`to_ron`](Self::to_ron) wrote.
+    pub fn from_ron(text: &str) -> Result<Self> {
+        parse(text, |key| Err(Error::Format(format!("the tensor `{key}` is in a file beside the text"))))
+    }
+}
+
+/// Writes `graph` to `path`, and its large tensors to `path` with `.safetensors` added.
+pub fn save(graph: &Graph, path: &Path) -> Result<()> {
+    let mut stored = BTreeMap::new();
+    let text = print(graph, |name, tensor| {
+        if tensor.bytes().len() <= MOST_INLINE_BYTES {
+            return TensorText::inline(&tensor);
+        }
+        // Subgraphs may repeat a name, and safetensors reserves one.
+        let taken = stored.contains_key(name) || name == "__metadata__" || name.contains('#');
+        let key = if taken { format!("{name}#{}", stored.len()) } else { name.to_owned() };
+        stored.insert(key.clone(), Stored::new(tensor.clone()));
+        Ok(TensorText::stored(&tensor, key))
+    })?;
+
+    let staged = Staged::new(path, |out| out.write_all(text.as_bytes())).map_err(at(path))?;
+    if !stored.is_empty() {
+        let bytes = safetensors::serialize(&stored, None).map_err(io::Error::other);
+        file::write(&beside(path), |out| out.write_all(&bytes?)).map_err(at(&beside(path)))?;
+    }
+    staged.publish().map_err(at(path))
+}
+
+/// Reads what [`save`] wrote. Large tensors are mapped, not copied.
+pub fn load(path: &Path) -> Result<Graph> {
+    let text = std::fs::read_to_string(path).map_err(at(path))?;
+    let mut stored = None;
+    let graph = parse(&text, |key| {
+        let tensors = match &mut stored {
+            Some(tensors) => tensors,
+            None => stored.insert(map_tensors(&beside(path)).map_err(at(&beside(path)))?),
+        };
+        let missing = || Error::Format(format!("{} has no tensor `{key}`", beside(path).display()));
+        tensors.get(key).cloned().ok_or_else(missing)
+    });
+    graph.map_err(|cause| Error::InFile { path: path.to_owned(), cause: Box::new(cause) })
+}
+
+fn map_tensors(path: &Path) -> io::Result<BTreeMap<String, Bytes>> {
+    let bytes = file::map(path)?;
+    let tensors = SafeTensors::deserialize(&bytes).map_err(io::Error::other)?;
+    Ok(tensors.iter().map(|(key, view)| (key.to_owned(), bytes.slice_ref(view.data()))).collect())
+}
+
+fn beside(path: &Path) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(".safetensors");
+    name.into()
+}
+
+fn at(path: &Path) -> impl FnOnce(io::Error) -> Error + use<> {
+    let path = path.to_owned();
+    |cause| Error::Io { path, cause }
+}
+
+fn options() -> ron::Options {
+    ron::Options::default().with_default_extension(Extensions::IMPLICIT_SOME).with_recursion_limit(512)
+}
+
+fn print(graph: &Graph, mut write: impl FnMut(&str, Tensor) -> Result<TensorText>) -> Result<String> {
+    let file = File { version: VERSION, graph: graph.to_def().map_tensors(&mut write)? };
+    // One line for each node, input and constant.
+    let style = ron::ser::PrettyConfig::new().depth_limit(4).indentor("  ").new_line("\n");
+    let text = options().to_string_pretty(&file, style).map_err(|error| Error::Format(error.to_string()))?;
+    Ok(text + "\n")
+}
+
+fn parse(text: &str, mut stored: impl FnMut(&str) -> Result<Bytes>) -> Result<Graph> {
+    let text = text.trim_start_matches('\u{feff}');
+    let file = options().from_str::<File>(text);
+    let version = file
+        .as_ref()
+        .map(|file| file.version)
+        .or_else(|_| options().from_str(text).map(|header: Header| header.version));
+    if let Some(other) = version.ok().filter(|&version| version != VERSION) {
+        return Err(Error::Format(format!(
+            "its format is version {other}, and this release reads version {VERSION}"
+        )));
+    }
+    let file = file.map_err(|error| Error::Format(format!("not a graph in RON: {error}")))?;
+    Graph::from_def(file.graph.map_tensors(&mut |name, text| {
+        text.into_tensor(&mut stored).map_err(|cause| Error::Format(format!("tensor `{name}`: {cause}")))
+    })?)
+}
