@@ -1,0 +1,101 @@
+//! Windows that keep channels apart: depthwise convolution and pooling, with vectors along the channels.
+
+use pulp::Simd;
+
+use crate::Epilogue;
+use crate::gemm::windows;
+use crate::isa::{Isa, load, with_simd};
+use crate::parallel::CHUNK;
+use crate::stencil::{Block, Stencil};
+
+/// Pixels that are computed together, to hide the latency of their sums.
+const TILE: usize = 8;
+
+/// How the taps of a window become one value.
+#[derive(Clone, Copy)]
+pub(crate) enum Fold<'a> {
+    /// Their sum, with weights `[taps, channels]`.
+    Weighted(&'a [f32]),
+    /// Their sum over a divisor, of which there is one for each pixel of an image.
+    Mean(&'a [f32]),
+    /// The largest, or NaN if there is one.
+    Max,
+}
+
+/// Folds each channel of each window of `stencil`.
+pub(crate) fn slide(stencil: &Stencil, fold: Fold, x: &[f32], epilogue: Epilogue, out: &mut [f32]) {
+    let channels = stencil.in_channels;
+    let isa = Isa::at_most(channels);
+    let fill = if matches!(fold, Fold::Max) { f32::NEG_INFINITY } else { 0.0 };
+    let work = stencil.pixels * channels * stencil.taps.len().div_ceil(4).max(1);
+    stencil.for_each_block(block_size(stencil), work, (x, fill), out, |block| {
+        with_simd!(isa, |simd| slide_block(simd, stencil, fold, epilogue, block))
+    });
+}
+
+/// Pixels in a task.
+pub(crate) fn block_size(stencil: &Stencil) -> usize {
+    (CHUNK / stencil.in_channels.max(1)).max(2 * stencil.overlap).max(1).next_multiple_of(TILE)
+}
+
+/// Where the vectors of a pixel start. The last overlaps the one before, so that each is whole.
+#[inline(always)]
+pub(crate) fn vector_starts<S: Simd>(channels: usize) -> impl Iterator<Item = usize> {
+    (0..channels.div_ceil(S::F32_LANES)).map(move |n| (n * S::F32_LANES).min(channels - S::F32_LANES))
+}
+
+#[inline(always)]
+fn slide_block<S: Simd>(simd: S, stencil: &Stencil, fold: Fold, epilogue: Epilogue, block: Block) {
+    let Block { pixels, x, starts, out, origin, targets } = block;
+    let (channels, taps) = (stencil.in_channels, &stencil.taps[..]);
+    let span = taps.iter().max().map(|last| last + channels);
+    for (index, (starts, targets)) in starts.chunks(TILE).zip(targets.chunks(TILE)).enumerate() {
+        // A phase of a gradient may have no taps, and then its windows need not lie within `x`.
+        let windows = windows::<TILE>(x, span.map_or(&[0], |_| starts), span.unwrap_or(0));
+        for channel in vector_starts::<S>(channels) {
+            let tile = fold_tile(simd, fold, windows, taps, channel, channels);
+            for (m, mut y) in tile.into_iter().enumerate() {
+                let Some(target) = targets.get(m) else { break };
+                if let Fold::Mean(divisors) = fold {
+                    let pixel = pixels.start + index * TILE + m;
+                    y = simd.div_f32s(y, simd.splat_f32s(divisors[pixel % divisors.len()]));
+                }
+                let at = target + channel;
+                epilogue.store(simd, y, channel, origin + at, &mut out[at..at + S::F32_LANES]);
+            }
+        }
+    }
+}
+
+/// Folds one vector of channels in each of `windows`.
+#[inline(always)]
+fn fold_tile<S: Simd>(
+    simd: S,
+    fold: Fold,
+    windows: [&[f32]; TILE],
+    taps: &[usize],
+    channel: usize,
+    channels: usize,
+) -> [S::f32s; TILE] {
+    let mut tile = [simd.splat_f32s(if matches!(fold, Fold::Max) { f32::NEG_INFINITY } else { 0.0 }); TILE];
+    if let Fold::Max = fold {
+        for tap in taps {
+            for m in 0..TILE {
+                let x = load::<S>(&windows[m][tap + channel..]);
+                let larger = simd.select_f32s(simd.less_than_f32s(tile[m], x), x, tile[m]);
+                tile[m] = simd.select_f32s(simd.equal_f32s(x, x), larger, x);
+            }
+        }
+    } else {
+        for (t, tap) in taps.iter().enumerate() {
+            let weight = match fold {
+                Fold::Weighted(weight) => load::<S>(&weight[t * channels + channel..]),
+                _ => simd.splat_f32s(1.0),
+            };
+            for m in 0..TILE {
+                tile[m] = simd.mul_add_e_f32s(load::<S>(&windows[m][tap + channel..]), weight, tile[m]);
+            }
+        }
+    }
+    tile
+}

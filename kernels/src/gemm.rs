@@ -1,0 +1,120 @@
+//! The micro-kernel of every matrix product: a gathered matrix times one packed panel.
+
+use std::ops::Range;
+
+use pulp::Simd;
+
+/// Floats of a panel that are used at once, so that they stay in the L1 cache for all the rows.
+const PANEL_BLOCK: usize = 8192;
+
+/// A matrix whose element `(i, k)` is `data[rows[i] + cols[k]]`.
+#[derive(Clone, Copy)]
+pub(crate) struct Gather<'a> {
+    pub data: &'a [f32],
+    pub rows: &'a [usize],
+    pub cols: &'a [usize],
+}
+
+/// The width of the widest panel, in vectors. Its tile of sums takes three quarters of the registers.
+pub(crate) const fn max_vectors(registers: usize) -> usize {
+    if registers >= 32 { 4 } else { 2 }
+}
+
+/// Computes `a · panel` into `sums`, or with `accumulate` adds it to them. Both are row-major and
+/// equally wide, a whole number of vectors. `done` sees each few rows of sums as soon as they are final.
+#[inline(always)]
+pub(crate) fn multiply<S: Simd>(
+    simd: S,
+    a: Gather,
+    panel: &[f32],
+    sums: &mut [f32],
+    accumulate: bool,
+    done: impl FnMut(Range<usize>, &[S::f32s]),
+) {
+    let (panel, sums) = (S::as_simd_f32s(panel).0, S::as_mut_simd_f32s(sums).0);
+    let wide = const { max_vectors(S::REGISTER_COUNT) == 4 };
+    match sums.len() / a.rows.len() {
+        1 => multiply_by::<S, 8, 1>(simd, a, panel, sums, accumulate, done),
+        2 if wide => multiply_by::<S, 8, 2>(simd, a, panel, sums, accumulate, done),
+        2 => multiply_by::<S, 6, 2>(simd, a, panel, sums, accumulate, done),
+        3 if wide => multiply_by::<S, 8, 3>(simd, a, panel, sums, accumulate, done),
+        4 if wide => multiply_by::<S, 6, 4>(simd, a, panel, sums, accumulate, done),
+        vectors => unreachable!("a panel of {vectors} vectors"),
+    }
+}
+
+/// [`multiply`] in tiles of `M` rows by `N` vectors.
+#[inline(always)]
+fn multiply_by<S: Simd, const M: usize, const N: usize>(
+    simd: S,
+    a: Gather,
+    panel: &[S::f32s],
+    sums: &mut [S::f32s],
+    accumulate: bool,
+    mut done: impl FnMut(Range<usize>, &[S::f32s]),
+) {
+    let (panel, sums) = (panel.as_chunks::<N>().0, sums.as_chunks_mut::<N>().0);
+    let depth = a.cols.len();
+    if depth == 0 {
+        if !accumulate {
+            sums.fill([simd.splat_f32s(0.0); N]);
+        }
+        return done(0..sums.len(), sums.as_flattened());
+    }
+    let step = depth.div_ceil(depth.div_ceil(PANEL_BLOCK / (N * S::F32_LANES)));
+    for (block, (cols, panel)) in a.cols.chunks(step).zip(panel.chunks(step)).enumerate() {
+        let span = cols.iter().fold(0, |max, &col| col.max(max)) + 1;
+        let add = accumulate || block > 0;
+        for (index, (rows, sums)) in a.rows.chunks(M).zip(sums.chunks_mut(M)).enumerate() {
+            let a = Gather { data: a.data, rows, cols };
+            match rows.len() {
+                ..=2 => tile::<S, 2, N>(simd, a, span, panel, sums, add),
+                3..=4 => tile::<S, 4, N>(simd, a, span, panel, sums, add),
+                _ => tile::<S, M, N>(simd, a, span, panel, sums, add),
+            }
+            if (block + 1) * step >= depth {
+                done(index * M..index * M + rows.len(), sums.as_flattened());
+            }
+        }
+    }
+}
+
+/// Multiplies up to `M` rows, with the sums in registers. Every column's offset is below `span`.
+#[inline(always)]
+fn tile<S: Simd, const M: usize, const N: usize>(
+    simd: S,
+    a: Gather,
+    span: usize,
+    panel: &[[S::f32s; N]],
+    sums: &mut [[S::f32s; N]],
+    add: bool,
+) {
+    let rows = windows::<M>(a.data, a.rows, span);
+    let mut tile = [[simd.splat_f32s(0.0); N]; M];
+    for (&col, b) in a.cols.iter().zip(panel) {
+        for m in 0..M {
+            let a = simd.splat_f32s(rows[m][col]);
+            for n in 0..N {
+                tile[m][n] = simd.mul_add_e_f32s(a, b[n], tile[m][n]);
+            }
+        }
+    }
+    for (m, row) in tile.into_iter().enumerate() {
+        if let Some(sums) = sums.get_mut(m) {
+            for n in 0..N {
+                sums[n] = if add { simd.add_f32s(sums[n], row[n]) } else { row[n] };
+            }
+        }
+    }
+}
+
+/// `M` slices of `data`, repeating the last if there are too few `starts`. As they are equally long,
+/// one bounds check covers an index into all of them.
+#[inline(always)]
+pub(crate) fn windows<'a, const M: usize>(data: &'a [f32], starts: &[usize], len: usize) -> [&'a [f32]; M] {
+    let mut windows = [data; M];
+    for (m, window) in windows.iter_mut().enumerate() {
+        *window = &data[starts[m.min(starts.len() - 1)]..][..len];
+    }
+    windows
+}

@@ -1,0 +1,123 @@
+//! Sums and extremes. Long sums add short f32 partial sums in f64, in a fixed order.
+
+use std::ops::Range;
+
+use crate::buffer::LINE;
+use crate::isa::vectorize;
+use crate::parallel::{self, CHUNK, ranges};
+
+/// The most terms in an f32 partial sum.
+const TERMS: usize = 128;
+
+/// The length of a run of whole pixels that is worth a vector loop, however few `channels` there are.
+pub(crate) fn run_len(channels: usize) -> usize {
+    // Whole iterations of a loop that is unrolled four times, unless that takes too many pixels.
+    let pixels = (4 * LINE) >> channels.trailing_zeros().min((4 * LINE).ilog2());
+    let run = if channels * pixels <= 32 * LINE { channels * pixels } else { channels };
+    (16 * LINE).next_multiple_of(run.max(1))
+}
+
+/// `N` sums for each channel of `len` elements. `add` is given runs of up to [`run_len`] elements, and
+/// adds each element's terms to the partial sums at its place in the run.
+pub(crate) fn channel_sums<const N: usize>(
+    channels: usize,
+    len: usize,
+    add: impl Fn(Range<usize>, &mut [Vec<f32>; N]) + Sync,
+) -> [Vec<f64>; N] {
+    assert!(len.is_multiple_of(channels), "{len} elements are not whole pixels of {channels} channels");
+    let run = run_len(channels);
+    let blocks = parallel::map(len, ranges(0..len, TERMS * run), |block| {
+        let mut sums = std::array::from_fn(|_| vec![0.0; run]);
+        vectorize(
+            #[inline(always)]
+            || {
+                for range in ranges(block, run) {
+                    add(range, &mut sums);
+                }
+            },
+        );
+        sums
+    });
+    std::array::from_fn(|n| {
+        let mut totals = vec![0.0; run];
+        for block in &blocks {
+            totals.iter_mut().zip(&block[n]).for_each(|(total, &sum)| *total += f64::from(sum));
+        }
+        (0..channels).map(|channel| totals[channel..].iter().step_by(channels).sum()).collect()
+    })
+}
+
+/// The sum of each channel of `x`.
+pub(crate) fn totals(channels: usize, x: &[f32]) -> Vec<f64> {
+    let [totals] = channel_sums(
+        channels,
+        x.len(),
+        #[inline(always)]
+        |range, [sums]| add(sums, &x[range]),
+    );
+    totals
+}
+
+#[inline(always)]
+fn add(sums: &mut [f32], x: &[f32]) {
+    sums.iter_mut().zip(x).for_each(|(sum, x)| *sum += x);
+}
+
+/// Sums `[outer, middle, inner]` into `[outer, inner]`.
+pub fn sum_middle(outer: usize, middle: usize, inner: usize, x: &[f32], out: &mut [f32]) {
+    assert_eq!((x.len(), out.len()), (outer * middle * inner, outer * inner));
+    if x.is_empty() {
+        return out.fill(0.0);
+    }
+    let slab = middle * inner;
+    let slabs = CHUNK.div_ceil(slab);
+    parallel::for_each(x.len(), x.chunks(slabs * slab).zip(out.chunks_mut(slabs * inner)), |(x, out)| {
+        vectorize(
+            #[inline(always)]
+            || {
+                for (x, out) in x.chunks_exact(slab).zip(out.chunks_exact_mut(inner)) {
+                    sum_slab(middle, x, out);
+                }
+            },
+        )
+    });
+}
+
+/// Sums `[rows, out.len()]` over its rows.
+#[inline(always)]
+fn sum_slab(rows: usize, x: &[f32], out: &mut [f32]) {
+    if out.len() == 1 && rows <= TERMS * LINE {
+        let (lines, rest) = x.as_chunks::<LINE>();
+        let mut sums = [0.0; LINE];
+        for line in lines {
+            add(&mut sums, line);
+        }
+        out[0] = sums.iter().chain(rest).sum();
+    } else if rows <= TERMS {
+        out.fill(0.0);
+        for row in x.chunks_exact(out.len()) {
+            add(out, row);
+        }
+    } else {
+        let totals = totals(out.len(), x);
+        out.iter_mut().zip(totals).for_each(|(out, total)| *out = total as f32);
+    }
+}
+
+/// The smallest and the largest element. Both are NaN if any is, and no elements give `(∞, −∞)`.
+pub fn min_max(x: &[f32]) -> (f32, f32) {
+    // Integers in the order of the floats, with NaNs at both ends: unlike floats, their extremes
+    // vectorise. The mapping is its own inverse.
+    let key = |bits: i32| bits ^ ((bits >> 31) & i32::MAX);
+    let none = (key(f32::INFINITY.to_bits() as i32), key(f32::NEG_INFINITY.to_bits() as i32));
+    let widen = |a: (i32, i32), b: (i32, i32)| (a.0.min(b.0), a.1.max(b.1));
+    let chunks = parallel::map(x.len(), x.chunks(CHUNK), |x| {
+        vectorize(
+            #[inline(always)]
+            || x.iter().map(|x| key(x.to_bits() as i32)).fold(none, |range, key| widen(range, (key, key))),
+        )
+    });
+    let (min, max) = chunks.into_iter().fold(none, widen);
+    let [min, max] = [min, max].map(|extreme| f32::from_bits(key(extreme) as u32));
+    if min.is_nan() || max.is_nan() { (f32::NAN, f32::NAN) } else { (min, max) }
+}
