@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{At, Graph, Item, NodeId, Port, Role, ScopeId, ValueData, ValueId, fresh_id, is_standard};
+use crate::def::Residue;
 use crate::{Dim, Error, Fact, Result, Tensor, ops};
 
 impl Graph {
@@ -60,6 +61,12 @@ impl Graph {
             Some((_, old)) => *old = version,
             None => self.opsets.push((String::new(), version)),
         }
+    }
+
+    /// Replaces what the file said of the model besides, for a format that needs the graph to work it out.
+    #[doc(hidden)]
+    pub fn set_residue(&mut self, residue: Residue) {
+        self.residue = residue;
     }
 
     /// Removes the nodes, constants and variables that no output, update or collection needs.
