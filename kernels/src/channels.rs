@@ -17,7 +17,7 @@ pub fn scale_shift(x: &[f32], scale: &[f32], shift: &[f32], epilogue: Epilogue, 
         .iter_mut()
         .zip(epilogue.bias.unwrap_or_default().iter().cycle())
         .for_each(|(shift, bias)| *shift += bias);
-    let bounds = epilogue.clamp.unwrap_or((f32::NEG_INFINITY, f32::INFINITY));
+    let bounds = epilogue.bounds();
     for_each_run(
         channels,
         out,

@@ -2,7 +2,7 @@
 
 use crate::depthwise::{self, Fold};
 use crate::stencil::Stencil;
-use crate::{Epilogue, Packed, Window, weight_grad};
+use crate::{Epilogue, Packed, Window, dense, weight_grad};
 
 /// The shape of a convolution. Its weight is in ONNX order: `[out, in / groups, height, width]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,7 +114,7 @@ impl Conv {
 impl Filter {
     fn apply(&self, stencil: &Stencil, x: &[f32], epilogue: Epilogue, out: &mut [f32]) {
         match &self.0 {
-            Layout::Dense(packed) => packed.convolve(stencil, x, epilogue, out),
+            Layout::Dense(packed) => dense::slide(stencil, packed, x, epilogue, out),
             Layout::Depthwise(weight) => {
                 assert_eq!(
                     weight.len(),

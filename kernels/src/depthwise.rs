@@ -3,8 +3,9 @@
 use pulp::Simd;
 
 use crate::Epilogue;
+use crate::epilogue::clamp;
 use crate::gemm::windows;
-use crate::isa::{Isa, load, with_simd};
+use crate::isa::{Isa, load, store_some, with_simd};
 use crate::parallel::CHUNK;
 use crate::stencil::{Block, Stencil};
 
@@ -49,19 +50,32 @@ fn slide_block<S: Simd>(simd: S, stencil: &Stencil, fold: Fold, epilogue: Epilog
     let Block { pixels, x, starts, out, origin, targets } = block;
     let (channels, taps) = (stencil.in_channels, &stencil.taps[..]);
     let span = taps.iter().max().map(|last| last + channels);
+    let bounds = epilogue.bounds();
     for (index, (starts, targets)) in starts.chunks(TILE).zip(targets.chunks(TILE)).enumerate() {
         // A phase of a gradient may have no taps, and then its windows need not lie within `x`.
         let windows = windows::<TILE>(x, span.map_or(&[0], |_| starts), span.unwrap_or(0));
+        // A short tile repeats its last pixel, as the windows do.
+        let targets: [_; TILE] = std::array::from_fn(|m| targets[m.min(targets.len() - 1)]);
         for channel in vector_starts::<S>(channels) {
-            let tile = fold_tile(simd, fold, windows, taps, channel, channels);
-            for (m, mut y) in tile.into_iter().enumerate() {
-                let Some(target) = targets.get(m) else { break };
-                if let Fold::Mean(divisors) = fold {
-                    let pixel = pixels.start + index * TILE + m;
-                    y = simd.div_f32s(y, simd.splat_f32s(divisors[pixel % divisors.len()]));
+            let mut tile = fold_tile(simd, fold, windows, taps, channel, channels);
+            if let Fold::Mean(divisors) = fold {
+                for (m, y) in tile.iter_mut().enumerate() {
+                    let pixel = (pixels.start + index * TILE + m).min(pixels.end - 1);
+                    *y = simd.div_f32s(*y, simd.splat_f32s(divisors[pixel % divisors.len()]));
                 }
-                let at = target + channel;
-                epilogue.store(simd, y, channel, origin + at, &mut out[at..at + S::F32_LANES]);
+            }
+            let bias = epilogue.bias(simd, channel);
+            for y in &mut tile {
+                *y = simd.add_f32s(*y, bias);
+            }
+            if let Some(residual) = epilogue.residual {
+                for m in 0..TILE {
+                    tile[m] = simd.add_f32s(tile[m], load::<S>(&residual[origin + targets[m] + channel..]));
+                }
+            }
+            for m in 0..TILE {
+                let out = &mut out[targets[m] + channel..][..S::F32_LANES];
+                store_some(simd, out, clamp(simd, tile[m], bounds));
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use crate::isa::{load_some, store_some};
+use crate::isa::load_some;
 
 /// What is done to each result before it is stored, in the order of the fields.
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,29 +24,26 @@ impl Epilogue<'_> {
         );
     }
 
-    /// Finishes the vector that starts at `channel` and at `offset` of the whole output, and stores as
-    /// much of it as `out` holds.
+    /// The bias of the vector that starts at `channel`.
     #[inline(always)]
-    pub(crate) fn store<S: Simd>(
-        &self,
-        simd: S,
-        mut y: S::f32s,
-        channel: usize,
-        offset: usize,
-        out: &mut [f32],
-    ) {
-        if let Some(bias) = self.bias {
-            y = simd.add_f32s(y, load_some(simd, &bias[channel..]));
+    pub(crate) fn bias<S: Simd>(&self, simd: S, channel: usize) -> S::f32s {
+        match self.bias {
+            Some(bias) if channel < bias.len() => load_some(simd, &bias[channel..]),
+            _ => simd.splat_f32s(-0.0),
         }
-        if let Some(residual) = self.residual {
-            y = simd.add_f32s(y, load_some(simd, &residual[offset..]));
-        }
-        if let Some((lo, hi)) = self.clamp {
-            // Instruction sets disagree on what their own min and max do with NaN.
-            let (lo, hi) = (simd.splat_f32s(lo), simd.splat_f32s(hi));
-            y = simd.select_f32s(simd.less_than_f32s(y, lo), lo, y);
-            y = simd.select_f32s(simd.less_than_f32s(hi, y), hi, y);
-        }
-        store_some(simd, out, y);
     }
+
+    /// The lowest and highest result, infinite if there is no clamp.
+    #[inline(always)]
+    pub(crate) fn bounds(&self) -> (f32, f32) {
+        self.clamp.unwrap_or((f32::NEG_INFINITY, f32::INFINITY))
+    }
+}
+
+/// Clamps by comparing, since instruction sets disagree on what their own min and max do with NaN.
+#[inline(always)]
+pub(crate) fn clamp<S: Simd>(simd: S, y: S::f32s, (lo, hi): (f32, f32)) -> S::f32s {
+    let (lo, hi) = (simd.splat_f32s(lo), simd.splat_f32s(hi));
+    let y = simd.select_f32s(simd.less_than_f32s(y, lo), lo, y);
+    simd.select_f32s(simd.less_than_f32s(hi, y), hi, y)
 }

@@ -1,8 +1,9 @@
 //! The micro-kernel of every matrix product: a gathered matrix times one packed panel.
 
-use std::ops::Range;
-
 use pulp::Simd;
+
+use crate::buffer::LINE;
+use crate::isa::{out_of_line, prefetch};
 
 /// Floats of a panel that are used at once, so that they stay in the L1 cache for all the rows.
 const PANEL_BLOCK: usize = 8192;
@@ -21,7 +22,7 @@ pub(crate) const fn max_vectors(registers: usize) -> usize {
 }
 
 /// Computes `a · panel` into `sums`, or with `accumulate` adds it to them. Both are row-major and
-/// equally wide, a whole number of vectors. `done` sees each few rows of sums as soon as they are final.
+/// equally wide, a whole number of vectors. `done` sees each row of sums as soon as it is final.
 #[inline(always)]
 pub(crate) fn multiply<S: Simd>(
     simd: S,
@@ -29,7 +30,7 @@ pub(crate) fn multiply<S: Simd>(
     panel: &[f32],
     sums: &mut [f32],
     accumulate: bool,
-    done: impl FnMut(Range<usize>, &[S::f32s]),
+    done: impl FnMut(usize, &[S::f32s]),
 ) {
     let (panel, sums) = (S::as_simd_f32s(panel).0, S::as_mut_simd_f32s(sums).0);
     let wide = const { max_vectors(S::REGISTER_COUNT) == 4 };
@@ -51,7 +52,7 @@ fn multiply_by<S: Simd, const M: usize, const N: usize>(
     panel: &[S::f32s],
     sums: &mut [S::f32s],
     accumulate: bool,
-    mut done: impl FnMut(Range<usize>, &[S::f32s]),
+    mut done: impl FnMut(usize, &[S::f32s]),
 ) {
     let (panel, sums) = (panel.as_chunks::<N>().0, sums.as_chunks_mut::<N>().0);
     let depth = a.cols.len();
@@ -59,7 +60,10 @@ fn multiply_by<S: Simd, const M: usize, const N: usize>(
         if !accumulate {
             sums.fill([simd.splat_f32s(0.0); N]);
         }
-        return done(0..sums.len(), sums.as_flattened());
+        for (row, sums) in sums.iter().enumerate() {
+            done(row, sums);
+        }
+        return;
     }
     let step = depth.div_ceil(depth.div_ceil(PANEL_BLOCK / (N * S::F32_LANES)));
     for (block, (cols, panel)) in a.cols.chunks(step).zip(panel.chunks(step)).enumerate() {
@@ -67,13 +71,17 @@ fn multiply_by<S: Simd, const M: usize, const N: usize>(
         let add = accumulate || block > 0;
         for (index, (rows, sums)) in a.rows.chunks(M).zip(sums.chunks_mut(M)).enumerate() {
             let a = Gather { data: a.data, rows, cols };
+            // Weights come from memory, so each tile fetches a part of the next block.
+            let ahead = panel.as_ptr_range().end.cast::<f32>().wrapping_add(index.min(N) * step * LINE);
             match rows.len() {
-                ..=2 => tile::<S, 2, N>(simd, a, span, panel, sums, add),
-                3..=4 => tile::<S, 4, N>(simd, a, span, panel, sums, add),
-                _ => tile::<S, M, N>(simd, a, span, panel, sums, add),
+                ..=2 => tile::<S, 2, N>(simd, a, span, panel, ahead, sums, add),
+                3..=4 => tile::<S, 4, N>(simd, a, span, panel, ahead, sums, add),
+                _ => tile::<S, M, N>(simd, a, span, panel, ahead, sums, add),
             }
             if (block + 1) * step >= depth {
-                done(index * M..index * M + rows.len(), sums.as_flattened());
+                for (m, sums) in sums.iter().enumerate() {
+                    done(index * M + m, sums);
+                }
             }
         }
     }
@@ -86,26 +94,36 @@ fn tile<S: Simd, const M: usize, const N: usize>(
     a: Gather,
     span: usize,
     panel: &[[S::f32s; N]],
+    ahead: *const f32,
     sums: &mut [[S::f32s; N]],
     add: bool,
 ) {
-    let rows = windows::<M>(a.data, a.rows, span);
-    let mut tile = [[simd.splat_f32s(0.0); N]; M];
-    for (&col, b) in a.cols.iter().zip(panel) {
-        for m in 0..M {
-            let a = simd.splat_f32s(rows[m][col]);
-            for n in 0..N {
-                tile[m][n] = simd.mul_add_e_f32s(a, b[n], tile[m][n]);
+    out_of_line(
+        simd,
+        #[inline(always)]
+        || {
+            let rows = windows::<M>(a.data, a.rows, span);
+            let mut tile = [[simd.splat_f32s(0.0); N]; M];
+            for (k, (&col, b)) in a.cols.iter().zip(panel).enumerate() {
+                if N == max_vectors(S::REGISTER_COUNT) {
+                    prefetch(ahead.wrapping_add(k * LINE));
+                }
+                for m in 0..M {
+                    let a = simd.splat_f32s(rows[m][col]);
+                    for n in 0..N {
+                        tile[m][n] = simd.mul_add_e_f32s(a, b[n], tile[m][n]);
+                    }
+                }
             }
-        }
-    }
-    for (m, row) in tile.into_iter().enumerate() {
-        if let Some(sums) = sums.get_mut(m) {
-            for n in 0..N {
-                sums[n] = if add { simd.add_f32s(sums[n], row[n]) } else { row[n] };
+            for (m, row) in tile.into_iter().enumerate() {
+                if let Some(sums) = sums.get_mut(m) {
+                    for n in 0..N {
+                        sums[n] = if add { simd.add_f32s(sums[n], row[n]) } else { row[n] };
+                    }
+                }
             }
-        }
-    }
+        },
+    );
 }
 
 /// `M` slices of `data`, repeating the last if there are too few `starts`. As they are equally long,

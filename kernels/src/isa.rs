@@ -48,6 +48,20 @@ pub(crate) fn vectorize<T>(body: impl FnOnce() -> T) -> T {
     with_simd!(Isa::best(), |simd| body())
 }
 
+/// Runs an inner loop as a function of its own, so that its caller's variables do not take its registers.
+#[inline(always)]
+pub(crate) fn out_of_line<S: Simd>(simd: S, mut body: impl FnMut()) {
+    // By reference, since copying a closure that was only just written stalls on store forwarding.
+    #[inline(never)]
+    fn call<S: Simd, F: FnMut()>(simd: S, body: &mut F) {
+        simd.vectorize(
+            #[inline(always)]
+            move || (*body)(),
+        );
+    }
+    call(simd, &mut body);
+}
+
 static MAX_LANES: AtomicUsize = AtomicUsize::new(usize::MAX);
 
 impl Isa {
@@ -109,4 +123,16 @@ pub(crate) fn store_some<S: Simd>(simd: S, out: &mut [f32], vector: S::f32s) {
         Some(whole) => S::as_mut_simd_f32s(whole).0[0] = vector,
         None => simd.partial_store_f32s(out, vector),
     }
+}
+
+/// Asks for the cache line at `address`, which need not be valid, to be fetched into L2.
+#[inline(always)]
+pub(crate) fn prefetch(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unsafe_code)]
+    // SAFETY: every x86-64 has SSE, and a prefetch neither faults nor changes memory.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    let _ = address;
 }

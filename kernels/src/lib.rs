@@ -28,6 +28,7 @@ mod binary;
 mod buffer;
 mod channels;
 mod conv;
+mod dense;
 mod depthwise;
 mod epilogue;
 mod gemm;

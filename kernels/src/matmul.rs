@@ -1,7 +1,7 @@
 //! Matrix products, as the convolutions that they are.
 
 use crate::stencil::Stencil;
-use crate::{Epilogue, Packed, Window};
+use crate::{Epilogue, Packed, Window, dense};
 
 /// A dense matrix.
 #[derive(Clone, Copy, Debug)]
@@ -41,5 +41,5 @@ pub fn matmul(a: Matrix, b: &Packed, epilogue: Epilogue, out: &mut [f32]) {
         dilations: [1, 1],
         pads: [0, 0],
     };
-    b.convolve(&Stencil::forward(&window, channels, b.cols), a.data, epilogue, out);
+    dense::slide(&Stencil::forward(&window, channels, b.cols), b, a.data, epilogue, out);
 }

@@ -1,20 +1,13 @@
-//! The right-hand side of a product, laid out for the micro-kernel, and the product itself.
+//! The right-hand side of a product, laid out for the micro-kernel.
 
 use std::ops::Range;
 
 use pulp::Simd;
 
-use crate::Epilogue;
 use crate::buffer::{Buffer, LINE};
-use crate::gemm::{self, Gather};
+use crate::gemm;
 use crate::isa::{Isa, load_some, with_simd};
-use crate::parallel::{self, PRODUCTS_PER_ELEMENT, ranges};
-use crate::stencil::{Block, Stencil};
-
-/// The most pixels in a task: enough to pay for fetching a panel, while their inputs stay in L2.
-const BLOCK_PIXELS: usize = 264;
-/// A multiple of the height of every tile.
-const TILE_PIXELS: usize = 24;
+use crate::parallel::{self, ranges};
 
 /// Some columns of one group, stored row by row and padded to whole vectors.
 #[derive(Clone, Debug)]
@@ -66,12 +59,12 @@ impl Panel {
 /// A matrix laid out to be the right-hand side of [`matmul`](crate::matmul) on this CPU.
 #[derive(Debug)]
 pub struct Packed {
-    isa: Isa,
+    pub(crate) isa: Isa,
     pub(crate) rows: usize,
     /// Of all the groups together.
     pub(crate) cols: usize,
-    groups: usize,
-    panels: Vec<Panel>,
+    pub(crate) groups: usize,
+    pub(crate) panels: Vec<Panel>,
     data: Buffer,
 }
 
@@ -106,83 +99,8 @@ impl Packed {
         Self { isa, rows: rows.len(), cols: groups * cols, groups, panels, data: packed }
     }
 
-    /// Multiplies the patch of each of the stencil's pixels by this matrix, group by group.
-    pub(crate) fn convolve(&self, stencil: &Stencil, x: &[f32], epilogue: Epilogue, out: &mut [f32]) {
-        let patch = &stencil.patch(stencil.in_channels / self.groups);
-        assert_eq!((patch.len(), stencil.out_channels), (self.rows, self.cols), "packed for another shape");
-        // Even one pixel has to stream the whole matrix.
-        let work =
-            |pixels: usize| (pixels * self.rows / PRODUCTS_PER_ELEMENT + pixels + self.rows) * self.cols;
-        let size = self.block_size(stencil);
-        stencil.for_each_block(size, work(stencil.pixels), (x, 0.0), out, |block| {
-            let Block { x, starts, out, origin, targets, .. } = block;
-            let pieces = self.share_out(out, targets);
-            parallel::for_each(work(starts.len()), self.panels.iter().zip(pieces), |(panel, mut pieces)| {
-                let first_channel = panel.group * (stencil.in_channels / self.groups);
-                let a = Gather { data: &x[first_channel.min(x.len())..], rows: starts, cols: patch };
-                let b = &self.data[panel.start * self.rows..][..panel.width * self.rows];
-                let output = Output { epilogue, origin, targets, panel, pieces: &mut pieces };
-                Buffer::with_scratch(starts.len() * panel.width, |sums| {
-                    with_simd!(self.isa, |simd| output.multiply(simd, a, b, sums))
-                });
-            });
-        });
-    }
-
-    /// Pixels in a task. With the panels, there should be a few tasks for each thread.
-    fn block_size(&self, stencil: &Stencil) -> usize {
-        let wanted = (2 * rayon::current_num_threads()).div_ceil(self.panels.len().max(1));
-        let blocks = stencil.pixels.div_ceil(BLOCK_PIXELS.max(stencil.overlap)).max(wanted);
-        stencil.pixels.div_ceil(blocks).max(1).next_multiple_of(TILE_PIXELS)
-    }
-
-    /// For each panel, its piece of each pixel that starts at one of `targets`.
-    fn share_out<'a>(&self, mut out: &'a mut [f32], targets: &[usize]) -> Vec<Vec<&'a mut [f32]>> {
-        let mut shares: Vec<_> = self.panels.iter().map(|_| Vec::with_capacity(targets.len())).collect();
-        let len = out.len();
-        for &target in targets {
-            let taken = len - out.len();
-            out = &mut out[target - taken..];
-            for (panel, share) in self.panels.iter().zip(&mut shares) {
-                let piece;
-                (piece, out) = out.split_at_mut(panel.cols.len());
-                share.push(piece);
-            }
-        }
-        shares
-    }
-}
-
-/// One panel's share of a block of the output.
-struct Output<'a, 'b> {
-    epilogue: Epilogue<'a>,
-    origin: usize,
-    targets: &'a [usize],
-    panel: &'a Panel,
-    pieces: &'a mut [&'b mut [f32]],
-}
-
-impl Output<'_, '_> {
-    #[inline(always)]
-    fn multiply<S: Simd>(self, simd: S, a: Gather, b: &[f32], sums: &mut [f32]) {
-        let Self { epilogue, origin, targets, panel, pieces } = self;
-        let (first, vectors) = (panel.cols.start, panel.width / S::F32_LANES);
-        gemm::multiply(
-            simd,
-            a,
-            b,
-            sums,
-            false,
-            #[inline(always)]
-            |rows, sums| {
-                for (i, row) in rows.enumerate() {
-                    let (offset, out) = (origin + targets[row] + first, &mut *pieces[row]);
-                    for (n, &y) in sums[i * vectors..][..vectors].iter().enumerate() {
-                        let col = n * S::F32_LANES;
-                        epilogue.store(simd, y, first + col, offset + col, &mut out[col..]);
-                    }
-                }
-            },
-        );
+    /// The rows of `panel`, one after the other.
+    pub(crate) fn panel(&self, panel: &Panel) -> &[f32] {
+        &self.data[panel.start * self.rows..][..panel.width * self.rows]
     }
 }

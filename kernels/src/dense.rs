@@ -1,0 +1,110 @@
+//! Windows that mix channels: each pixel's patch times a packed matrix, by blocks of pixels and panels.
+
+use std::marker::PhantomData;
+
+use pulp::Simd;
+
+use crate::buffer::Buffer;
+use crate::epilogue::clamp;
+use crate::gemm::{self, Gather};
+use crate::isa::{load_some, store_some, with_simd};
+use crate::packed::Panel;
+use crate::parallel::{self, PRODUCTS_PER_ELEMENT};
+use crate::stencil::{Block, Stencil};
+use crate::{Epilogue, Packed};
+
+/// The most pixels in a task: enough to pay for fetching a panel, while their inputs stay in L2.
+const BLOCK_PIXELS: usize = 264;
+/// A multiple of the height of every tile.
+const TILE_PIXELS: usize = 24;
+
+/// Multiplies the patch of each window of `stencil` by `weight`, group by group.
+pub(crate) fn slide(stencil: &Stencil, weight: &Packed, x: &[f32], epilogue: Epilogue, out: &mut [f32]) {
+    let ins = stencil.in_channels / weight.groups;
+    let patch = &stencil.patch(ins);
+    assert_eq!((patch.len(), stencil.out_channels), (weight.rows, weight.cols), "packed for another shape");
+    // Even one pixel has to stream the whole weight.
+    let work =
+        |pixels: usize| (pixels * weight.rows / PRODUCTS_PER_ELEMENT + pixels + weight.rows) * weight.cols;
+    stencil.for_each_block(block_size(stencil, weight), work(stencil.pixels), (x, 0.0), out, |block| {
+        let Block { x, starts, out, origin, targets, .. } = block;
+        let epilogue =
+            Epilogue { residual: epilogue.residual.map(|residual| &residual[origin..]), ..epilogue };
+        parallel::for_each(work(starts.len()), Columns::split(out, targets, weight), |out| {
+            let a = Gather { data: &x[(out.panel.group * ins).min(x.len())..], rows: starts, cols: patch };
+            let b = weight.panel(out.panel);
+            Buffer::with_scratch(starts.len() * out.panel.width, |sums| {
+                with_simd!(weight.isa, |simd| multiply(simd, a, b, sums, epilogue, out))
+            });
+        });
+    });
+}
+
+/// Pixels in a task. With the panels, there should be a few tasks for each thread.
+fn block_size(stencil: &Stencil, weight: &Packed) -> usize {
+    let wanted = (2 * rayon::current_num_threads()).div_ceil(weight.panels.len().max(1));
+    let blocks = stencil.pixels.div_ceil(BLOCK_PIXELS.max(stencil.overlap)).max(wanted);
+    stencil.pixels.div_ceil(blocks).max(1).next_multiple_of(TILE_PIXELS)
+}
+
+#[inline(always)]
+fn multiply<S: Simd>(simd: S, a: Gather, b: &[f32], sums: &mut [f32], epilogue: Epilogue, mut out: Columns) {
+    let (first, bounds) = (out.panel.cols.start, epilogue.bounds());
+    let mut bias = [simd.splat_f32s(0.0); gemm::max_vectors(usize::MAX)];
+    for (n, bias) in bias.iter_mut().enumerate() {
+        *bias = epilogue.bias(simd, first + n * S::F32_LANES);
+    }
+    gemm::multiply(
+        simd,
+        a,
+        b,
+        sums,
+        false,
+        #[inline(always)]
+        |pixel, sums| {
+            let (offset, out) = out.of(pixel);
+            for (n, &sum) in sums.iter().enumerate() {
+                let mut y = simd.add_f32s(sum, bias[n]);
+                if let Some(residual) = epilogue.residual {
+                    y = simd.add_f32s(y, load_some(simd, &residual[offset + n * S::F32_LANES..]));
+                }
+                store_some(simd, &mut out[n * S::F32_LANES..], clamp(simd, y, bounds));
+            }
+        },
+    );
+}
+
+/// The right to write one panel's columns of each pixel of a block.
+///
+/// The safe way, a table with a slice for each pixel and panel, costs a narrow layer a sixth of its time.
+struct Columns<'a> {
+    block: *mut f32,
+    targets: &'a [usize],
+    panel: &'a Panel,
+    borrow: PhantomData<&'a mut [f32]>,
+}
+
+#[allow(unsafe_code)]
+// SAFETY: it stands for `&mut` slices that nothing else can reach.
+unsafe impl Send for Columns<'_> {}
+
+impl<'a> Columns<'a> {
+    /// Shares out the pixels of `block` that start at `targets` among the panels of `weight`.
+    fn split(block: &'a mut [f32], targets: &'a [usize], weight: &'a Packed) -> impl Iterator<Item = Self> {
+        assert!(targets.is_sorted_by(|a, b| a + weight.cols <= *b), "pixels overlap");
+        assert!(targets.last().is_none_or(|last| last + weight.cols <= block.len()), "a pixel is outside");
+        let block = block.as_mut_ptr();
+        weight.panels.iter().map(move |panel| Self { block, targets, panel, borrow: PhantomData })
+    }
+
+    /// The columns of `pixel`, and their offset in the block.
+    #[allow(unsafe_code)]
+    #[inline(always)]
+    fn of(&mut self, pixel: usize) -> (usize, &mut [f32]) {
+        let cols = &self.panel.cols;
+        let offset = self.targets[pixel] + cols.start;
+        // SAFETY: `split` borrows the block, and checked that the pixels are disjoint and within it. The
+        // panels of a `Packed` partition a pixel, and each has one `Columns`, which the result borrows.
+        (offset, unsafe { std::slice::from_raw_parts_mut(self.block.add(offset), cols.end - cols.start) })
+    }
+}
