@@ -5,7 +5,7 @@ use pulp::Simd;
 use crate::Epilogue;
 use crate::epilogue::clamp;
 use crate::gemm::windows;
-use crate::isa::{Isa, load, store_some, with_simd};
+use crate::isa::{Isa, load, mul_add, store_some, with_simd};
 use crate::parallel::CHUNK;
 use crate::stencil::{Block, Stencil};
 
@@ -107,7 +107,7 @@ fn fold_tile<S: Simd>(
                 _ => simd.splat_f32s(1.0),
             };
             for m in 0..TILE {
-                tile[m] = simd.mul_add_e_f32s(load::<S>(&windows[m][tap + channel..]), weight, tile[m]);
+                tile[m] = mul_add(simd, load::<S>(&windows[m][tap + channel..]), weight, tile[m]);
             }
         }
     }

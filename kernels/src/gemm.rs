@@ -3,7 +3,7 @@
 use pulp::Simd;
 
 use crate::buffer::LINE;
-use crate::isa::{out_of_line, prefetch};
+use crate::isa::{mul_add, out_of_line, prefetch};
 
 /// Floats of a panel that are used at once, so that they stay in the L1 cache for all the rows.
 const PANEL_BLOCK: usize = 8192;
@@ -111,7 +111,7 @@ fn tile<S: Simd, const M: usize, const N: usize>(
                 for m in 0..M {
                     let a = simd.splat_f32s(rows[m][col]);
                     for n in 0..N {
-                        tile[m][n] = simd.mul_add_e_f32s(a, b[n], tile[m][n]);
+                        tile[m][n] = mul_add(simd, a, b[n], tile[m][n]);
                     }
                 }
             }

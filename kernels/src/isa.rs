@@ -3,6 +3,7 @@
 //! Only code that is inlined into [`with_simd!`] or [`vectorize`] gets the instruction set, which is
 //! why inner functions and closures throughout the crate are `#[inline(always)]`.
 
+use std::any::TypeId;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
@@ -101,6 +102,16 @@ pub fn for_each_isa(mut test: impl FnMut()) {
     for lanes in [1, 4, 8, usize::MAX] {
         MAX_LANES.store(lanes, Relaxed);
         test();
+    }
+}
+
+/// `a · b + c`, fused where the CPU can. pulp's portable vectors would call a software FMA.
+#[inline(always)]
+pub(crate) fn mul_add<S: Simd>(simd: S, a: S::f32s, b: S::f32s, c: S::f32s) -> S::f32s {
+    if TypeId::of::<S>() == TypeId::of::<pulp::Scalar128b>() {
+        simd.add_f32s(simd.mul_f32s(a, b), c)
+    } else {
+        simd.mul_add_e_f32s(a, b, c)
     }
 }
 

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use pulp::Simd;
+
 use crate::buffer::LINE;
-use crate::isa::vectorize;
+use crate::isa::{Isa, load_some, store_some, vectorize, with_simd};
 use crate::parallel::{self, CHUNK, ranges};
 
 /// The most terms in an f32 partial sum.
@@ -72,20 +74,17 @@ pub fn sum_middle(outer: usize, middle: usize, inner: usize, x: &[f32], out: &mu
     let slab = middle * inner;
     let slabs = CHUNK.div_ceil(slab);
     parallel::for_each(x.len(), x.chunks(slabs * slab).zip(out.chunks_mut(slabs * inner)), |(x, out)| {
-        vectorize(
-            #[inline(always)]
-            || {
-                for (x, out) in x.chunks_exact(slab).zip(out.chunks_exact_mut(inner)) {
-                    sum_slab(middle, x, out);
-                }
-            },
-        )
+        with_simd!(Isa::best(), |simd| {
+            for (x, out) in x.chunks_exact(slab).zip(out.chunks_exact_mut(inner)) {
+                sum_slab(simd, middle, x, out);
+            }
+        })
     });
 }
 
 /// Sums `[rows, out.len()]` over its rows.
 #[inline(always)]
-fn sum_slab(rows: usize, x: &[f32], out: &mut [f32]) {
+fn sum_slab<S: Simd>(simd: S, rows: usize, x: &[f32], out: &mut [f32]) {
     if out.len() == 1 && rows <= TERMS * LINE {
         let (lines, rest) = x.as_chunks::<LINE>();
         let mut sums = [0.0; LINE];
@@ -94,9 +93,12 @@ fn sum_slab(rows: usize, x: &[f32], out: &mut [f32]) {
         }
         out[0] = sums.iter().chain(rest).sum();
     } else if rows <= TERMS {
-        out.fill(0.0);
-        for row in x.chunks_exact(out.len()) {
-            add(out, row);
+        for start in (0..out.len()).step_by(S::F32_LANES) {
+            let mut sum = simd.splat_f32s(0.0);
+            for row in 0..rows {
+                sum = simd.add_f32s(sum, load_some(simd, &x[row * out.len() + start..]));
+            }
+            store_some(simd, &mut out[start..], sum);
         }
     } else {
         let totals = totals(out.len(), x);

@@ -5,7 +5,7 @@ use pulp::Simd;
 use crate::buffer::{Buffer, LINE};
 use crate::depthwise::{block_size, vector_starts};
 use crate::gemm::{self, Gather, windows};
-use crate::isa::{Isa, load, store_some, with_simd};
+use crate::isa::{Isa, load, mul_add, store_some, with_simd};
 use crate::packed::Panel;
 use crate::parallel::{self, PRODUCTS_PER_ELEMENT, ranges};
 use crate::stencil::Stencil;
@@ -122,7 +122,7 @@ fn correlate<S: Simd>(simd: S, x: Gather, channels: usize, dy: &[f32], sums: &mu
         for (pixel, start) in x.cols.iter().enumerate() {
             let dy = load::<S>(&dy[pixel * channels + channel..]);
             for t in 0..TAPS {
-                tile[t] = simd.mul_add_e_f32s(load::<S>(&taps[t][start + channel..]), dy, tile[t]);
+                tile[t] = mul_add(simd, load::<S>(&taps[t][start + channel..]), dy, tile[t]);
             }
         }
         for (t, sum) in tile.into_iter().enumerate() {
