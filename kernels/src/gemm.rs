@@ -88,6 +88,7 @@ fn multiply_by<S: Simd, const M: usize, const N: usize>(
 }
 
 /// Multiplies up to `M` rows, with the sums in registers. Every column's offset is below `span`.
+/// The widest tiles also prefetch a cache line for each column, from `ahead` on.
 #[inline(always)]
 fn tile<S: Simd, const M: usize, const N: usize>(
     simd: S,

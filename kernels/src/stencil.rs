@@ -197,7 +197,7 @@ impl Padding {
     /// Writes one row of the padded batch.
     fn copy_row(&self, x: &[f32], channels: usize, fill: f32, row: usize, out: &mut [f32]) {
         let (image, y) = (row / self.size[0], (row % self.size[0]).wrapping_sub(self.pads[0]));
-        if y >= self.input[0] {
+        if y >= self.input[0] || self.size[1] <= self.pads[1] {
             return out.fill(fill);
         }
         let width = self.input[1].min(self.size[1] - self.pads[1]);

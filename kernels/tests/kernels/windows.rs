@@ -97,6 +97,25 @@ fn convolutions_and_their_gradients() {
 }
 
 #[test]
+fn convolutions_of_arbitrary_geometry() {
+    for seed in 0..200 {
+        let draws = noise(seed, 12);
+        let pair = |i: usize, below: f32| [i, i + 1].map(|i| (draws[i].abs() * below) as usize);
+        let positive = |i: usize, most: f32| pair(i, most).map(|n| n + 1);
+        let window = Window {
+            batch: 2,
+            input: positive(0, 7.0),
+            output: positive(2, 4.0),
+            kernel: positive(4, 3.0),
+            strides: positive(6, 4.0),
+            dilations: positive(8, 3.0),
+            pads: pair(10, 4.0),
+        };
+        check_conv(window, if seed % 2 == 0 { (2, 3, 1) } else { (9, 9, 9) });
+    }
+}
+
+#[test]
 fn pools_and_their_gradients() {
     for window in awkward_windows().into_iter().chain(large_windows()) {
         for channels in [0, 1, 6, 19, 128] {
