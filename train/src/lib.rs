@@ -1,1 +1,3 @@
 //! The parts of regraft that need data.
+
+pub mod data;
