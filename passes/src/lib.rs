@@ -1,1 +1,54 @@
-//! The rewrites of regraft that need no data.
+//! Rewrites that need no data: simplify, raise the opset, fold batch norms, mask, quantize, finalize.
+//!
+//! Each pass changes a graph in place and returns a [`Log`] of what it did and what it left, with reasons.
+
+mod error;
+mod finalize;
+mod fold;
+mod layer;
+mod mask;
+mod opset;
+mod quantize;
+mod select;
+mod simplify;
+
+pub use error::{Error, Result};
+pub use finalize::finalize;
+pub use fold::fold_batch_norms;
+pub use layer::Layer;
+pub use mask::{Pruning, insert_masks};
+pub use opset::raise_opset;
+pub use quantize::{Scheme, insert_fake_quant};
+pub use simplify::{optimize, simplify};
+
+use regraft_graph::{Graph, Log, Node, NodeId, Outcome, Patch, Rule, Skip};
+
+/// The names of the collections that passes fill.
+pub mod collections {
+    /// Each pruned weight's mask.
+    pub const MASKS: &str = "masks";
+    /// Each mask's threshold: the least magnitude that it keeps.
+    pub const THRESHOLDS: &str = "thresholds";
+    /// Each pruned weight times its mask.
+    pub const MASKED_WEIGHTS: &str = "masked_weights";
+}
+
+/// Applies rules to every node until none fires. Ops of constants in their patches are computed at once.
+pub fn rewrite(graph: &mut Graph, rules: &[Rule]) -> regraft_graph::Result<Log> {
+    regraft_graph::rewrite(graph, rules, regraft_runtime::evaluate)
+}
+
+/// Tries a rule once on each node that is there now, for rules that would match their own result.
+fn rewrite_once(graph: &mut Graph, name: &str, mut rule: impl FnMut(Node, &Patch) -> Outcome) -> Result<Log> {
+    let mut log = Log::default();
+    for id in graph.nodes().map(Node::id).collect::<Vec<NodeId>>() {
+        let Ok(node) = graph.node(id) else { continue };
+        let patch = Patch::at(node).evaluating(regraft_runtime::evaluate);
+        match rule(node, &patch) {
+            Ok(()) => graph.apply(patch).map(|()| log.fired(name, 1))?,
+            Err(Skip::Because(reason)) => log.skip(name, node.label(), reason),
+            Err(_) => {}
+        }
+    }
+    Ok(log)
+}

@@ -1,1 +1,51 @@
-//! The interpreter of regraft.
+//! What a graph computes: kernels, the interpreter, and comparing two graphs.
+//!
+//! Every op has one *plain* kernel, which serves all element types and is written to be plainly right.
+//! The ops that take the time also have a *tuned* one for f32, which is tested against the plain one.
+
+mod compare;
+mod error;
+mod interpreter;
+mod plain;
+mod plan;
+mod profile;
+mod random;
+mod run;
+mod state;
+mod tuned;
+
+use std::collections::BTreeMap;
+
+pub use compare::{Comparison, Difference, Tolerance, compare};
+pub use error::{Error, Result};
+pub use interpreter::Interpreter;
+pub use profile::Profile;
+pub use random::random_inputs;
+pub use run::Run;
+pub use state::State;
+
+use regraft_graph::ops::{self, Call};
+use regraft_graph::{Fact, OpError, Tensor};
+
+/// Tensors by name: what a run is fed, and what it returns.
+pub type Tensors = BTreeMap<String, Tensor>;
+
+/// Computes an op whose inputs are all constants. This is the evaluator that rewrites are given.
+pub fn evaluate(call: &Call) -> Result<Vec<Tensor>, OpError> {
+    let facts = ops::infer(call)?;
+    match tuned::evaluate(call, &facts)? {
+        Some(tensor) => Ok(vec![tensor]),
+        None => plain::run(call, &facts),
+    }
+}
+
+/// The shape of a result that is about to be allocated.
+fn checked_shape(fact: &Fact) -> Result<Vec<usize>, OpError> {
+    // A failed allocation would abort the process, so absurd sizes are refused first.
+    const MOST_ELEMENTS: usize = 1 << 31;
+    let shape = fact.sizes().ok_or_else(|| OpError::Unsupported(format!("a result of type {fact}")))?;
+    match Tensor::count(&shape)? {
+        ..=MOST_ELEMENTS => Ok(shape),
+        _ => Err(OpError::Unsupported(format!("a result as large as {fact}"))),
+    }
+}

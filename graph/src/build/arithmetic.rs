@@ -60,6 +60,11 @@ impl<'b> Expr<'b> {
         self.builder.op(OpKind::Where, [self, if_true, if_false.beside(if_true)])
     }
 
+    /// All of `if_true` if this boolean scalar is true, else all of `if_false`. The other is not computed.
+    pub fn switch(self, if_true: Self, if_false: Self) -> Self {
+        self.builder.op(OpKind::Switch, [self, if_true, if_false])
+    }
+
     /// The elements limited to a range: Relu6 is `clip(0.0, 6.0)`.
     pub fn clip(self, min: f64, max: f64) -> Self {
         match self.builder.opset {

@@ -62,6 +62,20 @@ pub(super) fn clip(call: &Call) -> Result<Fact> {
     unary(call)
 }
 
+pub(super) fn switch(call: &Call) -> Result<Fact> {
+    let (condition, a, b) = (call.input(0)?, call.input(1)?, call.input(2)?);
+    require!(
+        condition.agrees_with(&Fact::shaped(DType::Bool, Some(Vec::new()))),
+        "its condition is {condition}"
+    );
+    require!(a.agrees_with(b), "its sides are {a} and {b}");
+    match condition.constant() {
+        Some(decision) => Ok(if decision.item()? != 0.0 { a.clone() } else { b.clone() }),
+        None => Ok(call
+            .result(call.shape(1)?.iter().zip(call.shape(2)?).map(|(a, b)| a.merge(b)).collect::<Vec<_>>())),
+    }
+}
+
 pub(super) fn dropout(call: &Call) -> Result<Vec<Fact>> {
     let output = unary(call)?;
     let mask = if call.opset < 10 { output.dtype() } else { DType::Bool };

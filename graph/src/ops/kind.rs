@@ -71,6 +71,8 @@ kinds! {
         ApplyMask
         /// `FakeQuant(x, min, max)`: `x` rounded to an integer grid, and still a float.
         FakeQuant
+        /// `Switch(condition, a, b)`: `a` if the boolean scalar is true, else `b`. The other is not computed.
+        Switch
 }
 
 impl OpKind {

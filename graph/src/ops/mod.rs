@@ -37,6 +37,7 @@ pub fn infer(call: &Call) -> Result<Vec<Fact>> {
         | HardSwish | Floor | Ceil | Round | Sign | Not => one(elementwise::unary(call)),
         Clip => one(elementwise::clip(call)),
         Identity => one(call.input(0).cloned()),
+        Switch => one(elementwise::switch(call)),
         Dropout => elementwise::dropout(call),
         Cast | CastLike => one(elementwise::cast(call)),
         Add | Sub | Mul | Div | Pow | Mod | Min | Max | Sum | Equal | Less | LessOrEqual | Greater
@@ -83,7 +84,7 @@ fn result_type(call: &Call) -> DType {
         Equal | Less | LessOrEqual | Greater | GreaterOrEqual => Some(DType::Bool),
         Shape | Size => Some(DType::I64),
         Cast => of_attr("to"),
-        CastLike | Where => of_input(1),
+        CastLike | Where | Switch => of_input(1),
         ConstantOfShape => Some(call.op.tensor("value").map_or(DType::F32, |value| value.dtype())),
         QuantizeLinear => of_input(2).or(of_attr("output_dtype")).or(Some(DType::U8)),
         DequantizeLinear => of_attr("output_dtype").or(of_input(1)),

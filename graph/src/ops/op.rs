@@ -52,6 +52,12 @@ impl Op {
         self
     }
 
+    /// An op of another kind with the same attributes.
+    #[must_use]
+    pub fn with_kind(self, kind: OpKind) -> Self {
+        Self { kind, ..self }
+    }
+
     /// The op with one attribute removed.
     #[must_use]
     pub fn without(mut self, name: &str) -> Self {

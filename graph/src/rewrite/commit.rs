@@ -21,8 +21,14 @@ impl Graph {
         let heirs: Vec<_> = heirs.collect();
         let inserted = self.insert(draft)?;
         let new_nodes = inserted.nodes.iter().copied().collect();
-        let mut commit =
-            Commit { graph: self, inserted, new_nodes, moved: Vec::new(), redefined: Vec::new() };
+        let mut commit = Commit {
+            graph: self,
+            inserted,
+            new_nodes,
+            moved: Vec::new(),
+            replaced: Vec::new(),
+            redefined: Vec::new(),
+        };
 
         let result = patch.edits.into_inner().into_iter().try_for_each(|edit| commit.edit(edit));
         if result.is_err() {
@@ -47,6 +53,7 @@ struct Commit<'g> {
     new_nodes: HashSet<At>,
     /// Each reader and slot that was changed, with the value that it read before.
     moved: Vec<(At, usize, Option<At>)>,
+    replaced: Vec<At>,
     /// Each node's new op and number of inputs, which are set once nothing can fail.
     redefined: Vec<(At, Op, usize)>,
 }
@@ -78,6 +85,7 @@ impl Commit<'_> {
         if self.graph.computed_from(&self.roots(new), old) {
             return Err(Error::Cycle(self.graph.value_at(old).name().to_owned()));
         }
+        self.replaced.push(old);
         for (reader, slot) in self.graph.arena.readers(old) {
             let moves = match self.graph.arena.item(reader) {
                 Item::Port(Port::Member { .. }) => replaces,
@@ -143,14 +151,16 @@ impl Commit<'_> {
 
     /// Removes what is left unread and names the rest.
     fn finish(self) {
-        let Self { graph, mut inserted, moved, redefined, .. } = self;
+        let Self { graph, mut inserted, moved, replaced, redefined, .. } = self;
         for (node, op, inputs) in redefined {
             graph.arena.node_mut(node).op = op;
             graph.arena.truncate_inputs(node, inputs);
             graph.infer(node);
         }
         inserted.connect_ports(graph);
-        graph.prune(moved.iter().filter_map(|&(.., old)| old).chain(inserted.new_values()).collect());
+        graph.prune(
+            moved.iter().filter_map(|&(.., old)| old).chain(replaced).chain(inserted.new_values()).collect(),
+        );
         inserted.name_values(graph);
         for reader in moved.iter().map(|&(reader, ..)| reader).chain(inserted.nodes.iter().copied()) {
             unhide_inputs(graph, reader);

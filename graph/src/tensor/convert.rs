@@ -61,6 +61,18 @@ impl Tensor {
         Ok(self.reshape(&[])?.to_floats()?[0])
     }
 
+    /// Whether no element is NaN or infinite.
+    pub fn is_finite(&self) -> bool {
+        match self.as_slice::<f32>() {
+            // Without an early exit the loop is vectorised.
+            Ok(elements) => elements.iter().fold(true, |finite, x| finite & x.is_finite()),
+            Err(_) if self.dtype.is_float() => {
+                self.to_floats().is_ok_and(|all| all.iter().all(|x| x.is_finite()))
+            }
+            Err(_) => true,
+        }
+    }
+
     /// The elements at these row-major positions, in `shape`. The positions must be in range.
     #[doc(hidden)]
     pub fn take(&self, shape: &[usize], positions: &[usize]) -> Result<Self> {

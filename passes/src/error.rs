@@ -1,0 +1,27 @@
+//! Why a pass could not be done.
+
+/// A result whose error is this crate's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A fault in a pass's settings, or a graph that it cannot take.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages describe the variants")]
+pub enum Error {
+    #[error(transparent)]
+    Graph(#[from] regraft_graph::Error),
+    #[error("{setting} is {value}, but must be {expected}")]
+    Setting { setting: &'static str, value: String, expected: &'static str },
+    #[error("`{pattern}` is no regular expression: {cause}")]
+    BadPattern { pattern: String, cause: String },
+    #[error("`{0}` matches no layer's name and no weight's name")]
+    UnusedPattern(String),
+    #[error("the weight `{0}` holds NaN or infinity")]
+    NotFinite(String),
+    #[error("the model is quantized already (see node `{0}`); start from the float model")]
+    AlreadyQuantized(String),
+    #[error("cannot go from opset {from} to {to}: {cause}")]
+    Opset { from: i64, to: i64, cause: String },
+    #[error("node `{node}` cannot be finalized: {cause}")]
+    Finalize { node: String, cause: String },
+}

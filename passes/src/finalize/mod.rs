@@ -1,0 +1,79 @@
+//! From a graph with masks, variables and fake quantization to one that any ONNX runtime takes.
+
+mod qdq;
+
+use regraft_graph::ops::FakeQuant;
+use regraft_graph::{Graph, Log, Node, Op, OpKind, Outcome, Patch, Skip};
+use regraft_runtime::evaluate;
+
+use crate::{Error, Result, raise_opset, rewrite_once, simplify};
+
+/// Makes variables constants, bakes masks into weights, and turns FakeQuant into QuantizeLinear and
+/// DequantizeLinear, with integer weights and biases. Updates and collections go.
+///
+/// The opset is raised as far as the integer types need. After an error the graph is as it was.
+pub fn finalize(graph: &mut Graph) -> Result<Log> {
+    let mut plain = graph.copy();
+    let mut log = Log::default();
+    log.fired("freeze-variable", freeze_variables(&mut plain)?);
+    log.extend(rewrite_once(&mut plain, "bake-mask", bake_mask)?);
+
+    // A graph that was only pruned keeps its nodes.
+    if plain.nodes().any(is_own) {
+        log.applied.extend(simplify(&mut plain)?.applied);
+        let opset = plain.nodes().filter_map(|node| node.view::<FakeQuant>().ok()).map(qdq::opset).max();
+        log.extend(raise_opset(&mut plain, opset.unwrap_or_default())?);
+        // Weights first: a bias's scale needs that of the input, which is still a FakeQuant then.
+        log.extend(rewrite_once(&mut plain, "store-integer-weight", qdq::store_weight)?);
+        log.extend(rewrite_once(&mut plain, "quantize-activation", qdq::quantize_activation)?);
+    }
+    if let Some(node) = plain.nodes().find(|&node| is_own(node)) {
+        let skipped = log.skipped.iter().find(|skipped| skipped.node == node.label());
+        let cause =
+            skipped.map_or_else(|| format!("ONNX has no {}", node.kind()), |skipped| skipped.reason.clone());
+        return Err(Error::Finalize { node: node.label().to_owned(), cause });
+    }
+    *graph = plain;
+    Ok(log)
+}
+
+fn is_own(node: Node) -> bool {
+    node.kind().domain() == OpKind::OWN_DOMAIN
+}
+
+/// Returns how many there were.
+fn freeze_variables(graph: &mut Graph) -> Result<usize> {
+    let stateful = graph.updates().next().is_some();
+    graph.remove_updates();
+    for collection in graph.collections().map(str::to_owned).collect::<Vec<_>>() {
+        graph.remove_collection(&collection);
+    }
+    if stateful {
+        graph.remove_dead_code();
+    }
+    let patch = Patch::new(graph);
+    let stored = graph.variables().filter_map(|variable| Some((variable, variable.stored()?.clone())));
+    let count = stored.map(|(variable, tensor)| patch.replace(variable, patch.constant(tensor))).count();
+    graph.apply(patch)?;
+    Ok(count)
+}
+
+/// The masked weight takes the weight's place, under its name, and in its Constant node if it has one.
+fn bake_mask(node: Node, patch: &Patch) -> Outcome {
+    let (OpKind::ApplyMask, Some(weight), Some(output)) = (node.kind(), node.input(0), node.output(0)) else {
+        return Err(Skip::NoMatch);
+    };
+    if !node.inputs().flatten().all(|input| input.constant().is_some()) {
+        patch.redefine(node, OpKind::Mul.into(), patch.inputs_of(node));
+        return Ok(());
+    }
+    let masked = evaluate(&node.call())?.remove(0);
+    match weight.producer().filter(|holder| *holder.kind() == OpKind::Constant && weight.uses() == 1) {
+        Some(holder) => {
+            patch.redefine(holder, Op::new(OpKind::Constant).with("value", masked), patch.inputs_of(holder));
+            patch.replace(output, patch.value(weight));
+        }
+        None => patch.replace(output, patch.constant(masked).named(weight.name())),
+    }
+    Ok(())
+}

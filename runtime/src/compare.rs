@@ -1,0 +1,159 @@
+//! Running two graphs on the same inputs, and finding where they part.
+
+use std::fmt;
+
+use regraft_graph::{DType, Graph, ScopeId, Tensor};
+use serde::Serialize;
+
+use crate::{Error, Interpreter, Result, Tensors};
+
+/// How far a float `b` may lie from `a`: `atol + rtol·|a|`. Integers must be equal.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[must_use]
+pub struct Tolerance {
+    atol: f64,
+    rtol: f64,
+    /// Whether `atol` is a share of the tensor's largest magnitude.
+    scaled: bool,
+}
+
+impl Default for Tolerance {
+    /// `atol` 1e-4 and `rtol` 1e-3.
+    fn default() -> Self {
+        Self { atol: 1e-4, rtol: 1e-3, scaled: false }
+    }
+}
+
+impl Tolerance {
+    /// What a different order of arithmetic explains: the default, with `atol` as a share of the tensor's
+    /// largest magnitude, and more for 16-bit floats.
+    pub fn rounding() -> Self {
+        Self { scaled: true, ..Self::default() }
+    }
+
+    /// Sets the absolute part.
+    pub fn atol(self, atol: f64) -> Self {
+        Self { atol, ..self }
+    }
+
+    /// Sets the relative part.
+    pub fn rtol(self, rtol: f64) -> Self {
+        Self { rtol, ..self }
+    }
+
+    /// The absolute and the relative part, for a tensor of this type with these elements.
+    fn parts(self, dtype: DType, elements: &[f64]) -> (f64, f64) {
+        let peak = || elements.iter().filter(|x| x.is_finite()).fold(0.0, |peak, x| x.abs().max(peak));
+        match (dtype, self.scaled) {
+            _ if !dtype.is_float() => (0.0, 0.0),
+            (_, false) => (self.atol, self.rtol),
+            (DType::F16, _) => (self.atol.max(1e-2) * peak(), self.rtol),
+            (DType::BF16, _) => (self.atol.max(5e-2) * peak(), self.rtol),
+            _ => (self.atol * peak(), self.rtol),
+        }
+    }
+}
+
+/// How one value differs between two graphs.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Difference {
+    /// The value's name.
+    pub name: String,
+    /// The largest absolute error. It is infinite if the types or shapes differ, or just one side is NaN.
+    pub max_error: f64,
+    /// The signal-to-noise ratio in decibels; infinite if the two are equal.
+    pub sqnr_db: f64,
+    /// Whether every element is within the tolerance.
+    pub agrees: bool,
+}
+
+impl Difference {
+    /// How `got` differs from `want`.
+    pub fn between(name: &str, want: &Tensor, got: &Tensor, tolerance: Tolerance) -> Self {
+        let name = name.to_owned();
+        let alike = (want.dtype(), want.shape()) == (got.dtype(), got.shape());
+        let (true, Ok(wanted), Ok(found)) = (alike, want.to_floats(), got.to_floats()) else {
+            let (max_error, sqnr_db) =
+                if want == got { (0.0, f64::INFINITY) } else { (f64::INFINITY, -f64::INFINITY) };
+            return Self { name, max_error, sqnr_db, agrees: want == got };
+        };
+        let (atol, rtol) = tolerance.parts(want.dtype(), &wanted);
+        let (mut max_error, mut signal, mut noise) = (0f64, 0.0, 0.0);
+        let mut agrees = want.dtype().is_float() || want == got;
+        for (a, b) in wanted.into_iter().zip(found) {
+            let error = match (a - b).abs() {
+                _ if a == b || (a.is_nan() && b.is_nan()) => 0.0,
+                error if error.is_nan() => f64::INFINITY,
+                error => error,
+            };
+            let size = if a.is_finite() { a.abs() } else { 0.0 };
+            agrees &= error <= atol + rtol * size;
+            (max_error, signal, noise) = (max_error.max(error), signal + size * size, noise + error * error);
+        }
+        let sqnr_db = if noise == 0.0 { f64::INFINITY } else { 10.0 * (signal / noise).log10() };
+        Self { name, max_error, sqnr_db, agrees }
+    }
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.max_error {
+            0.0 if self.agrees => write!(f, "{}: equal", self.name),
+            error => write!(f, "{}: largest error {error:.2e}, SQNR {:.1} dB", self.name, self.sqnr_db),
+        }
+    }
+}
+
+/// The result of [`compare`].
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// Each output, in the first graph's order.
+    pub outputs: Vec<Difference>,
+    /// If an output differs: the first value that both graphs compute under one name, and that differs.
+    pub first: Option<Difference>,
+}
+
+impl Comparison {
+    /// Whether every output is within the tolerance.
+    pub fn agrees(&self) -> bool {
+        self.outputs.iter().all(|output| output.agrees)
+    }
+}
+
+/// Runs both graphs on `inputs` and compares their outputs, which must have the same names.
+pub fn compare(a: &Graph, b: &Graph, inputs: &Tensors, tolerance: Tolerance) -> Result<Comparison> {
+    let [names, others] = [a, b].map(|graph| graph.outputs().map(|output| output.name).collect::<Vec<_>>());
+    if names.len() != others.len() || !names.iter().all(|name| others.contains(name)) {
+        return Err(Error::DifferentOutputs(format!("{names:?}"), format!("{others:?}")));
+    }
+    let differences = |names: &[&str]| {
+        let (want, got) =
+            (Interpreter::new(a).fetch(inputs, names)?, Interpreter::new(b).fetch(inputs, names)?);
+        Ok::<Vec<_>, Error>(
+            names.iter().map(|&name| Difference::between(name, &want[name], &got[name], tolerance)).collect(),
+        )
+    };
+    let mut comparison = Comparison { outputs: differences(&names)?, first: None };
+    if !comparison.agrees() {
+        // An inner value may be dead code that cannot run; the outputs then have to do.
+        let inner = differences(&common_values(a, b)).unwrap_or_default();
+        comparison.first = inner.iter().chain(&comparison.outputs).find(|value| !value.agrees).cloned();
+    }
+    Ok(comparison)
+}
+
+/// The names of the values that both graphs compute from their inputs, in the order of `a`.
+fn common_values<'a>(a: &'a Graph, b: &Graph) -> Vec<&'a str> {
+    let mut flowing: foldhash::HashSet<_> = a.inputs().map(|input| input.id()).collect();
+    let mut names = Vec::new();
+    for node in a.nodes().filter(|node| node.scope() == ScopeId::MAIN) {
+        if node.inputs().flatten().any(|input| flowing.contains(&input.id())) {
+            flowing.extend(node.outputs().flatten().map(|output| output.id()));
+            names.extend(node.outputs().flatten().map(|output| output.name()));
+        }
+    }
+    names.retain(|name| b.value_named(name).is_ok());
+    names
+}

@@ -1,0 +1,30 @@
+//! Why a graph could not be run.
+
+use regraft_graph::OpError;
+
+/// A result whose error is this crate's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A fault in running or comparing graphs.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages describe the variants")]
+pub enum Error {
+    #[error(transparent)]
+    Graph(#[from] regraft_graph::Error),
+    #[error("the input `{0}` was not given")]
+    MissingInput(String),
+    #[error("`{name}` must be {expected}, but is {found}")]
+    WrongTensor { name: String, expected: String, found: String },
+    #[error("cannot make up values for the input `{name}` of type {fact}")]
+    Unguessable { name: String, fact: String },
+    #[error("the graphs have different outputs: {0} and {1}")]
+    DifferentOutputs(String, String),
+}
+
+impl Error {
+    /// Whether the graph may well be valid, but has something that regraft cannot compute.
+    pub fn is_unsupported(&self) -> bool {
+        matches!(self, Self::Graph(regraft_graph::Error::Node { cause: OpError::Unsupported(_), .. }))
+    }
+}

@@ -1,0 +1,135 @@
+//! The interpreter: names and state on the outside, cached plans on the inside.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use foldhash::HashSet;
+use regraft_graph::{Fact, Graph, OpKind, ScopeId, Tensor, Value, ValueId};
+
+use crate::plan::{Buffers, Hooks, Plan, Request};
+use crate::{Result, Run, Tensors};
+
+/// Each plan holds packed weights, so only the latest few are kept.
+const MOST_PLANS: usize = 6;
+
+/// Runs a graph, on all the threads of rayon's current pool.
+///
+/// The first run with new shapes compiles a plan, and later ones use it again.
+///
+/// ```
+/// # use regraft_graph::{Builder, DType, Fact, Tensor};
+/// # use regraft_runtime::{Interpreter, Tensors};
+/// let b = Builder::new();
+/// b.output("y", (b.input("x", Fact::new(DType::F32, [2])) - 1.0).named("shifted").relu());
+/// let interpreter = Interpreter::new(&b.finish()?);
+///
+/// let inputs = Tensors::from([("x".into(), Tensor::vector([0f32, 3.0]))]);
+/// assert_eq!(interpreter.run(&inputs)?["y"], Tensor::vector([0f32, 2.0]));
+/// assert_eq!(interpreter.fetch(&inputs, &["shifted"])?["shifted"], Tensor::vector([-1f32, 2.0]));
+/// # Ok::<(), regraft_runtime::Error>(())
+/// ```
+pub struct Interpreter {
+    graph: Graph,
+    pub(crate) variables: Vec<ValueId>,
+    /// The conditions of Switch nodes that no input affects, and that are so cheap to decide beforehand.
+    pub(crate) switches: Vec<ValueId>,
+    plain: bool,
+    plans: Mutex<VecDeque<(Request, Arc<Plan>)>>,
+    buffers: Mutex<Buffers>,
+}
+
+impl Interpreter {
+    /// An interpreter for a copy of `graph`.
+    pub fn new(graph: &Graph) -> Self {
+        let mut flowing: HashSet<_> = graph.inputs().map(Value::id).collect();
+        let mut switches = Vec::new();
+        for node in graph.nodes().filter(|node| node.scope() == ScopeId::MAIN) {
+            if node.inputs().flatten().any(|input| flowing.contains(&input.id())) {
+                flowing.extend(node.outputs().flatten().map(Value::id));
+            }
+            let condition = node.input(0).filter(|_| *node.kind() == OpKind::Switch).map(Value::id);
+            switches.extend(condition.filter(|condition| !flowing.contains(condition)));
+        }
+        let variables = graph.variables().map(Value::id).collect();
+        Self {
+            graph: graph.copy(),
+            variables,
+            switches,
+            plain: false,
+            plans: Mutex::default(),
+            buffers: Mutex::default(),
+        }
+    }
+
+    /// An interpreter that uses no tuned kernel, to test those against.
+    #[doc(hidden)]
+    pub fn plain(graph: &Graph) -> Self {
+        Self { plain: true, ..Self::new(graph) }
+    }
+
+    /// The graph that it runs.
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    /// The graph's outputs. Any value may be fed by name, and what it is computed from is then not needed.
+    pub fn run(&self, feeds: &Tensors) -> Result<Tensors> {
+        self.with().run(feeds)
+    }
+
+    /// Any values, by name.
+    pub fn fetch(&self, feeds: &Tensors, names: &[impl AsRef<str>]) -> Result<Tensors> {
+        self.with().fetch(names).run(feeds)
+    }
+
+    /// Starts a run that has state, commits updates, or watches values.
+    pub fn with(&self) -> Run<'_> {
+        Run::new(self)
+    }
+
+    /// Runs a request whose own feeds are constants, with more feeds that are not.
+    pub(crate) fn execute(
+        &self,
+        mut request: Request,
+        feeds: &[(ValueId, Tensor)],
+        hooks: &mut Hooks,
+    ) -> Result<Vec<Tensor>> {
+        let decided = request.feeds.iter().filter_map(|(_, fact)| fact.constant().cloned());
+        let tensors = decided.chain(feeds.iter().map(|(_, tensor)| tensor.clone())).collect();
+        request.feeds.extend(feeds.iter().map(|(value, tensor)| (*value, Fact::like(tensor))));
+        let plan = self.plan(Request { plain: self.plain, ..request })?;
+
+        // Taken out of the lock, so that runs on other threads go on with buffers of their own.
+        let mut buffers = std::mem::take(&mut *lock(&self.buffers));
+        let fetched = plan.execute(&self.graph, tensors, &mut buffers, hooks);
+        *lock(&self.buffers) = buffers;
+        fetched
+    }
+
+    fn plan(&self, request: Request) -> Result<Arc<Plan>> {
+        let cached = {
+            let mut plans = lock(&self.plans);
+            plans.iter().position(|(other, _)| *other == request).and_then(|at| plans.remove(at))
+        };
+        let plan = match cached {
+            Some((_, plan)) => plan,
+            None => Arc::new(Plan::compile(&self.graph, &request)?),
+        };
+        let mut plans = lock(&self.plans);
+        plans.push_front((request, plan.clone()));
+        plans.truncate(MOST_PLANS);
+        Ok(plan)
+    }
+}
+
+impl fmt::Debug for Interpreter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Interpreter").finish_non_exhaustive()
+    }
+}
+
+/// The caches stay sound whatever a panicking thread was doing.
+fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

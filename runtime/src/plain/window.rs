@@ -1,0 +1,123 @@
+//! Convolution and pooling, over any number of spatial axes.
+
+use regraft_graph::ops::{Axis, Call, Conv, ConvTranspose, Pool, View};
+use regraft_graph::{OpError, Tensor};
+
+use super::{Out, Result, floats, indices_along};
+
+/// A tap of the window that lies on the input, by row-major positions within one channel.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Contact {
+    pub input: usize,
+    pub tap: usize,
+    pub output: usize,
+}
+
+/// All contacts of a window, and how many inputs, taps and outputs one channel has.
+pub(super) struct Contacts {
+    list: Vec<Contact>,
+    sizes: Contact,
+}
+
+impl Contacts {
+    pub fn new(axes: &[Axis]) -> Self {
+        let start = Self { list: vec![Contact::default()], sizes: Contact { input: 1, tap: 1, output: 1 } };
+        axes.iter().fold(start, |outer, axis| {
+            let pairs = (0..axis.output).flat_map(|output| (0..axis.kernel).map(move |tap| (output, tap)));
+            let own: Vec<_> = pairs
+                .filter_map(|(output, tap)| Some(Contact { input: axis.source(output, tap)?, tap, output }))
+                .collect();
+            let nest = |a: Contact, b: Contact| Contact {
+                input: a.input * axis.input + b.input,
+                tap: a.tap * axis.kernel + b.tap,
+                output: a.output * axis.output + b.output,
+            };
+            let list = outer.list.iter().flat_map(|&a| own.iter().map(move |&b| nest(a, b))).collect();
+            Self { list, sizes: nest(outer.sizes, Contact::default()) }
+        })
+    }
+
+    /// Visits each contact of the input, weight and output channel with these indices, by whole positions.
+    fn visit(&self, channel: Contact, visit: &mut impl FnMut(Contact)) {
+        for contact in &self.list {
+            visit(Contact {
+                input: channel.input * self.sizes.input + contact.input,
+                tap: channel.tap * self.sizes.tap + contact.tap,
+                output: channel.output * self.sizes.output + contact.output,
+            });
+        }
+    }
+
+    /// Visits every product of a convolution that has a weight of this shape.
+    pub fn convolve(&self, batch: usize, weight: &[usize], groups: usize, mut visit: impl FnMut(Contact)) {
+        let (outputs, inputs) = (weight[0], weight[1]);
+        for output in 0..batch * outputs {
+            let group = output / (outputs / groups);
+            for i in 0..inputs {
+                self.visit(
+                    Contact { input: group * inputs + i, tap: output % outputs * inputs + i, output },
+                    &mut visit,
+                );
+            }
+        }
+    }
+
+    /// Visits every element that a pooling of a tensor of this shape reads.
+    pub fn pool(&self, shape: &[usize], mut visit: impl FnMut(Contact)) {
+        (0..shape[0] * shape[1])
+            .for_each(|plane| self.visit(Contact { input: plane, tap: 0, output: plane }, &mut visit));
+    }
+}
+
+/// The output of a convolution before any product is added.
+fn biases(call: &Call, out: &Out) -> Result<Vec<f64>> {
+    let bias = call.optional(2).map_or(Ok(vec![0.0; out.shape[1]]), |_| floats(call, 2))?;
+    Ok(indices_along(&out.shape, Some(1)).map(|channel| bias[channel]).collect())
+}
+
+pub(super) fn conv(call: &Call, out: &Out) -> Result<Tensor> {
+    let (conv, x, weight, mut y) = (Conv::of(call)?, floats(call, 0)?, floats(call, 1)?, biases(call, out)?);
+    let contacts = Contacts::new(&conv.axes(&call.sizes(0)?)?);
+    contacts.convolve(out.shape[0], &call.sizes(1)?, conv.groups, |at| {
+        y[at.output] += x[at.input] * weight[at.tap]
+    });
+    out.floats(y)
+}
+
+pub(super) fn conv_transpose(call: &Call, out: &Out) -> Result<Tensor> {
+    let (conv, x, weight, mut y) =
+        (ConvTranspose::of(call)?, floats(call, 0)?, floats(call, 1)?, biases(call, out)?);
+    let contacts = Contacts::new(&conv.axes(&call.sizes(0)?)?);
+    contacts.convolve(out.shape[0], &call.sizes(1)?, conv.groups, |at| {
+        y[at.input] += x[at.output] * weight[at.tap]
+    });
+    out.floats(y)
+}
+
+/// For each of the `count` windows, the position of its first maximum, unless it covers only padding.
+pub(super) fn winners(x: &[f64], shape: &[usize], axes: &[Axis], count: usize) -> Vec<Option<usize>> {
+    let mut winners = vec![None; count];
+    Contacts::new(axes).pool(shape, |at| {
+        if winners[at.output].is_none_or(|best: usize| x[at.input] > x[best] || x[at.input].is_nan()) {
+            winners[at.output] = Some(at.input);
+        }
+    });
+    winners
+}
+
+pub(super) fn max_pool(call: &Call, out: &Out) -> Result<Vec<Tensor>> {
+    if call.outputs > 1 && call.op.int("storage_order") == Some(1) {
+        return Err(OpError::Unsupported("storage_order=1".into()));
+    }
+    let (x, shape) = (floats(call, 0)?, call.sizes(0)?);
+    let winners = winners(&x, &shape, &Pool::of(call)?.axes(&shape)?, out.len());
+    let values = out.floats(winners.iter().map(|winner| winner.map_or(f64::NEG_INFINITY, |at| x[at])))?;
+    Ok(vec![values, Tensor::from_fn(&out.shape, |i| winners[i].map_or(-1, |at| at as i64))])
+}
+
+pub(super) fn average_pool(call: &Call, out: &Out) -> Result<Tensor> {
+    let (pool, x, shape) = (Pool::of(call)?, floats(call, 0)?, call.sizes(0)?);
+    let (axes, mut sums) = (pool.axes(&shape)?, vec![0.0; out.len()]);
+    Contacts::new(&axes).pool(&shape, |at| sums[at.output] += x[at.input]);
+    out.floats(sums.iter().zip(pool.divisors(&axes).iter().cycle()).map(|(sum, &count)| sum / count as f64))
+}

@@ -1,0 +1,122 @@
+//! Which nodes a request needs, and what is known of their values before it runs.
+
+use foldhash::{HashMap, HashSet};
+use regraft_graph::ops::{self, Call};
+use regraft_graph::{Fact, Graph, Node, OpError, OpKind, ScopeId, Source, Value, ValueId};
+
+use super::Request;
+use crate::{Error, Result, evaluate, plain};
+
+pub(super) struct Analysis<'g> {
+    pub graph: &'g Graph,
+    /// The nodes to run, in order. None of them has only constant outputs.
+    pub nodes: Vec<Node<'g>>,
+    facts: HashMap<ValueId, Fact>,
+    fed: HashSet<ValueId>,
+    /// The nodes that read each value, with `None` for the caller.
+    readers: HashMap<ValueId, Vec<Option<Node<'g>>>>,
+}
+
+impl<'g> Analysis<'g> {
+    pub fn of(graph: &'g Graph, request: &Request) -> Result<Self> {
+        let facts: HashMap<_, _> = request.feeds.iter().cloned().collect();
+        let fed = facts.keys().copied().collect();
+        let nodes = graph.nodes().filter(|node| node.scope() == ScopeId::MAIN).collect();
+        let mut analysis = Self { graph, nodes, facts, fed, readers: HashMap::default() };
+        analysis.keep_needed(request);
+        for node in analysis.nodes.clone() {
+            analysis.infer(node, request.plain).map_err(|cause| node.error(cause))?;
+        }
+        // Again, since a constant such as a shape needs nothing at run time.
+        analysis.keep_needed(request);
+
+        let unfed = |input: &Value| input.stored().is_none() && !analysis.is_fed(*input);
+        match graph.inputs().filter(unfed).find(|input| analysis.readers.contains_key(&input.id())) {
+            Some(input) => Err(Error::MissingInput(input.name().to_owned())),
+            None => Ok(analysis),
+        }
+    }
+
+    fn keep_needed(&mut self, request: &Request) {
+        self.readers =
+            request.fetches.iter().chain(&request.watches).map(|&value| (value, vec![None])).collect();
+        let mut needed = Vec::new();
+        for node in std::mem::take(&mut self.nodes).into_iter().rev() {
+            let wanted = |value: Value| {
+                let known = self.facts.get(&value.id()).is_some_and(|fact| fact.constant().is_some());
+                self.readers.contains_key(&value.id()) && !self.is_fed(value) && !known
+            };
+            if node.outputs().flatten().any(wanted) {
+                for input in self.reads(node) {
+                    self.readers.entry(input.id()).or_default().push(Some(node));
+                }
+                needed.push(node);
+            }
+        }
+        needed.reverse();
+        self.nodes = needed;
+    }
+
+    fn reads(&self, node: Node<'g>) -> Vec<Value<'g>> {
+        self.passes_on(node).map_or_else(|| node.inputs().flatten().collect(), |input| vec![input])
+    }
+
+    /// The input that a node returns as it is: an Identity's, or the side of a Switch that is decided.
+    pub fn passes_on(&self, node: Node<'g>) -> Option<Value<'g>> {
+        match node.kind() {
+            OpKind::Identity => node.input(0),
+            OpKind::Switch => {
+                let decision = self.facts.get(&node.input(0)?.id())?.constant()?.item().ok()?;
+                node.input(if decision != 0.0 { 1 } else { 2 })
+            }
+            _ => None,
+        }
+    }
+
+    fn infer(&mut self, node: Node<'g>, plain: bool) -> Result<(), OpError> {
+        for input in self.reads(node) {
+            // A default is a constant unless it is overridden, and then it is among the feeds.
+            let fact =
+                || input.stored().filter(|_| input.source() != Source::Variable).cloned().map(Fact::from);
+            self.facts
+                .entry(input.id())
+                .or_insert_with(|| fact().unwrap_or_else(|| input.fact().without_contents()));
+        }
+        let facts = match self.passes_on(node) {
+            Some(input) => vec![self.fact(input).clone()],
+            None => {
+                let call = self.call(node);
+                let facts = ops::infer(&call)?;
+                match call.inputs.iter().flatten().all(|fact| fact.constant().is_some()) {
+                    true if plain => plain::run(&call, &facts)?.into_iter().map(Fact::from).collect(),
+                    true => evaluate(&call)?.into_iter().map(Fact::from).collect(),
+                    false => facts,
+                }
+            }
+        };
+        for (output, fact) in node.outputs().zip(facts) {
+            output.map(|output| self.facts.entry(output.id()).or_insert(fact));
+        }
+        Ok(())
+    }
+
+    pub fn is_fed(&self, value: Value) -> bool {
+        self.fed.contains(&value.id())
+    }
+
+    pub fn fact(&self, value: Value<'g>) -> &Fact {
+        self.facts.get(&value.id()).unwrap_or(value.fact())
+    }
+
+    pub fn call(&self, node: Node<'g>) -> Call<'_> {
+        Call {
+            inputs: node.inputs().map(|input| input.map(|input| self.fact(input))).collect(),
+            ..node.call()
+        }
+    }
+
+    /// The node that reads `value`, if nothing else in the plan does.
+    pub fn sole_reader(&self, value: Value) -> Option<Node<'g>> {
+        if let [reader] = self.readers.get(&value.id())?[..] { reader } else { None }
+    }
+}

@@ -1,0 +1,174 @@
+//! From nodes to steps: kernels, layouts, fused epilogues and the lifetimes of buffers.
+
+use foldhash::{HashMap, HashSet};
+use regraft_graph::ops::{Clip, View};
+use regraft_graph::{Node, NodeId, OpKind, Value, ValueId};
+
+use super::analyse::Analysis;
+use super::{Action, Plan, Request, Slot, Step};
+use crate::Result;
+use crate::tuned::{self, Layout, Site, Tuned};
+
+pub(super) fn lower(analysis: &Analysis, request: &Request) -> Result<Plan> {
+    let plan = Plan { constants: Vec::new(), steps: Vec::new(), fetches: Vec::new() };
+    let mut lowering = Lowering { analysis, plan, places: HashMap::default(), fused: HashSet::default() };
+    for &(value, _) in &request.feeds {
+        lowering.place(analysis.graph.value(value)?, Layout::Plain);
+    }
+
+    // A watch comes right after its value, which can then be freed as early as ever.
+    let mut watches = request.watches.iter().copied().zip(0..).collect::<HashMap<_, _>>();
+    for &node in &analysis.nodes {
+        if !lowering.fused.contains(&node.id()) {
+            lowering.node(node, request.plain);
+        }
+        for output in node.outputs().flatten() {
+            watches.remove(&output.id()).inspect(|&index| lowering.watch(output, index));
+        }
+    }
+    for (index, value) in request.watches.iter().enumerate().filter(|(_, value)| watches.contains_key(value))
+    {
+        lowering.watch(analysis.graph.value(*value)?, index);
+    }
+    for &value in &request.fetches {
+        let slot = lowering.slot(analysis.graph.value(value)?, Layout::Plain);
+        lowering.plan.fetches.push(slot);
+    }
+    free_after_last_use(&mut lowering.plan);
+    Ok(lowering.plan)
+}
+
+struct Lowering<'a> {
+    analysis: &'a Analysis<'a>,
+    plan: Plan,
+    /// The slots that hold each value so far. The first is where it was computed.
+    places: HashMap<ValueId, Vec<(Layout, Slot)>>,
+    /// The nodes that an earlier step's epilogue computes.
+    fused: HashSet<NodeId>,
+}
+
+impl<'a> Lowering<'a> {
+    fn node(&mut self, node: Node<'a>, plain: bool) {
+        if let (Some(input), Some(output)) = (self.analysis.passes_on(node), node.output(0)) {
+            self.slot(input, self.layout(input));
+            self.places.insert(output.id(), self.places[&input.id()].clone());
+        } else if plain || self.reshape(node).or_else(|| self.tuned(node)).is_none() {
+            let inputs = node.inputs().flatten().map(|input| self.slot(input, Layout::Plain)).collect();
+            let outputs = node.outputs().flatten().map(|output| self.place(output, Layout::Plain)).collect();
+            self.push(Some(node), Action::Plain, inputs, outputs);
+        }
+    }
+
+    fn reshape(&mut self, node: Node<'a>) -> Option<()> {
+        matches!(node.kind(), OpKind::Reshape | OpKind::Flatten | OpKind::Squeeze | OpKind::Unsqueeze)
+            .then_some(())?;
+        let (input, output) = (node.input(0)?, node.output(0)?);
+        // With the input's shape unknown, only the plain kernel checks that the two fit.
+        let shape = self.analysis.fact(input).sizes().and(self.analysis.fact(output).sizes())?;
+        let (from, to) = (self.slot(input, Layout::Plain), self.place(output, Layout::Plain));
+        self.push(Some(node), Action::Reshape(shape), vec![from], vec![to]);
+        Some(())
+    }
+
+    fn tuned(&mut self, node: Node<'a>) -> Option<()> {
+        let mut output = node.output(0)?;
+        let (call, shape) = (self.analysis.call(node), tuned::shape_of(self.analysis.fact(output))?);
+        call.inputs.iter().flatten().all(|fact| fact.sizes().is_some()).then_some(())?;
+        let layouts: Vec<_> =
+            node.inputs().map(|input| input.map_or(Layout::Plain, |input| self.layout(input))).collect();
+        let Tuned { reads, layout, fuses, kernel } =
+            tuned::select(&Site { call: &call, layouts: &layouts, shape: &shape })?;
+        let mut reads = reads
+            .into_iter()
+            .map(|(slot, layout)| Some((node.input(slot)?, layout)))
+            .collect::<Option<Vec<_>>>()?;
+
+        let (mut residual, mut clamp) = (false, None);
+        if let Some((add, other)) = self.residual_after(output).filter(|_| fuses) {
+            reads.push((other, layout));
+            (residual, output) = (true, self.fuse(add)?);
+        }
+        if let Some((clip, bounds)) = self.clamp_after(output).filter(|_| fuses) {
+            (clamp, output) = (Some(bounds), self.fuse(clip)?);
+        }
+        let inputs = reads.into_iter().map(|(value, layout)| self.slot(value, layout)).collect();
+        let outputs = vec![self.place(output, layout)];
+        self.push(Some(node), Action::Tuned { kernel, shape, residual, clamp }, inputs, outputs);
+        Some(())
+    }
+
+    /// The Add that alone reads `value`, and its other operand, if that is alike and computed already.
+    fn residual_after(&self, value: Value<'a>) -> Option<(Node<'a>, Value<'a>)> {
+        let add = self.analysis.sole_reader(value).filter(|node| *node.kind() == OpKind::Add)?;
+        let other = add.inputs().flatten().find(|&input| input != value)?;
+        let alike = self.analysis.fact(other) == self.analysis.fact(value);
+        (alike && self.places.contains_key(&other.id())).then_some((add, other))
+    }
+
+    fn clamp_after(&self, value: Value<'a>) -> Option<(Node<'a>, (f32, f32))> {
+        let clip = self.analysis.sole_reader(value).filter(|node| Clip::KINDS.contains(node.kind()))?;
+        let bounds = Clip::of(&self.analysis.call(clip)).ok().filter(|bounds| bounds.min <= bounds.max)?;
+        Some((clip, (bounds.min as f32, bounds.max as f32)))
+    }
+
+    fn fuse(&mut self, node: Node<'a>) -> Option<Value<'a>> {
+        self.fused.insert(node.id());
+        node.output(0)
+    }
+
+    fn watch(&mut self, value: Value<'a>, index: usize) {
+        let slot = self.slot(value, Layout::Plain);
+        self.push(None, Action::Watch(index), vec![slot], Vec::new());
+    }
+
+    fn layout(&self, value: Value) -> Layout {
+        self.places.get(&value.id()).map_or(Layout::Plain, |places| places[0].0)
+    }
+
+    /// A new slot for `value`.
+    fn place(&mut self, value: Value<'a>, layout: Layout) -> Slot {
+        self.plan.constants.push(None);
+        let slot = self.plan.constants.len() - 1;
+        self.places.entry(value.id()).or_default().push((layout, slot));
+        slot
+    }
+
+    /// The slot that holds `value` in `layout`. A constant is stored, and a conversion added, on first use.
+    fn slot(&mut self, value: Value<'a>, layout: Layout) -> Slot {
+        let fact = self.analysis.fact(value);
+        if !self.places.contains_key(&value.id()) {
+            let slot = self.place(value, Layout::Plain);
+            self.plan.constants[slot] = fact.constant().or(value.stored()).cloned();
+        }
+        let places = &self.places[&value.id()];
+        let Some(shape) = fact.sizes().filter(|shape| Layout::matters(shape)) else { return places[0].1 };
+        if let Some(&(_, slot)) = places.iter().find(|(have, _)| *have == layout) {
+            return slot;
+        }
+        let (from, to) = (places[0].1, self.place(value, layout));
+        let action = Action::Tuned { kernel: layout.conversion(&shape), shape, residual: false, clamp: None };
+        self.push(None, action, vec![from], vec![to]);
+        to
+    }
+
+    fn push(&mut self, node: Option<Node>, action: Action, inputs: Vec<Slot>, outputs: Vec<Slot>) {
+        self.plan.steps.push(Step { node: node.map(Node::id), action, inputs, outputs, frees: Vec::new() });
+    }
+}
+
+fn free_after_last_use(plan: &mut Plan) {
+    // Only what came from the pool goes back to it, or it would grow with every run.
+    let mut pooled = vec![false; plan.constants.len()];
+    for step in &plan.steps {
+        match step.action {
+            Action::Tuned { .. } => pooled[step.outputs[0]] = true,
+            Action::Reshape(_) => pooled[step.outputs[0]] = pooled[step.inputs[0]],
+            Action::Plain | Action::Watch(_) => {}
+        }
+    }
+    let mut needed_later: HashSet<Slot> = plan.fetches.iter().copied().collect();
+    for step in plan.steps.iter_mut().rev() {
+        let last_used = step.inputs.iter().chain(&step.outputs).filter(|&&slot| needed_later.insert(slot));
+        step.frees = last_used.map(|&slot| (slot, pooled[slot])).collect();
+    }
+}

@@ -1,0 +1,71 @@
+//! A plan: the steps that compute some values from others, compiled for fixed shapes.
+//!
+//! `analyse` finds the nodes that are needed and what is constant, `lower` turns them into steps, and
+//! `execute` runs those. A plan is immutable, and holds no tensor that a run produces.
+
+mod analyse;
+mod buffers;
+mod execute;
+mod lower;
+
+use regraft_graph::{Fact, Graph, NodeId, Tensor, ValueId};
+
+pub(crate) use buffers::Buffers;
+pub(crate) use execute::Hooks;
+
+use crate::Result;
+use crate::tuned::Kernel;
+
+/// All that a plan depends on, besides its graph.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Request {
+    /// The values that are given, with the type and shape of each. A constant fact is given for good.
+    pub feeds: Vec<(ValueId, Fact)>,
+    /// The values that are returned.
+    pub fetches: Vec<ValueId>,
+    /// The values that are shown to a callback and not kept.
+    pub watches: Vec<ValueId>,
+    /// Whether to use the plain kernels alone.
+    pub plain: bool,
+}
+
+/// The index of a tensor among those of a run. The feeds come first, in their order.
+type Slot = usize;
+
+pub(crate) struct Plan {
+    /// What each slot holds before a run.
+    constants: Vec<Option<Tensor>>,
+    steps: Vec<Step>,
+    fetches: Vec<Slot>,
+}
+
+struct Step {
+    /// The node that it computes, unless the plan added it.
+    node: Option<NodeId>,
+    action: Action,
+    inputs: Vec<Slot>,
+    outputs: Vec<Slot>,
+    /// The slots that no later step reads, and whether each one's buffer is to be used again.
+    frees: Vec<(Slot, bool)>,
+}
+
+enum Action {
+    /// With `residual`, the last input is added to the result.
+    Tuned {
+        kernel: Box<Kernel>,
+        shape: Vec<usize>,
+        residual: bool,
+        clamp: Option<(f32, f32)>,
+    },
+    /// The node's plain kernel, given those of its inputs that are not left out.
+    Plain,
+    Reshape(Vec<usize>),
+    /// Shows its input to the callback, as the watch with this index.
+    Watch(usize),
+}
+
+impl Plan {
+    pub fn compile(graph: &Graph, request: &Request) -> Result<Self> {
+        lower::lower(&analyse::Analysis::of(graph, request)?, request)
+    }
+}

@@ -1,0 +1,42 @@
+//! Made-up inputs, for checking a graph when no data is at hand.
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use regraft_graph::{Fact, Graph, Tensor, Value};
+
+use crate::{Error, Result, Tensors, checked_shape};
+
+/// The size of an open axis other than the first. Networks that halve their input five times accept it.
+const OPEN_SIZE: usize = 64;
+
+/// Seeded inputs for `graph`, with `batch` as the size of an open first axis.
+///
+/// Floats are uniform in (-1, 1). Integers and booleans are 0 or 1, which suits indices and masks alike.
+pub fn random_inputs(graph: &Graph, batch: usize, seed: u64) -> Result<Tensors> {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+    let needed = || graph.inputs().filter(|input| input.stored().is_none());
+    let batch_names: Vec<&str> = needed().filter_map(|input| input.fact().shape()?.first()?.name()).collect();
+
+    let mut make_up = |input: Value| {
+        let (dtype, dims) = (input.fact().dtype(), input.fact().shape()?);
+        let sizes = dims.iter().enumerate().map(|(axis, dim)| {
+            let is_batch = axis == 0 || dim.name().is_some_and(|name| batch_names.contains(&name));
+            dim.size().unwrap_or(if is_batch { batch } else { OPEN_SIZE })
+        });
+        let shape = checked_shape(&Fact::new(dtype, sizes)).ok()?;
+        let tensor = match dtype.is_float() {
+            true => Tensor::from_fn(&shape, |_| rng.random_range(-1f32..1.0)),
+            false => Tensor::from_fn(&shape, |_| rng.random::<bool>()),
+        };
+        tensor.cast(dtype).ok()
+    };
+    needed()
+        .map(|input| {
+            let name = input.name().to_owned();
+            match make_up(input) {
+                Some(tensor) => Ok((name, tensor)),
+                None => Err(Error::Unguessable { name, fact: input.fact().to_string() }),
+            }
+        })
+        .collect()
+}

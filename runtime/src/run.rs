@@ -1,0 +1,138 @@
+//! One run: what it feeds, fetches, watches and commits.
+
+use regraft_graph::{Fact, Tensor, Update, Value, ValueId};
+
+use crate::plan::{Hooks, Request};
+use crate::{Error, Interpreter, Profile, Result, State, Tensors};
+
+type Watch<'r> = (Vec<String>, Box<dyn FnMut(&str, &Tensor) + 'r>);
+
+/// The settings of one run, from [`Interpreter::with`].
+///
+/// A run reads the old state throughout, and commits the updates of its groups at its end.
+#[must_use]
+pub struct Run<'r> {
+    interpreter: &'r Interpreter,
+    fetches: Option<Vec<String>>,
+    state: Option<&'r mut State>,
+    groups: Vec<String>,
+    watch: Option<Watch<'r>>,
+    profile: Option<&'r mut Profile>,
+}
+
+fn owned(names: &[impl AsRef<str>]) -> Vec<String> {
+    names.iter().map(|name| name.as_ref().to_owned()).collect()
+}
+
+impl<'r> Run<'r> {
+    pub(crate) fn new(interpreter: &'r Interpreter) -> Self {
+        Self { interpreter, fetches: None, state: None, groups: Vec::new(), watch: None, profile: None }
+    }
+
+    /// Returns these values in place of the graph's outputs.
+    pub fn fetch(self, names: &[impl AsRef<str>]) -> Self {
+        Self { fetches: Some(owned(names)), ..self }
+    }
+
+    /// Reads variables from `state`, and commits to it the updates of these groups, which may be none.
+    pub fn state(self, state: &'r mut State, groups: &[&str]) -> Self {
+        Self { state: Some(state), groups: owned(groups), ..self }
+    }
+
+    /// Shows each of these values to `callback` as soon as it is computed, and keeps none of them.
+    pub fn watch(self, names: &[impl AsRef<str>], callback: impl FnMut(&str, &Tensor) + 'r) -> Self {
+        Self { watch: Some((owned(names), Box::new(callback))), ..self }
+    }
+
+    /// Adds the time of each op to `profile`.
+    pub fn profile(self, profile: &'r mut Profile) -> Self {
+        Self { profile: Some(profile), ..self }
+    }
+
+    /// Runs the graph. After an error the state is as it was.
+    pub fn run(mut self, feeds: &Tensors) -> Result<Tensors> {
+        let (interpreter, graph) = (self.interpreter, self.interpreter.graph());
+        let ids = |names: &[String]| {
+            names.iter().map(|name| Ok(graph.value_named(name)?.id())).collect::<Result<Vec<_>>>()
+        };
+        let feeds = self.feeds(feeds)?;
+        let names = self
+            .fetches
+            .take()
+            .unwrap_or_else(|| graph.outputs().map(|output| output.name.to_owned()).collect());
+        let (watched, mut callback) = self.watch.take().unwrap_or_else(|| (Vec::new(), Box::new(|_, _| {})));
+        let mut hooks =
+            Hooks { watch: &mut |index, tensor| callback(&watched[index], tensor), profile: self.profile };
+
+        // Conditions are decided first, and the plan for their outcome leaves out what they rule out.
+        let mut updates: Vec<Update> =
+            graph.updates().filter(|update| self.groups.iter().any(|group| group == update.group)).collect();
+        let mut conditions = interpreter.switches.clone();
+        conditions.extend(updates.iter().filter_map(|update| update.condition.map(Value::id)));
+        conditions.sort_unstable();
+        conditions.dedup();
+        let decisions = match conditions.is_empty() {
+            true => Vec::new(),
+            false => interpreter.execute(
+                Request { fetches: conditions.clone(), ..Request::default() },
+                &feeds,
+                &mut hooks,
+            )?,
+        };
+        let holds = |condition: Value| {
+            conditions.binary_search(&condition.id()).is_ok_and(|at| decisions[at] == Tensor::scalar(true))
+        };
+        updates.retain(|update| update.condition.is_none_or(holds));
+
+        let request = Request {
+            feeds: conditions.into_iter().zip(decisions.into_iter().map(Fact::from)).collect(),
+            fetches: ids(&names)?.into_iter().chain(updates.iter().map(|update| update.value.id())).collect(),
+            watches: ids(&watched)?,
+            ..Request::default()
+        };
+        let mut fetched = interpreter.execute(request, &feeds, &mut hooks)?;
+        let updated = fetched.split_off(names.len());
+        updates.iter().zip(&updated).try_for_each(|(update, tensor)| check_fits(update.variable, tensor))?;
+        if let Some(state) = self.state {
+            updates
+                .iter()
+                .zip(updated)
+                .for_each(|(update, tensor)| state.set(update.variable.name(), tensor));
+        }
+        Ok(names.into_iter().zip(fetched).collect())
+    }
+
+    /// The tensors that the run is given: the caller's, and those of the variables.
+    fn feeds(&self, given: &Tensors) -> Result<Vec<(ValueId, Tensor)>> {
+        let graph = self.interpreter.graph();
+        let mut feeds = Vec::with_capacity(given.len() + self.interpreter.variables.len());
+        let mut feed = |value: Value, tensor: &Tensor| {
+            check_fits(value, tensor).map(|()| feeds.push((value.id(), tensor.clone())))
+        };
+        for (name, tensor) in given {
+            let input = graph.inputs().find(|input| input.name() == name);
+            feed(input.map_or_else(|| graph.value_named(name), Ok)?, tensor)?;
+        }
+        for &variable in &self.interpreter.variables {
+            let variable = graph.value(variable)?;
+            let current =
+                self.state.as_ref().and_then(|state| state.get(variable.name())).or(variable.stored());
+            if let Some(tensor) = current.filter(|_| !given.contains_key(variable.name())) {
+                feed(variable, tensor)?;
+            }
+        }
+        Ok(feeds)
+    }
+}
+
+fn check_fits(value: Value, tensor: &Tensor) -> Result<()> {
+    let (expected, found) = (value.fact(), Fact::like(tensor));
+    if expected.agrees_with(&found) {
+        return Ok(());
+    }
+    Err(Error::WrongTensor {
+        name: value.name().to_owned(),
+        expected: expected.to_string(),
+        found: found.to_string(),
+    })
+}

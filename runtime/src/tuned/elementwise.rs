@@ -1,0 +1,96 @@
+//! Tuned kernels that work on each element alone.
+
+use regraft_graph::OpKind;
+use regraft_graph::ops::{Activation, Clip, FakeQuant, Grid, Rounding, View};
+use regraft_kernels::{self as kernels, Binary, Unary};
+
+use super::{Layout, Site, Tuned, kernel};
+
+pub(super) fn unary(site: &Site) -> Option<Tuned> {
+    let call = site.call;
+    let op = match call.op.kind() {
+        OpKind::Neg => Unary::Neg,
+        OpKind::Abs => Unary::Abs,
+        OpKind::Sqrt => Unary::Sqrt,
+        OpKind::Exp => Unary::Exp,
+        OpKind::Sigmoid => Unary::Sigmoid,
+        OpKind::Tanh => Unary::Tanh,
+        OpKind::Erf => Unary::Erf,
+        OpKind::HardSwish => Unary::HardSwish,
+        OpKind::LeakyRelu => Unary::LeakyRelu(Activation::of(call).ok()?.alpha),
+        OpKind::HardSigmoid => {
+            Activation::of(call).map(|gate| Unary::HardSigmoid(gate.alpha, gate.beta)).ok()?
+        }
+        OpKind::Relu | OpKind::Clip => {
+            let bounds = Clip::of(call).ok().filter(|bounds| bounds.min <= bounds.max)?;
+            Unary::Clamp(bounds.min as f32, bounds.max as f32)
+        }
+        _ => return None,
+    };
+    Some(Tuned::new(site.layouts[0], kernel(move |x, _, out| kernels::unary(op, x[0], out))))
+}
+
+pub(super) fn binary(site: &Site) -> Option<Tuned> {
+    let op = match site.call.op.kind() {
+        _ if site.call.inputs.len() != 2 => return None,
+        OpKind::Add => Binary::Add,
+        OpKind::Sub => Binary::Sub,
+        OpKind::Div => Binary::Div,
+        OpKind::Min => Binary::Min,
+        OpKind::Max => Binary::Max,
+        _ => Binary::Mul,
+    };
+    let rank = site.shape.len();
+    let shapes = [site.input(0)?, site.input(1)?];
+    let padded = shapes.each_ref().map(|shape| [&vec![1; rank - shape.len()], shape.as_slice()].concat());
+    // An operand of lower rank has its channels on another axis, so it cannot be converted.
+    let convertible = (0..2).all(|slot| shapes[slot].len() == rank || !Layout::matters(&padded[slot]));
+    let layout = match convertible && site.layouts.contains(&Layout::ChannelsLast) {
+        true => Layout::ChannelsLast,
+        false => Layout::Plain,
+    };
+    let reads =
+        (0..2).map(|slot| (slot, if shapes[slot].len() == rank { layout } else { Layout::Plain })).collect();
+    let [a, b] = padded.map(|shape| layout.arrange(&shape));
+    Some(Tuned {
+        reads,
+        ..Tuned::new(layout, kernel(move |x, _, out| kernels::binary(op, x[0], &a, x[1], &b, out)))
+    })
+}
+
+pub(super) fn kernel_grid(Grid { scale, zero_point, min, max }: Grid, rounding: Rounding) -> kernels::Grid {
+    let rounding =
+        if rounding == Rounding::HalfUp { kernels::Rounding::HalfUp } else { kernels::Rounding::HalfEven };
+    kernels::Grid { scale, zero_point, min, max, rounding }
+}
+
+/// The layout to read a FakeQuant's input in, and the length of the runs of elements that share a grid.
+pub(super) fn grid_runs(site: &Site, settings: FakeQuant) -> Option<(Layout, usize)> {
+    let shape = site.input(0)?;
+    site.input(1).and(site.input(2))?;
+    Some(match settings.axis {
+        None => (site.layouts[0], shape.iter().product()),
+        Some(axis) => (Layout::Plain, shape[axis + 1..].iter().product()),
+    })
+}
+
+pub(super) fn fake_quant(site: &Site) -> Option<Tuned> {
+    let settings = FakeQuant::of(site.call).ok()?;
+    let (layout, run) = grid_runs(site, settings)?;
+    let kernel = Box::new(move |x: &[&[f32]], _: kernels::Epilogue, out: &mut [f32]| {
+        let grids = x[1]
+            .iter()
+            .zip(x[2])
+            .map(|(&min, &max)| settings.grid(min, max))
+            .collect::<Result<Vec<_>, _>>()?;
+        for ((x, out), &grid) in x[0].chunks(run).zip(out.chunks_mut(run)).zip(grids.iter().cycle()) {
+            match x {
+                [x] => out[0] = grid.round(*x, settings.rounding),
+                _ if grid.scale == 0.0 => out.fill(0.0),
+                _ => kernels::fake_quant(x, kernel_grid(grid, settings.rounding), out),
+            }
+        }
+        Ok(())
+    });
+    Some(Tuned::new(layout, kernel).reading([1, 2]))
+}
