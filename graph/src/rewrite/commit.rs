@@ -51,11 +51,18 @@ struct Commit<'g> {
     graph: &'g mut Graph,
     inserted: Inserted,
     new_nodes: HashSet<At>,
-    /// Each reader and slot that was changed, with the value that it read before.
-    moved: Vec<(At, usize, Option<At>)>,
+    moved: Vec<Moved>,
     replaced: Vec<At>,
     /// Each node's new op and number of inputs, which are set once nothing can fail.
     redefined: Vec<(At, Op, usize)>,
+}
+
+/// A slot that was changed, with the value that it read and the number of slots before.
+struct Moved {
+    reader: At,
+    slot: usize,
+    old: Option<At>,
+    slots: usize,
 }
 
 impl Commit<'_> {
@@ -117,7 +124,8 @@ impl Commit<'_> {
             graph
                 .check_visible(graph.scope_of(reader), value, || graph.reader_at(reader, slot).to_string())?;
         }
-        self.moved.push((reader, slot, graph.arena.input(reader, slot)));
+        let (old, slots) = (graph.arena.input(reader, slot), graph.arena.input_count(reader));
+        self.moved.push(Moved { reader, slot, old, slots });
         graph.arena.set_input(reader, slot, value);
         Ok(())
     }
@@ -138,11 +146,9 @@ impl Commit<'_> {
 
     fn roll_back(self) {
         let arena = &mut self.graph.arena;
-        for &(reader, slot, old) in self.moved.iter().rev() {
+        for &Moved { reader, slot, old, slots } in self.moved.iter().rev() {
             arena.set_input(reader, slot, old);
-            if old.is_none() && slot + 1 == arena.input_count(reader) {
-                arena.truncate_inputs(reader, slot);
-            }
+            arena.truncate_inputs(reader, slots);
         }
         for at in self.inserted.nodes.iter().copied().chain(self.inserted.new_values()) {
             arena.remove(at);
@@ -159,10 +165,10 @@ impl Commit<'_> {
         }
         inserted.connect_ports(graph);
         graph.prune(
-            moved.iter().filter_map(|&(.., old)| old).chain(replaced).chain(inserted.new_values()).collect(),
+            moved.iter().filter_map(|moved| moved.old).chain(replaced).chain(inserted.new_values()).collect(),
         );
         inserted.name_values(graph);
-        for reader in moved.iter().map(|&(reader, ..)| reader).chain(inserted.nodes.iter().copied()) {
+        for reader in moved.iter().map(|moved| moved.reader).chain(inserted.nodes.iter().copied()) {
             unhide_inputs(graph, reader);
         }
     }
