@@ -36,8 +36,13 @@ impl Graph {
             return result;
         }
         commit.finish();
+        // Only one heir gets the name, since runtimes refuse two nodes that share one.
+        let mut succeeded = HashSet::default();
         for (heir, forebear, name, residue) in heirs {
-            if let Some(heir) = self.arena.find(heir).filter(|_| self.node(forebear).is_err()) {
+            if let Some(heir) = self.arena.find(heir)
+                && self.node(forebear).is_err()
+                && succeeded.insert(forebear)
+            {
                 let heir = self.arena.node_mut(heir);
                 (heir.name, heir.residue) = (name, residue);
             }
