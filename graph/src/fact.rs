@@ -69,6 +69,10 @@ impl Fact {
         if let Contents::Constant(tensor) = &self.contents { Some(tensor) } else { None }
     }
 
+    pub(crate) fn has_contents(&self) -> bool {
+        !matches!(self.contents, Contents::Unknown)
+    }
+
     /// The type and shape alone.
     pub fn without_contents(&self) -> Self {
         Self::shaped(self.dtype, self.shape.clone())

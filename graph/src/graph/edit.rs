@@ -1,5 +1,6 @@
 //! Edits that cannot break a graph's invariants, and so need no patch.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{At, Graph, Item, NodeId, Port, Role, ScopeId, ValueData, ValueId, fresh_id, is_standard};
@@ -158,6 +159,25 @@ impl Graph {
             if let Some(output) = output {
                 let known = &mut self.arena.value_mut(output).fact;
                 *known = fact.or_hint(known);
+            }
+        }
+    }
+
+    /// Infers again those of `readers` whose results were known, and on from there while results change.
+    ///
+    /// A patch keeps types and shapes true, but not contents. Stopping there keeps its cost its own.
+    pub(crate) fn refresh_contents(&mut self, readers: impl IntoIterator<Item = At>) {
+        // Oldest first is nearly in order, so a node is seldom visited twice.
+        let mut open: BTreeMap<u64, At> = readers.into_iter().map(|at| (self.arena.id(at), at)).collect();
+        while let Some((_, node)) = open.pop_first() {
+            let Item::Node(_) = self.arena.item(node) else { continue };
+            let outputs = self.node_at(node).outputs().flatten().filter(|value| value.fact().has_contents());
+            let known: Vec<_> = outputs.map(|value| (value.at, value.fact().clone())).collect();
+            if !known.is_empty() {
+                self.infer(node);
+            }
+            for (value, _) in known.into_iter().filter(|(at, old)| self.arena.value(*at).fact != *old) {
+                open.extend(self.arena.readers(value).into_iter().map(|(at, _)| (self.arena.id(at), at)));
             }
         }
     }

@@ -163,11 +163,13 @@ impl Commit<'_> {
     /// Removes what is left unread and names the rest.
     fn finish(self) {
         let Self { graph, mut inserted, moved, replaced, redefined, .. } = self;
-        for (node, op, inputs) in redefined {
-            graph.arena.node_mut(node).op = op;
-            graph.arena.truncate_inputs(node, inputs);
-            graph.infer(node);
+        for (node, op, inputs) in &redefined {
+            graph.arena.node_mut(*node).op = op.clone();
+            graph.arena.truncate_inputs(*node, *inputs);
         }
+        let redefined = redefined.iter().map(|&(node, ..)| node);
+        graph.refresh_contents(moved.iter().map(|moved| moved.reader).chain(redefined.clone()));
+        redefined.for_each(|node| graph.infer(node));
         inserted.connect_ports(graph);
         graph.prune(
             moved.iter().filter_map(|moved| moved.old).chain(replaced).chain(inserted.new_values()).collect(),
