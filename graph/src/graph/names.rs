@@ -16,7 +16,7 @@ pub(crate) struct Names {
 }
 
 impl Names {
-    fn holders(&self, name: &str) -> &[At] {
+    pub fn holders(&self, name: &str) -> &[At] {
         self.holders.get(name).map_or(&[], Vec::as_slice)
     }
 

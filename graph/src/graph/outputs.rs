@@ -40,8 +40,9 @@ impl Graph {
             }
             return Ok(());
         }
-        if let Some(holder) = self.defined_in(scope, &name) {
-            if self.arena.value(holder).role == Role::Input {
+        // A subgraph gives way too, or its own value would hide this one from it.
+        for holder in self.names.holders(&name).to_vec() {
+            if self.scopes[scope.0].inputs.contains(&holder) {
                 return Err(Error::Duplicate(name.to_string()));
             }
             self.name_like(holder, name.clone());
