@@ -11,6 +11,9 @@ use crate::{Error, Graph, NodeId, Result};
 /// A sweep follows a chain of rewrites along the whole graph, so rules that settle need only a few.
 const MOST_SWEEPS: usize = 100;
 
+/// A rule that doubles the graph would run out of memory long before it runs out of sweeps.
+const MOST_GROWTH: usize = 100;
+
 /// What a rewrite did, and what it declined to do.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -70,9 +73,14 @@ impl fmt::Display for Skipped {
 pub fn rewrite(graph: &mut Graph, rules: &[Rule], evaluator: Evaluator) -> Result<Log> {
     let mut log = Log::default();
     let mut sweep = Log::default();
+    let mut most_nodes = None;
     for _ in 0..MOST_SWEEPS {
+        let nodes: Vec<_> = graph.nodes().map(|node| node.id()).collect();
+        if nodes.len() > *most_nodes.get_or_insert(MOST_GROWTH * nodes.len().max(100)) {
+            break;
+        }
         sweep = Log::default();
-        for node in graph.nodes().map(|node| node.id()).collect::<Vec<_>>() {
+        for node in nodes {
             visit(graph, node, rules, evaluator, &mut sweep)?;
         }
         let settled = sweep.changes() == 0;
