@@ -24,7 +24,7 @@ trait Split: Message + Sized {
 
 impl Split for ModelProto {
     fn write_in_pieces(mut self, out: &mut impl Write) -> io::Result<()> {
-        // The opsets stay behind the graph, as readers that sniff a file expect.
+        // The opsets come last, so that a file which is cut between two fields lacks them.
         let (graph, opset_import) = (self.graph.take(), take(&mut self.opset_import));
         out.write_all(&self.encode_to_vec())?;
         field(7, graph, out)?;
