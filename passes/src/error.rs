@@ -10,6 +10,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error(transparent)]
     Graph(#[from] regraft_graph::Error),
+    #[error(transparent)]
+    Run(#[from] regraft_runtime::Error),
     #[error("{setting} is {value}, but must be {expected}")]
     Setting { setting: &'static str, value: String, expected: &'static str },
     #[error("`{pattern}` is no regular expression: {cause}")]

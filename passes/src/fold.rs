@@ -69,7 +69,7 @@ pub(crate) fn fold_scale_or_shift(node: Node, patch: &Patch) -> Outcome {
             patch.constant(per_channel(&layer, operand).ok_or(Skip::NoMatch)?).cast(layer.working_type());
         let added = layer.added(patch);
         match node.kind() {
-            _ if layer.weight.constant().is_none() => Err(Skip::NoMatch),
+            _ if layer.quantizer().is_some() => Err(Skip::NoMatch),
             OpKind::Mul => {
                 layer.rebuild(patch, layer.scaled_weight(patch, vector)?, added.map(|bias| bias * vector))
             }

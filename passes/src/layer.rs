@@ -127,6 +127,11 @@ impl<'g> Layer<'g> {
         behind(self.weight, |_| true).name()
     }
 
+    /// The last node that quantizes or dequantizes the weight on its way to the layer.
+    pub fn quantizer(&self) -> Option<Node<'g>> {
+        behind(self.weight, |kind| !kind.is_quantizer()).producer().filter(|node| node.kind().is_quantizer())
+    }
+
     /// The type to do arithmetic on its parameters in.
     pub(crate) fn working_type(&self) -> DType {
         if self.weight.fact().dtype() == DType::F64 { DType::F64 } else { DType::F32 }
@@ -143,10 +148,7 @@ impl<'g> Layer<'g> {
 
     /// The weight with each output channel multiplied by its entry of the vector `scale`.
     pub(crate) fn scaled_weight<'p>(&self, patch: &'p Patch, scale: Expr<'p>) -> Outcome<Expr<'p>> {
-        if behind(self.weight, |kind| !kind.is_quantizer())
-            .producer()
-            .is_some_and(|node| node.kind().is_quantizer())
-        {
+        if self.quantizer().is_some() {
             return Err(Skip::because(format!("the weight of `{}` is quantized", self.node.label())));
         }
         let weight = patch.value(self.weight).cast(self.working_type());

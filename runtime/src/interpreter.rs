@@ -102,7 +102,8 @@ impl Interpreter {
 
         // Taken out of the lock, so that runs on other threads go on with buffers of their own.
         let mut buffers = std::mem::take(&mut *lock(&self.buffers));
-        let fetched = plan.execute(&self.graph, tensors, &mut buffers, hooks);
+        // Entering the pool once spares each kernel the hand-over from an outside thread.
+        let fetched = rayon::scope(|_| plan.execute(&self.graph, tensors, &mut buffers, hooks));
         *lock(&self.buffers) = buffers;
         fetched
     }

@@ -5,7 +5,7 @@ use regraft_graph::{Fact, Tensor, Update, Value, ValueId};
 use crate::plan::{Hooks, Request};
 use crate::{Error, Interpreter, Profile, Result, State, Tensors};
 
-type Watch<'r> = (Vec<String>, Box<dyn FnMut(&str, &Tensor) + 'r>);
+type Watch<'r> = (Vec<String>, Box<dyn FnMut(&str, &Tensor) + Send + 'r>);
 
 /// The settings of one run, from [`Interpreter::with`].
 ///
@@ -40,7 +40,7 @@ impl<'r> Run<'r> {
     }
 
     /// Shows each of these values to `callback` as soon as it is computed, and keeps none of them.
-    pub fn watch(self, names: &[impl AsRef<str>], callback: impl FnMut(&str, &Tensor) + 'r) -> Self {
+    pub fn watch(self, names: &[impl AsRef<str>], callback: impl FnMut(&str, &Tensor) + Send + 'r) -> Self {
         Self { watch: Some((owned(names), Box::new(callback))), ..self }
     }
 

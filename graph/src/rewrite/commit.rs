@@ -74,6 +74,9 @@ impl Commit<'_> {
     fn edit(&mut self, edit: Edit) -> Result<()> {
         match edit {
             Edit::Move { old, new, replaces } => self.move_readers(self.graph.value(old)?.at, new, replaces),
+            Edit::Rewire { node, slot, new } => {
+                self.rewire(self.graph.node(node)?.at, slot, Some(self.inserted.values[new].0))
+            }
             Edit::Redefine { node, op, inputs } => {
                 let node = self.graph.node(node)?.at;
                 let inputs: Vec<_> =

@@ -25,6 +25,11 @@ pub(super) enum Edit {
         new: usize,
         replaces: bool,
     },
+    Rewire {
+        node: NodeId,
+        slot: usize,
+        new: usize,
+    },
     Redefine {
         node: NodeId,
         op: Op,
@@ -130,9 +135,7 @@ impl Patch {
             self.check(Err(node.error(OpError::Unsupported("changing its subgraphs".into()))));
         }
         let inputs = self.slots(inputs);
-        for (output, fact) in node.outputs().zip(self.infer(&op, &inputs, node.outputs().len())) {
-            self.check(output.map_or(Ok(()), |output| check_agrees(output.name(), output.fact(), &fact)));
-        }
+        self.check_outputs(node, &op, &inputs);
         self.edits.borrow_mut().push(Edit::Redefine { node: node.id(), op, inputs });
     }
 
@@ -141,7 +144,15 @@ impl Patch {
         let mut inputs = self.inputs_of(node);
         inputs.resize(inputs.len().max(slot + 1), None);
         inputs[slot] = Some(value);
-        self.redefine(node, node.op().clone(), inputs);
+        self.check_outputs(node, node.op(), &self.slots(inputs));
+        self.edits.borrow_mut().push(Edit::Rewire { node: node.id(), slot, new: self.index(value) });
+    }
+
+    /// Checks that `node` would keep the types of its outputs with this op and these inputs.
+    fn check_outputs(&self, node: Node, op: &Op, inputs: &[Option<usize>]) {
+        for (output, fact) in node.outputs().zip(self.infer(op, inputs, node.outputs().len())) {
+            self.check(output.map_or(Ok(()), |output| check_agrees(output.name(), output.fact(), &fact)));
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {

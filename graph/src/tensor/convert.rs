@@ -73,6 +73,22 @@ impl Tensor {
         }
     }
 
+    /// How many elements are 0. That includes -0.0, and no NaN or subnormal number.
+    pub fn count_zeros(&self) -> Result<usize> {
+        /// Works on the bytes, so that a mapped weight is not copied to align it.
+        fn count<const N: usize>(bytes: &[u8], sign: u8) -> usize {
+            let is_zero = |mut element: [u8; N]| {
+                element[N - 1] &= !sign;
+                element == [0; N]
+            };
+            bytes.as_chunks().0.iter().filter(|&&element| is_zero(element)).count()
+        }
+        let sign = if self.dtype.is_float() { 0x80 } else { 0 };
+        with_element!(self.dtype,
+            T => Ok(count::<{ size_of::<T>() }>(self.bytes(), sign)),
+            _ => Ok(self.unpack()?.filter(|&x| x == 0).count()))
+    }
+
     /// The elements at these row-major positions, in `shape`. The positions must be in range.
     #[doc(hidden)]
     pub fn take(&self, shape: &[usize], positions: &[usize]) -> Result<Self> {

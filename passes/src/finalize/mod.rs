@@ -3,9 +3,10 @@
 mod qdq;
 
 use regraft_graph::ops::FakeQuant;
-use regraft_graph::{Graph, Log, Node, Op, OpKind, Outcome, Patch, Skip};
-use regraft_runtime::evaluate;
+use regraft_graph::{Graph, Log, Node, Op, OpKind, Outcome, Patch, ScopeId, Skip, Value};
+use regraft_runtime::{Interpreter, Tensors, evaluate};
 
+use crate::layer::is_static;
 use crate::{Error, Result, raise_opset, rewrite_once, simplify};
 
 /// Makes variables constants, bakes masks into weights, and turns FakeQuant into QuantizeLinear and
@@ -20,6 +21,7 @@ pub fn finalize(graph: &mut Graph) -> Result<Log> {
 
     // A graph that was only pruned keeps its nodes.
     if plain.nodes().any(is_own) {
+        compute_quantized_weights(&mut plain)?;
         log.applied.extend(simplify(&mut plain)?.applied);
         let opset = plain.nodes().filter_map(|node| node.view::<FakeQuant>().ok()).map(qdq::opset).max();
         log.extend(raise_opset(&mut plain, opset.unwrap_or_default())?);
@@ -56,6 +58,20 @@ fn freeze_variables(graph: &mut Graph) -> Result<usize> {
     let count = stored.map(|(variable, tensor)| patch.replace(variable, patch.constant(tensor))).count();
     graph.apply(patch)?;
     Ok(count)
+}
+
+/// Makes constants of the weights and ranges that quantizers read, also where that adds floats for now.
+fn compute_quantized_weights(graph: &mut Graph) -> Result<()> {
+    let quantizers =
+        graph.nodes().filter(|node| *node.kind() == OpKind::FakeQuant && node.scope() == ScopeId::MAIN);
+    let inputs = quantizers.flat_map(Node::inputs).flatten();
+    let names: Vec<_> =
+        inputs.filter(|&input| input.constant().is_none() && is_static(input)).map(Value::name).collect();
+    let patch = Patch::new(graph);
+    for (name, tensor) in Interpreter::new(graph).fetch(&Tensors::new(), &names)? {
+        patch.replace(graph.value_named(&name)?, patch.constant(tensor));
+    }
+    Ok(graph.apply(patch)?)
 }
 
 /// The masked weight takes the weight's place, under its name, and in its Constant node if it has one.

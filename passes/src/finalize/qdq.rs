@@ -83,7 +83,6 @@ pub(super) fn store_weight(node: Node, patch: &Patch) -> Outcome {
     let [scale, zero_point] = quantizer.parameters(patch, name, true)?;
     let stored = patch.constant(levels).named(name);
     let dequantized = patch.op(quantizer.op(OpKind::DequantizeLinear), [stored, scale, zero_point]);
-    // Before the weight is replaced, since this sets all of a layer's inputs.
     biases.iter().for_each(|bias| bias.store(patch, &quantizer.grids));
     patch.replace(quantizer.output, dequantized.named(&format!("{name}/dequantized")));
     Ok(())

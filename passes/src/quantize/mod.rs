@@ -110,7 +110,7 @@ fn quantizer(
             for &reader in readers {
                 let reader = graph.node(reader)?;
                 let slots = reader.inputs().enumerate().filter(|&(_, input)| input == Some(value));
-                slots.take(1).for_each(|(slot, _)| patch.rewire(reader, slot, quantized));
+                slots.for_each(|(slot, _)| patch.rewire(reader, slot, quantized));
             }
         }
     }
@@ -121,6 +121,7 @@ fn quantizer(
 fn weight_range(weight: Expr<'_>, axis: Option<usize>) -> [Expr<'_>; 2] {
     let rank = weight.fact().rank().unwrap_or_default();
     let others: Vec<i64> = (0..rank).filter(|&each| Some(each) != axis).map(|each| each as i64).collect();
-    let max = weight.abs().reduce(OpKind::ReduceMax, &others, false).named("max");
+    let extreme = |kind| weight.reduce(kind, &others, false);
+    let max = extreme(OpKind::ReduceMax).max(-extreme(OpKind::ReduceMin)).named("max");
     [(-max).named("min"), max]
 }

@@ -12,7 +12,7 @@ use crate::{Profile, Result, plain};
 /// What a run tells its caller along the way.
 pub(crate) struct Hooks<'a> {
     /// Given the index of a watch, and its tensor.
-    pub watch: &'a mut dyn FnMut(usize, &Tensor),
+    pub watch: &'a mut (dyn FnMut(usize, &Tensor) + Send),
     pub profile: Option<&'a mut Profile>,
 }
 

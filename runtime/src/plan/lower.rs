@@ -52,7 +52,9 @@ impl<'a> Lowering<'a> {
         if let (Some(input), Some(output)) = (self.analysis.passes_on(node), node.output(0)) {
             self.slot(input, self.layout(input));
             self.places.insert(output.id(), self.places[&input.id()].clone());
-        } else if plain || self.reshape(node).or_else(|| self.tuned(node)).is_none() {
+        } else if plain
+            || self.reshape(node).or_else(|| self.round_trip(node)).or_else(|| self.tuned(node)).is_none()
+        {
             let inputs = node.inputs().flatten().map(|input| self.slot(input, Layout::Plain)).collect();
             let outputs = node.outputs().flatten().map(|output| self.place(output, Layout::Plain)).collect();
             self.push(Some(node), Action::Plain, inputs, outputs);
@@ -67,6 +69,26 @@ impl<'a> Lowering<'a> {
         let shape = self.analysis.fact(input).sizes().and(self.analysis.fact(output).sizes())?;
         let (from, to) = (self.slot(input, Layout::Plain), self.place(output, Layout::Plain));
         self.push(Some(node), Action::Reshape(shape), vec![from], vec![to]);
+        Some(())
+    }
+
+    /// A QuantizeLinear and the DequantizeLinear that undoes it, as one step that stays in floats.
+    fn round_trip(&mut self, node: Node<'a>) -> Option<()> {
+        let (input, levels) =
+            (node.input(0)?, node.output(0).filter(|_| *node.kind() == OpKind::QuantizeLinear)?);
+        let back =
+            self.analysis.sole_reader(levels).filter(|back| *back.kind() == OpKind::DequantizeLinear)?;
+        let shape = tuned::shape_of(self.analysis.fact(input))
+            .and(tuned::shape_of(self.analysis.fact(back.output(0)?)))?;
+        let kernel = tuned::round_trip(&self.analysis.call(node), &self.analysis.call(back))?;
+        let (layout, output) = (self.layout(input), self.fuse(back)?);
+        let (from, to) = (self.slot(input, layout), self.place(output, layout));
+        self.push(
+            Some(node),
+            Action::Tuned { kernel, shape, residual: false, clamp: None },
+            vec![from],
+            vec![to],
+        );
         Some(())
     }
 

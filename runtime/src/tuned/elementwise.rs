@@ -1,10 +1,10 @@
 //! Tuned kernels that work on each element alone.
 
 use regraft_graph::OpKind;
-use regraft_graph::ops::{Activation, Clip, FakeQuant, Grid, Rounding, View};
+use regraft_graph::ops::{Activation, Call, Clip, FakeQuant, Grid, Rounding, View};
 use regraft_kernels::{self as kernels, Binary, Unary};
 
-use super::{Layout, Site, Tuned, kernel};
+use super::{Kernel, Layout, Site, Tuned, kernel};
 
 pub(super) fn unary(site: &Site) -> Option<Tuned> {
     let call = site.call;
@@ -93,4 +93,16 @@ pub(super) fn fake_quant(site: &Site) -> Option<Tuned> {
         Ok(())
     });
     Some(Tuned::new(layout, kernel).reading([1, 2]))
+}
+
+/// The kernel of a QuantizeLinear followed by a DequantizeLinear, if both have the same one scale.
+pub(crate) fn round_trip(quantize: &Call, dequantize: &Call) -> Option<Box<Kernel>> {
+    let parameters = |call: &Call| {
+        let zero_point = call.optional(2).map_or(Some(0.0), |_| call.tensor(2).ok()?.item().ok())?;
+        Some((call.tensor(1).ok()?.item().ok()? as f32, zero_point as f32))
+    };
+    let (scale, zero_point) = parameters(quantize).filter(|&own| Some(own) == parameters(dequantize))?;
+    let (min, max) = dequantize.input(0).ok()?.dtype().int_range().filter(|&(_, max)| max < 1 << 16)?;
+    let grid = kernel_grid(Grid { scale, zero_point, min: min as f32, max: max as f32 }, Rounding::HalfEven);
+    Some(kernel(move |x, _, out| kernels::fake_quant(x[0], grid, out)))
 }

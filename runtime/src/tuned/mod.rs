@@ -12,6 +12,8 @@ use regraft_graph::ops::Call;
 use regraft_graph::{DType, Fact, OpError, OpKind, Tensor};
 use regraft_kernels::Epilogue;
 
+pub(crate) use elementwise::round_trip;
+
 use crate::checked_shape;
 
 /// The order in which a tensor's axes lie in memory.

@@ -1,0 +1,195 @@
+//! The commands and their arguments.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::options::{Common, DataArgs, PruningArgs, QuantizingArgs};
+
+/// Fold, prune and quantize ONNX models, and check each result by running it.
+#[derive(Parser)]
+#[command(version, max_term_width = 100, after_help = AFTER_HELP)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+const AFTER_HELP: &str = "\
+Example:
+  regraft compress model.onnx --data images.npz --sparsity 0.3 -o small.onnx
+
+Exit status: 0 done, 1 a check failed, 2 bad input or usage.";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Prune and quantize in one run, and show the model before and after
+    #[command(mut_arg("data", |data| data.required(true)))]
+    Compress {
+        #[command(flatten)]
+        files: Files,
+        #[command(flatten)]
+        pruning: PruningArgs,
+        #[command(flatten)]
+        quantizing: QuantizingArgs,
+        #[command(flatten)]
+        data: DataArgs,
+    },
+    /// Make only exact rewrites, and check that the outputs stay equal
+    Optimize {
+        #[command(flatten)]
+        files: Files,
+        /// The inputs to check on [default: seeded random ones]
+        #[arg(long, value_name = "X")]
+        inputs: Option<PathBuf>,
+        /// Do not run the model
+        #[arg(long)]
+        no_verify: bool,
+        /// Raise the model to at least this opset
+        #[arg(long, value_name = "N")]
+        opset: Option<i64>,
+    },
+    /// Set the smallest weights to zero, and keep every node and name
+    #[command(mut_arg("sparsity", |sparsity| sparsity.required(true)))]
+    Prune {
+        #[command(flatten)]
+        files: Files,
+        #[command(flatten)]
+        pruning: PruningArgs,
+        #[command(flatten)]
+        data: DataArgs,
+    },
+    /// Optimize, calibrate, and write a model with integer weights and activations
+    #[command(mut_arg("data", |data| data.required(true)))]
+    Quantize {
+        #[command(flatten)]
+        files: Files,
+        #[command(flatten)]
+        quantizing: QuantizingArgs,
+        #[command(flatten)]
+        data: DataArgs,
+    },
+    /// Apply single passes in order, to look at the result or to keep it as .ron
+    Rewrite {
+        #[command(flatten)]
+        files: Files,
+        /// The passes
+        #[arg(long = "pass", value_name = "NAME", required = true, num_args = 1.., value_delimiter = ',')]
+        passes: Vec<Pass>,
+        /// Where insert-fake-quant puts its nodes
+        #[arg(long, default_value = "onnxruntime")]
+        scheme: SchemeName,
+        #[command(flatten)]
+        pruning: PruningArgs,
+        #[command(flatten)]
+        quantizing: QuantizingArgs,
+    },
+    /// Write a model in another format, unchanged
+    Convert {
+        #[command(flatten)]
+        files: Files,
+    },
+    /// Show a model's inputs, outputs, ops, size and weights
+    Inspect {
+        /// An .onnx or .ron file
+        model: PathBuf,
+        /// Also list every node
+        #[arg(long)]
+        listing: bool,
+    },
+    /// Run a model once, and save its outputs
+    Run {
+        /// An .onnx or .ron file
+        model: PathBuf,
+        /// An .npz file with arrays named after the inputs, or an .npy file
+        #[arg(long, value_name = "X")]
+        inputs: PathBuf,
+        /// The .npz file to write
+        #[arg(short, long = "out", value_name = "Y.npz")]
+        out: PathBuf,
+        /// Save this value in place of the outputs (repeatable)
+        #[arg(long = "output", value_name = "NAME")]
+        outputs: Vec<String>,
+    },
+    /// Run two models on the same inputs, and show where they part
+    Compare {
+        /// The reference
+        a: PathBuf,
+        /// The model to hold against it
+        b: PathBuf,
+        /// The inputs [default: seeded random ones]
+        #[arg(long, value_name = "X")]
+        inputs: Option<PathBuf>,
+        /// The absolute error allowed
+        #[arg(long, default_value_t = 1e-4)]
+        atol: f64,
+        /// The error allowed on top of that, as a share of A's value
+        #[arg(long, default_value_t = 1e-3)]
+        rtol: f64,
+    },
+    /// Measure a classifier's top-1 accuracy
+    Eval {
+        /// An .onnx or .ron file
+        model: PathBuf,
+        /// Samples with labels: an .npz file, or IDX images with their labels file beside them
+        #[arg(long, value_name = "D")]
+        data: PathBuf,
+    },
+    /// Time a model, in all and by op
+    Bench {
+        /// An .onnx or .ron file
+        model: PathBuf,
+        /// The inputs [default: seeded random ones, with an open batch of 1]
+        #[arg(long, value_name = "X")]
+        inputs: Option<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+pub struct Files {
+    /// An .onnx or .ron file
+    pub model: PathBuf,
+    /// Where to write the result: .onnx, .ron, .dot or .txt
+    #[arg(short, long = "out", value_name = "OUT")]
+    pub out: PathBuf,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Pass {
+    /// Compute constants; remove identities and dead code
+    Simplify,
+    /// Put a mask on each weight
+    InsertMasks,
+    /// Fold batch norms into the layers before them
+    FoldBatchNorms,
+    /// Put FakeQuant nodes on weights and activations, without calibrating
+    InsertFakeQuant,
+    /// Bake masks and variables in, and turn FakeQuant into QuantizeLinear and DequantizeLinear
+    Finalize,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum SchemeName {
+    /// The layout that onnxruntime runs in integers
+    Onnxruntime,
+}
+
+impl Command {
+    /// The file or files that an error is about, unless it says otherwise.
+    pub fn subject(&self) -> String {
+        match self {
+            Self::Compress { files, .. }
+            | Self::Optimize { files, .. }
+            | Self::Prune { files, .. }
+            | Self::Quantize { files, .. }
+            | Self::Rewrite { files, .. }
+            | Self::Convert { files } => files.model.display().to_string(),
+            Self::Inspect { model, .. } | Self::Run { model, .. } | Self::Bench { model, .. } => {
+                model.display().to_string()
+            }
+            Self::Eval { model, data } => format!("{} on {}", model.display(), data.display()),
+            Self::Compare { a, b, .. } => format!("{} against {}", a.display(), b.display()),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Each command, as calls of the library.
+
+use std::path::Path;
+
+use regraft::{
+    Data, Graph, Interpreter, Job, Log, Plain, Pruning, Result, Scheme, Summary, Tensors, Tolerance, passes,
+};
+use serde_json::json;
+
+use crate::args::{Command, Files, Pass, SchemeName};
+use crate::console::Console;
+use crate::options::Common;
+use crate::print;
+
+/// Returns whether the command's check held.
+pub fn run(command: &Command, common: &Common, console: &Console) -> Result<bool> {
+    let context = Context { common, console };
+    match command {
+        Command::Compress { files, pruning, quantizing, data } => {
+            let recipe = pruning.add_to(common.recipe()).quantize(quantizing.scheme(Scheme::default()));
+            context.job(files, data.job(recipe)?)?;
+        }
+        Command::Optimize { files, inputs, no_verify, opset } => {
+            let recipe =
+                opset.iter().fold(common.recipe().verify(!no_verify), |recipe, &opset| recipe.opset(opset));
+            let inputs = inputs.as_ref().map(Data::open).transpose()?;
+            context.job(files, inputs.into_iter().fold(Job::new(recipe), Job::inputs))?;
+        }
+        Command::Prune { files, pruning, data } => {
+            context.job(files, data.job(pruning.add_to(common.recipe().optimize(false)))?)?;
+        }
+        Command::Quantize { files, quantizing, data } => {
+            context.job(files, data.job(common.recipe().quantize(quantizing.scheme(Scheme::default())))?)?;
+        }
+        Command::Rewrite { files, passes, scheme, pruning, quantizing } => {
+            let scheme = quantizing.scheme(match scheme {
+                SchemeName::Onnxruntime => Scheme::onnxruntime(),
+            });
+            context.rewrite(files, passes, &pruning.pruning().unwrap_or_default(), &scheme)?;
+        }
+        Command::Convert { files } => {
+            regraft::save(&common.load(&files.model)?, &files.out)?;
+            console
+                .summary(&json!({ "written": files.out.to_string_lossy() }), || print::written(&files.out));
+        }
+        Command::Inspect { model, listing } => context.inspect(model, *listing)?,
+        Command::Run { model, inputs, out, outputs } => context.run(model, inputs, out, outputs)?,
+        Command::Compare { a, b, inputs, atol, rtol } => {
+            let (a, b) = (common.load(a)?, common.load(b)?);
+            let tolerance = Tolerance::default().atol(*atol).rtol(*rtol);
+            let comparison = regraft::compare(&a, &b, &context.inputs(&a, inputs.as_deref(), 2)?, tolerance)?;
+            let json = json!({ "equal": comparison.agrees(), "outputs": comparison.outputs, "first": comparison.first });
+            console.answer(&json, || print::comparison(&comparison));
+            return Ok(comparison.agrees());
+        }
+        Command::Eval { model, data } => {
+            let graph = common.load(model)?;
+            let accuracy = regraft::evaluate(&graph, &Data::open(data)?.samples(&graph)?, console)?;
+            console
+                .answer(&accuracy, || format!("top-1 {:.2}% on {} samples", accuracy.top1, accuracy.samples));
+        }
+        Command::Bench { model, inputs } => {
+            let graph = common.load(model)?;
+            let timing = regraft::time_inference(&graph, &context.inputs(&graph, inputs.as_deref(), 1)?)?;
+            console.answer(&timing, || print::timing(&timing));
+        }
+    }
+    Ok(true)
+}
+
+/// What every command has at hand.
+struct Context<'a> {
+    common: &'a Common,
+    console: &'a Console,
+}
+
+impl Context<'_> {
+    fn job(&self, files: &Files, job: Job) -> Result<()> {
+        let model = self.common.load(&files.model)?;
+        regraft::check_destination(&files.out)?;
+        let (graph, report) = job.observer(self.console).run(&model)?;
+        regraft::save(&graph, &files.out)?;
+        self.console.summary(&report, || print::report(&report) + &print::written(&files.out));
+        Ok(())
+    }
+
+    fn rewrite(&self, files: &Files, chosen: &[Pass], pruning: &Pruning, scheme: &Scheme) -> Result<()> {
+        let (mut graph, mut log) = (self.common.load(&files.model)?, Log::default());
+        graph.validate()?;
+        for pass in chosen {
+            log.extend(match pass {
+                Pass::Simplify => passes::simplify(&mut graph),
+                Pass::InsertMasks => passes::insert_masks(&mut graph, pruning),
+                Pass::FoldBatchNorms => passes::fold_batch_norms(&mut graph),
+                Pass::InsertFakeQuant => passes::insert_fake_quant(&mut graph, scheme),
+                Pass::Finalize => passes::finalize(&mut graph),
+            }?);
+        }
+        regraft::save(&graph, &files.out)?;
+        self.console.summary(&log, || print::log(&log) + &print::written(&files.out));
+        Ok(())
+    }
+
+    fn inspect(&self, model: &Path, listing: bool) -> Result<()> {
+        let graph = self.common.load(model)?;
+        let (summary, listing) = (Summary::of(&graph), listing.then(|| graph.to_string()));
+        let mut json = json!(summary);
+        if let Some(listing) = &listing {
+            json["listing"] = listing.as_str().into();
+        }
+        self.console
+            .answer(&json, || format!("{}\n{}", print::summary(&summary), listing.unwrap_or_default()));
+        Ok(())
+    }
+
+    fn run(&self, model: &Path, inputs: &Path, out: &Path, names: &[String]) -> Result<()> {
+        let graph = self.common.load(model)?;
+        let (interpreter, feeds) = (Interpreter::new(&graph), Data::open(inputs)?.feeds(&graph)?);
+        let results =
+            if names.is_empty() { interpreter.run(&feeds)? } else { interpreter.fetch(&feeds, names)? };
+        regraft::save_npz(out, &results)?;
+        let shapes: serde_json::Map<_, _> =
+            results.iter().map(|(name, tensor)| (name.clone(), json!(tensor.shape()))).collect();
+        self.console.summary(&json!({ "written": out.to_string_lossy(), "shapes": shapes }), || {
+            let lines = results.iter().map(|(name, tensor)| format!("{}: {tensor:?}\n", Plain(name)));
+            lines.collect::<String>() + &print::written(out)
+        });
+        Ok(())
+    }
+
+    fn inputs(&self, graph: &Graph, path: Option<&Path>, batch: usize) -> Result<Tensors> {
+        Ok(match path {
+            Some(path) => Data::open(path)?.feeds(graph)?,
+            None => regraft::random_inputs(graph, batch, self.common.seed)?,
+        })
+    }
+}

@@ -1,0 +1,66 @@
+//! Standard output, standard error and the progress bar.
+
+use std::io::{self, Write};
+use std::ops::ControlFlow;
+use std::sync::Mutex;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use regraft::{Observer, Progress};
+use serde::Serialize;
+
+use crate::options::Common;
+
+pub struct Console {
+    json: bool,
+    quiet: bool,
+    /// Drawn only if standard error is a terminal.
+    bar: Mutex<Option<ProgressBar>>,
+}
+
+impl Console {
+    pub fn new(common: &Common) -> Self {
+        Self { json: common.json, quiet: common.quiet, bar: Mutex::default() }
+    }
+
+    /// Prints what a command was asked for.
+    pub fn answer(&self, json: &impl Serialize, text: impl FnOnce() -> String) {
+        let text = if self.json {
+            serde_json::to_string(json).expect("reports have only string keys")
+        } else {
+            text()
+        };
+        // A reader that has left, such as `head`, is no fault.
+        let _ = writeln!(io::stdout(), "{}", text.trim_end());
+    }
+
+    /// Prints what a command has done to a file.
+    pub fn summary(&self, json: &impl Serialize, text: impl FnOnce() -> String) {
+        if self.json || !self.quiet {
+            self.answer(json, text);
+        }
+    }
+
+    pub fn error(&self, message: &str) {
+        if let Some(bar) = self.bar.lock().ok().and_then(|mut bar| bar.take()) {
+            bar.finish_and_clear();
+        }
+        let _ = writeln!(io::stderr(), "error: {message}");
+    }
+}
+
+impl Observer for Console {
+    fn observe(&self, progress: &Progress) -> ControlFlow<()> {
+        if let Some(mut current) = self.bar.lock().ok().filter(|_| !self.quiet) {
+            let bar = current.get_or_insert_with(|| new_bar(progress));
+            bar.set_position(progress.done as u64);
+            current.take_if(|_| progress.done >= progress.total).inspect(ProgressBar::finish_and_clear);
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+fn new_bar(progress: &Progress) -> ProgressBar {
+    let style = ProgressStyle::with_template("{prefix:12} [{bar:30}] {pos}/{len}, {eta} left {msg}");
+    let style = style.expect("the template is valid").progress_chars("=> ");
+    ProgressBar::new(progress.total as u64).with_style(style).with_prefix(progress.stage.to_owned())
+}

@@ -1,0 +1,46 @@
+//! The one error that every other converts to.
+
+use std::path::PathBuf;
+
+use crate::{DataError, Difference, GraphError, PassError, RunError, TrainError, onnx};
+
+/// A result whose error is [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Anything that can go wrong in regraft. The message is one line, and complete.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages describe the variants")]
+pub enum Error {
+    #[error(transparent)]
+    Graph(#[from] GraphError),
+    #[error(transparent)]
+    Onnx(#[from] onnx::Error),
+    #[error(transparent)]
+    Run(#[from] RunError),
+    #[error(transparent)]
+    Pass(#[from] PassError),
+    #[error(transparent)]
+    Data(#[from] DataError),
+    #[error(transparent)]
+    Train(TrainError),
+    #[error("{}: {cause}", path.display())]
+    Destination { path: PathBuf, cause: String },
+    #[error("{0} needs data")]
+    NeedsData(&'static str),
+    #[error("`{step}` changed what the model computes, first at {first}")]
+    Mismatch { step: &'static str, first: Difference },
+}
+
+/// Keeps each kind of fault in one variant, wherever it arose.
+impl From<TrainError> for Error {
+    fn from(error: TrainError) -> Self {
+        match error {
+            TrainError::Data(error) => Self::Data(error),
+            TrainError::Graph(error) => Self::Graph(error),
+            TrainError::Run(error) => Self::Run(error),
+            TrainError::Pass(error) => Self::Pass(error),
+            other => Self::Train(other),
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Timing a model.
+
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use crate::{Graph, Interpreter, Profile, Result, Tensors};
+
+const WARM_UP: Duration = Duration::from_millis(200);
+const MEASURE: Duration = Duration::from_secs(1);
+const FEWEST_RUNS: usize = 5;
+
+/// How long one run takes, after warm-up.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Timing {
+    /// The median, in milliseconds.
+    pub median_ms: f64,
+    /// The fastest run, in milliseconds.
+    pub min_ms: f64,
+    /// How many runs were timed.
+    pub runs: usize,
+    /// Each op's mean milliseconds in one run, slowest first.
+    pub ops: Vec<(String, f64)>,
+}
+
+/// Runs `graph` on `inputs` for about a second.
+pub fn time_inference(graph: &Graph, inputs: &Tensors) -> Result<Timing> {
+    let interpreter = Interpreter::new(graph);
+    time(|profile| Ok(interpreter.with().profile(profile).run(inputs).map(drop)?))
+}
+
+fn time(mut run: impl FnMut(&mut Profile) -> Result<()>) -> Result<Timing> {
+    let mut repeat = |length: Duration, fewest: usize| {
+        let (started, mut profile, mut times) = (Instant::now(), Profile::default(), Vec::new());
+        while times.len() < fewest || started.elapsed() < length {
+            let start = Instant::now();
+            run(&mut profile)?;
+            times.push(milliseconds(start.elapsed()));
+        }
+        Ok::<_, crate::Error>((times, profile))
+    };
+    repeat(WARM_UP, 2)?;
+    let (mut times, profile) = repeat(MEASURE, FEWEST_RUNS)?;
+    times.sort_by(f64::total_cmp);
+    let runs = times.len();
+    let ops = profile.by_op().into_iter().map(|(op, time)| (op.to_owned(), milliseconds(time) / runs as f64));
+    Ok(Timing { median_ms: times[runs / 2], min_ms: times[0], runs, ops: ops.collect() })
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    1e3 * time.as_secs_f64()
+}

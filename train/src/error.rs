@@ -1,0 +1,31 @@
+//! Why work on data could not be done.
+
+use crate::data::DataError;
+
+/// A result whose error is this crate's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A fault in calibrating or evaluating.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages describe the variants")]
+pub enum Error {
+    #[error(transparent)]
+    Data(#[from] DataError),
+    #[error(transparent)]
+    Graph(#[from] regraft_graph::Error),
+    #[error(transparent)]
+    Run(#[from] regraft_runtime::Error),
+    #[error(transparent)]
+    Pass(#[from] regraft_passes::Error),
+    #[error("the data has no labels; add an array named `labels`")]
+    NoLabels,
+    #[error("top-1 needs one row of class scores for each sample, but the first output is {0}")]
+    NoClassifier(String),
+    #[error("the data has the label {label}, but the model has only {classes} classes")]
+    Label { label: usize, classes: usize },
+    #[error("`{0}` becomes NaN or infinite on this data, so it has no range to quantize to")]
+    NoRange(String),
+    #[error("cancelled")]
+    Cancelled,
+}

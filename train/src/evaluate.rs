@@ -1,0 +1,128 @@
+//! Measuring a model on data: against labels, and against the model that it was made from.
+
+use regraft_graph::{Fact, Graph, Tensor};
+use regraft_runtime::Interpreter;
+use serde::Serialize;
+
+use crate::data::{Batch, Samples};
+use crate::sampling::for_each_batch;
+use crate::{Error, Observer, Result};
+
+/// How often a classifier is right.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Accuracy {
+    /// The percentage of samples whose label has the highest score.
+    pub top1: f64,
+    /// The number of samples.
+    pub samples: usize,
+}
+
+/// How close a model stays to its original.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Fidelity {
+    /// The number of samples.
+    pub samples: usize,
+    /// The original's top-1 in percent, if there are labels.
+    pub top1_before: Option<f64>,
+    /// The new model's top-1 in percent, if there are labels.
+    pub top1: Option<f64>,
+    /// The percentage of rows of the first output whose largest element is in the same place.
+    pub agreement: f64,
+    /// The signal-to-noise ratio of the worst output, in decibels.
+    pub sqnr_db: f64,
+}
+
+/// The top-1 accuracy of a classifier, whose first output holds the scores.
+pub fn evaluate(graph: &Graph, samples: &Samples, observer: &dyn Observer) -> Result<Accuracy> {
+    let (interpreter, mut right) = (Interpreter::new(graph), 0);
+    for_each_batch(samples, "evaluating", observer, |batch| {
+        right += correct(outputs(&interpreter, &batch)?.first(), &batch)?;
+        Ok(())
+    })?;
+    Ok(Accuracy { top1: percent(right, samples.len()), samples: samples.len() })
+}
+
+/// Runs `original` and `new` on the same samples, and compares them with each other and with the labels.
+pub fn fidelity(
+    original: &Graph,
+    new: &Graph,
+    samples: &Samples,
+    observer: &dyn Observer,
+) -> Result<Fidelity> {
+    let interpreters = [original, new].map(Interpreter::new);
+    let (mut right, mut agreeing, mut rows) = ([0; 2], 0, 0);
+    let mut powers = vec![(0.0, 0.0); original.outputs().count()];
+    for_each_batch(samples, "measuring", observer, |batch| {
+        let (want, got) = (outputs(&interpreters[0], &batch)?, outputs(&interpreters[1], &batch)?);
+        if samples.has_labels() {
+            right = [right[0] + correct(want.first(), &batch)?, right[1] + correct(got.first(), &batch)?];
+        }
+        if let Some((want, got)) = want.first().zip(got.first()) {
+            let (want, got) = (winners(want)?, winners(got)?);
+            agreeing += want.iter().zip(&got).filter(|(a, b)| a == b).count();
+            rows += want.len();
+        }
+        for ((signal, noise), (want, got)) in powers.iter_mut().zip(want.iter().zip(&got)) {
+            for (a, b) in want.to_floats()?.into_iter().zip(got.to_floats()?).filter(|(a, _)| a.is_finite()) {
+                *signal += a * a;
+                *noise += if b.is_finite() { (a - b).powi(2) } else { f64::INFINITY };
+            }
+        }
+        Ok(())
+    })?;
+    let [top1_before, top1] = right.map(|right| samples.has_labels().then(|| percent(right, samples.len())));
+    let sqnr_db =
+        powers.iter().map(|(signal, noise)| 10.0 * (signal / noise).log10()).fold(f64::INFINITY, f64::min);
+    Ok(Fidelity { samples: samples.len(), top1_before, top1, agreement: percent(agreeing, rows), sqnr_db })
+}
+
+/// The outputs in the graph's order, without the rows that only fill a fixed batch.
+fn outputs(interpreter: &Interpreter, batch: &Batch) -> Result<Vec<Tensor>> {
+    let tensors = interpreter.run(&batch.inputs)?;
+    let filled = batch
+        .inputs
+        .values()
+        .find_map(|input| input.shape().first().copied())
+        .filter(|&rows| rows > batch.len);
+    let real = |tensor: &Tensor| match tensor.shape() {
+        [rows, rest @ ..] if Some(*rows) == filled => tensor
+            .take(&[&[batch.len], rest].concat(), &(0..tensor.len() / rows * batch.len).collect::<Vec<_>>()),
+        _ => Ok(tensor.clone()),
+    };
+    interpreter.graph().outputs().map(|output| Ok(real(&tensors[output.name])?)).collect()
+}
+
+/// The number of classes, if `shape` is that of one row of scores for each of `rows` samples.
+pub(crate) fn classes(shape: &[usize], rows: usize) -> Option<usize> {
+    let mut wide = shape.iter().skip(1).filter(|&&size| size != 1);
+    wide.next().copied().filter(|&classes| classes > 0 && shape[0] == rows && wide.next().is_none())
+}
+
+fn correct(scores: Option<&Tensor>, batch: &Batch) -> Result<usize> {
+    let labels = &batch.labels.as_ref().ok_or(Error::NoLabels)?[..batch.len];
+    let scores = scores.ok_or_else(|| Error::NoClassifier("missing".into()))?;
+    let classes = classes(scores.shape(), batch.len)
+        .ok_or_else(|| Error::NoClassifier(Fact::like(scores).to_string()))?;
+    check_labels(labels, classes)?;
+    Ok(winners(scores)?.iter().zip(labels).filter(|(winner, label)| winner == label).count())
+}
+
+pub(crate) fn check_labels(labels: &[usize], classes: usize) -> Result<()> {
+    labels
+        .iter()
+        .find(|&&label| label >= classes)
+        .map_or(Ok(()), |&label| Err(Error::Label { label, classes }))
+}
+
+/// The place of the first largest element in each row. Trailing axes of length 1 do not count.
+fn winners(scores: &Tensor) -> Result<Vec<usize>> {
+    let width = scores.shape().iter().skip(1).rev().find(|&&size| size > 1).copied().unwrap_or(1);
+    let winner = |row: &[f64]| (1..row.len()).fold(0, |best, i| if row[i] > row[best] { i } else { best });
+    Ok(scores.to_floats()?.chunks(width).map(winner).collect())
+}
+
+fn percent(part: usize, whole: usize) -> f64 {
+    100.0 * part as f64 / whole.max(1) as f64
+}

@@ -1,0 +1,49 @@
+//! How long work reports its progress, and is cancelled.
+
+use std::ops::ControlFlow;
+
+use crate::{Error, Result};
+
+/// How far one stage of the work has come.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    /// What is being done, such as "calibrating".
+    pub stage: &'a str,
+    /// How many of its steps are done.
+    pub done: usize,
+    /// How many steps it has.
+    pub total: usize,
+}
+
+/// Hears of progress, and may cancel the work. A closure with the signature of `observe` is one.
+pub trait Observer: Sync {
+    /// Called after each step. `Break` ends the work with an error.
+    fn observe(&self, progress: &Progress) -> ControlFlow<()>;
+}
+
+impl<F: Fn(&Progress) -> ControlFlow<()> + Sync> Observer for F {
+    fn observe(&self, progress: &Progress) -> ControlFlow<()> {
+        self(progress)
+    }
+}
+
+/// The observer that does nothing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Silent;
+
+impl Observer for Silent {
+    fn observe(&self, _: &Progress) -> ControlFlow<()> {
+        ControlFlow::Continue(())
+    }
+}
+
+impl<'a> Progress<'a> {
+    pub(crate) fn new(stage: &'a str, done: usize, total: usize) -> Self {
+        Self { stage, done, total }
+    }
+
+    pub(crate) fn report(self, observer: &dyn Observer) -> Result<()> {
+        if observer.observe(&self).is_break() { Err(Error::Cancelled) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,52 @@
+//! Choosing samples, and going through them.
+
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::SliceRandom;
+
+use crate::data::{Batch, Samples};
+use crate::{Observer, Progress, Result};
+
+/// With fewer samples than this, a fifth of them would measure nothing and be missed in calibration.
+const FEWEST_TO_SPLIT: usize = 200;
+
+/// Beyond this many samples, measuring takes longer and gets little better.
+const MOST_HELD_OUT: usize = 5000;
+
+/// At most `most` of the samples, in a seeded random order.
+pub fn shuffled(samples: &Samples, most: usize, seed: u64) -> Samples {
+    let mut order = permutation(samples.len(), seed);
+    order.truncate(most);
+    samples.select(&order)
+}
+
+/// The samples to work with, and a seeded fifth that is held out to measure on; none if they are very few.
+pub fn split(samples: &Samples, seed: u64) -> Option<(Samples, Samples)> {
+    let order = permutation(samples.len(), seed);
+    let (held_out, rest) = order.split_at((samples.len() / 5).min(MOST_HELD_OUT));
+    (samples.len() >= FEWEST_TO_SPLIT).then(|| (samples.select(rest), samples.select(held_out)))
+}
+
+fn permutation(len: usize, seed: u64) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..len).collect();
+    order.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(seed));
+    order
+}
+
+/// Calls `work` with each batch, at a size that keeps the cores busy and the activations small.
+pub(crate) fn for_each_batch(
+    samples: &Samples,
+    stage: &str,
+    observer: &dyn Observer,
+    mut work: impl FnMut(Batch) -> Result<()>,
+) -> Result<()> {
+    let size = ((256 << 10) / samples.sample_bytes()).clamp(4, 64);
+    let mut done = 0;
+    for batch in samples.batches(size) {
+        let batch = batch?;
+        done += batch.len;
+        work(batch)?;
+        Progress::new(stage, done, samples.len()).report(observer)?;
+    }
+    Ok(())
+}
