@@ -1,0 +1,7 @@
+//! The interpreter: its kernels, its plans and its runs.
+
+mod compare;
+mod fake_quant;
+mod plain;
+mod plans;
+mod samples;
