@@ -136,7 +136,10 @@ pub(crate) fn select(site: &Site) -> Option<Tuned> {
 pub(crate) fn evaluate(call: &Call, facts: &[Fact]) -> Result<Option<Tensor>, OpError> {
     let Some(shape) = facts.first().and_then(shape_of) else { return Ok(None) };
     let site = Site { call, layouts: &vec![Layout::Plain; call.inputs.len()], shape: &shape };
-    let Some(tuned) = select(&site).filter(|tuned| tuned.layout == Layout::Plain) else { return Ok(None) };
+    let all_plain = |tuned: &Tuned| {
+        tuned.layout == Layout::Plain && tuned.reads.iter().all(|&(_, layout)| layout == Layout::Plain)
+    };
+    let Some(tuned) = select(&site).filter(all_plain) else { return Ok(None) };
     let inputs = tuned.reads.iter().map(|&(slot, _)| Ok(call.tensor(slot)?.as_slice()?));
     let mut out = vec![0.0; shape.iter().product()];
     (tuned.kernel)(&inputs.collect::<Result<Vec<_>, OpError>>()?, Epilogue::default(), &mut out)?;

@@ -5,3 +5,4 @@ mod fake_quant;
 mod plain;
 mod plans;
 mod samples;
+mod tuned;
