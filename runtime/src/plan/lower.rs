@@ -17,13 +17,18 @@ pub(super) fn lower(analysis: &Analysis, request: &Request) -> Result<Plan> {
     }
 
     // A watch comes right after its value, which can then be freed as early as ever.
-    let mut watches = request.watches.iter().copied().zip(0..).collect::<HashMap<_, _>>();
+    let mut watches = HashMap::<_, Vec<_>>::default();
+    request.watches.iter().zip(0..).for_each(|(&value, index)| watches.entry(value).or_default().push(index));
     for &node in &analysis.nodes {
         if !lowering.fused.contains(&node.id()) {
             lowering.node(node, request.plain);
         }
         for output in node.outputs().flatten() {
-            watches.remove(&output.id()).inspect(|&index| lowering.watch(output, index));
+            watches
+                .remove(&output.id())
+                .into_iter()
+                .flatten()
+                .for_each(|index| lowering.watch(output, index));
         }
     }
     for (index, value) in request.watches.iter().enumerate().filter(|(_, value)| watches.contains_key(value))

@@ -4,5 +4,6 @@ mod compare;
 mod fake_quant;
 mod plain;
 mod plans;
+mod runs;
 mod samples;
 mod tuned;
