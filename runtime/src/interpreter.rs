@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::HashSet;
-use regraft_graph::{Fact, Graph, OpKind, ScopeId, Tensor, Value, ValueId};
+use regraft_graph::{DType, Fact, Graph, OpKind, ScopeId, Tensor, Value, ValueId};
 
 use crate::plan::{Buffers, Hooks, Plan, Request};
 use crate::{Result, Run, Tensors};
@@ -97,7 +97,7 @@ impl Interpreter {
     ) -> Result<Vec<Tensor>> {
         let decided = request.feeds.iter().filter_map(|(_, fact)| fact.constant().cloned());
         let tensors = decided.chain(feeds.iter().map(|(_, tensor)| tensor.clone())).collect();
-        request.feeds.extend(feeds.iter().map(|(value, tensor)| (*value, Fact::like(tensor))));
+        request.feeds.extend(feeds.iter().map(|(value, tensor)| (*value, planned_fact(tensor))));
         let plan = self.plan(Request { plain: self.plain, ..request })?;
 
         // Taken out of the lock, so that runs on other threads go on with buffers of their own.
@@ -127,6 +127,15 @@ impl Interpreter {
 impl fmt::Debug for Interpreter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Interpreter").finish_non_exhaustive()
+    }
+}
+
+/// What a plan may rely on of a fed tensor. A flag gets a plan for each value, without the work it rules out.
+fn planned_fact(tensor: &Tensor) -> Fact {
+    if tensor.dtype() == DType::Bool && tensor.rank() == 0 {
+        tensor.clone().into()
+    } else {
+        Fact::like(tensor)
     }
 }
 

@@ -6,4 +6,5 @@ mod plain;
 mod plans;
 mod runs;
 mod samples;
+mod state;
 mod tuned;
