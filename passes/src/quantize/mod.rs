@@ -56,6 +56,9 @@ pub fn insert_fake_quant(graph: &mut Graph, scheme: &Scheme) -> Result<Log> {
             Err(_) => {}
         }
     }
+    if let Some(layer) = layers.iter().find(|layer| layer.weight.constant().is_some_and(|x| !x.is_finite())) {
+        return Err(Error::NotFinite(layer.weight.name().to_owned()));
+    }
     let sites = onnxruntime::sites(graph, &layers, scheme);
     log.fired(RULE, sites.len());
     let mut ranges = HashMap::default();
@@ -89,9 +92,6 @@ fn quantizer(
     ranges: &HashMap<ValueId, [ValueId; 2]>,
 ) -> Result<(Patch, [ValueId; 2])> {
     let value = graph.value(site.value)?;
-    if value.constant().is_some_and(|weight| !weight.is_finite()) {
-        return Err(Error::NotFinite(value.name().to_owned()));
-    }
     let patch = Patch::beside(value).evaluating(regraft_runtime::evaluate);
     let x = patch.value(value);
     let [min, max] = match site.range {

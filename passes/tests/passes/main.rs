@@ -5,5 +5,6 @@ mod fold;
 mod fold_matrix;
 mod mask;
 mod opset;
+mod quantize;
 mod samples;
 mod simplify;
