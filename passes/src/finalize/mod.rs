@@ -2,7 +2,6 @@
 
 mod qdq;
 
-use regraft_graph::ops::FakeQuant;
 use regraft_graph::{Graph, Log, Node, Op, OpKind, Outcome, Patch, ScopeId, Skip, Value};
 use regraft_runtime::{Interpreter, Tensors, evaluate};
 
@@ -23,7 +22,7 @@ pub fn finalize(graph: &mut Graph) -> Result<Log> {
     if plain.nodes().any(is_own) {
         compute_quantized_weights(&mut plain)?;
         log.applied.extend(simplify(&mut plain)?.applied);
-        let opset = plain.nodes().filter_map(|node| node.view::<FakeQuant>().ok()).map(qdq::opset).max();
+        let opset = plain.nodes().filter_map(qdq::opset).max();
         log.extend(raise_opset(&mut plain, opset.unwrap_or_default())?);
         // Weights first: a bias's scale needs that of the input, which is still a FakeQuant then.
         log.extend(rewrite_once(&mut plain, "store-integer-weight", qdq::store_weight)?);

@@ -12,8 +12,8 @@ const LEAST_SCALE: f32 = 1e-18;
 const MOST_BIAS: f32 = (1 << 30) as f32;
 
 /// The opset that a quantizer needs: 13 for scales by channel, 21 for integers of 4 and 16 bits.
-pub(super) fn opset(settings: FakeQuant) -> i64 {
-    if (5..=8).contains(&settings.bits) { 13 } else { 21 }
+pub(super) fn opset(node: Node) -> Option<i64> {
+    Some(if Quantizer::of(node).ok()?.storage(false).0 == DType::U8 { 13 } else { 21 })
 }
 
 /// A FakeQuant whose range is constant.
@@ -39,8 +39,9 @@ impl<'g> Quantizer<'g> {
     /// The smallest type that holds the levels, and what is taken from each level to fit it.
     fn storage(&self, signed: bool) -> (DType, f32) {
         let [unsigned_type, signed_type] = match self.settings.bits {
-            ..=4 => [DType::U4, DType::I4],
-            5..=8 => [DType::U8, DType::I8],
+            // For weights alone: onnxruntime cannot load a Clip that a QuantizeLinear of 4 bits follows.
+            ..=4 if self.input.constant().is_some() => [DType::U4, DType::I4],
+            ..=8 => [DType::U8, DType::I8],
             _ => [DType::U16, DType::I16],
         };
         if signed { (signed_type, (1 << (self.settings.bits - 1)) as f32) } else { (unsigned_type, 0.0) }

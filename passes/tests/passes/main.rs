@@ -1,6 +1,7 @@
 //! The passes, each through [`check::check`].
 
 mod check;
+mod finalize;
 mod fold;
 mod fold_matrix;
 mod mask;
