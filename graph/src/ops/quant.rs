@@ -121,7 +121,12 @@ impl FakeQuant {
         let scale = (greatest - least) / (max - min);
         let valid = scale.is_finite() && (least < greatest || [least, greatest] == [0.0; 2]);
         require!(valid, "[{least}, {greatest}] is no range to quantize to");
-        let zero_point = if scale == 0.0 { min } else { (min - least / scale).clamp(min, max).round() };
+        let zero_point = match scale {
+            // Not by division, which misses the centre if the scale is 0 or subnormal.
+            _ if self.narrow_range && least == -greatest => (min + max) / 2.0,
+            0.0 => min,
+            _ => (min - least / scale).clamp(min, max).round(),
+        };
         Ok(Grid { scale, zero_point, min, max })
     }
 
