@@ -89,12 +89,16 @@ pub(super) fn store_weight(node: Node, patch: &Patch) -> Outcome {
     Ok(())
 }
 
-/// The bias of a layer that an integer kernel can compute. It is an i32 on the grid of the products.
+/// The bias of a layer whose input and weight are quantized, to be stored as an i32.
+///
+/// An integer kernel needs it on the grid of the products. Any other gets a fine grid of its own: left in
+/// float, onnxruntime would round it to the products' grid, too coarse at 4 bits and too narrow at 16.
 struct Bias<'g> {
     layer: Node<'g>,
     name: &'g str,
     values: Vec<f32>,
-    input_scale: f32,
+    /// The input's scale, if an integer kernel can compute the layer.
+    input_scale: Option<f32>,
 }
 
 impl<'g> Bias<'g> {
@@ -102,11 +106,10 @@ impl<'g> Bias<'g> {
         let layer = Layer::of(node).ok().filter(|layer| layer.weight == weight.output)?;
         let input = Quantizer::of(layer.input.producer()?).ok()?;
         let plain_gemm = node.view::<Gemm>().is_ok_and(|gemm| (gemm.alpha, gemm.beta) == (1.0, 1.0));
-        let integer = (*node.kind() == OpKind::Conv || plain_gemm)
-            && [&input, weight].iter().all(|side| side.storage(false).0 == DType::U8)
+        let integer = [&input, weight].iter().all(|side| side.storage(false).0 == DType::U8)
             && input.settings.axis.is_none()
             && weight.settings.axis.is_none_or(|axis| axis == layer.output_axis);
-        let bias = layer.bias.filter(|_| integer)?;
+        let bias = layer.bias.filter(|_| *node.kind() == OpKind::Conv || plain_gemm)?;
         let tensor = bias.constant().filter(|tensor| tensor.is_finite())?;
         // A Gemm's bias may be one number, or vary along the rows too.
         let along_channels = tensor.len() == 1 || tensor.shape().last() == Some(&tensor.len());
@@ -115,21 +118,23 @@ impl<'g> Bias<'g> {
             layer: node,
             name: bias.name(),
             values: values.take(layer.channels()).collect(),
-            input_scale: input.grids[0].scale,
+            input_scale: integer.then(|| input.grids[0].scale),
         })
     }
 
     /// Widens the grid of each channel whose bias would overflow. Such weights hardly count beside it.
     fn make_room(&self, grids: &mut [Grid]) {
+        let Some(input_scale) = self.input_scale else { return };
         for (channel, value) in self.values.iter().enumerate() {
             let grid = &mut grids[channel % grids.len()];
-            grid.scale = grid.scale.max(value.abs() / MOST_BIAS / self.input_scale);
+            grid.scale = grid.scale.max(value.abs() / MOST_BIAS / input_scale);
         }
     }
 
     fn store(&self, patch: &Patch, grids: &[Grid]) {
         let shape = (grids.len() > 1 || self.values.len() == 1).then_some(grids.len());
-        let scale = |channel: usize| self.input_scale * grids[channel % grids.len()].scale;
+        let fine = self.values.iter().map(|value| value.abs() / MOST_BIAS).fold(LEAST_SCALE, f32::max);
+        let scale = |c: usize| self.input_scale.map_or(fine, |input| input * grids[c % grids.len()].scale);
         let levels =
             Tensor::from_fn(&[self.values.len()], |c| (self.values[c] / scale(c)).round_ties_even() as i32);
         let levels = patch.constant(levels).named(self.name);

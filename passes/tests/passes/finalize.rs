@@ -2,6 +2,7 @@
 
 use regraft_graph::{ConvOptions, DType, Fact, Graph, Op, OpKind, Tensor};
 use regraft_passes::{Pruning, Scheme, finalize, fold_batch_norms, insert_fake_quant, insert_masks};
+use regraft_runtime::{Difference, Tolerance};
 
 use crate::check::Expect::{Approximates, Fires};
 use crate::check::{Expect, check, count, refusal, tensor};
@@ -63,6 +64,18 @@ fn every_width_ships_as_it_was_simulated() {
         let plain = check(&format!("qdq_w{weights}_a{activations}"), &graph, finalize, EXACT);
         assert_eq!((tensor(&plain, "b").dtype(), plain.opset()), (dtype, opset));
         assert!(plain.values().all(|value| value.fact().dtype() != DType::U4));
+    }
+}
+
+#[test]
+fn without_an_integer_kernel_a_bias_keeps_its_precision() {
+    for bits in [4, 16] {
+        let graph = simulated(residual_network(), Scheme::default().weight_bits(bits).activation_bits(bits));
+        let plain = check(&format!("qdq_network_{bits}_bits"), &graph, finalize, BUT_FOR_BIASES);
+        assert_eq!(tensor(&plain, "first.bias").dtype(), DType::I32);
+        let (want, got) = (tensor(&graph, "first.bias"), tensor(&plain, "first.bias/dequantized"));
+        let difference = Difference::between("bias", &want, &got, Tolerance::default());
+        assert!(difference.max_error < 1e-7, "{bits} bits: {difference}");
     }
 }
 
