@@ -132,6 +132,14 @@ fn windows() {
     ]);
 }
 
+/// As in onnxruntime and PyTorch. ONNX's reference implementation counts the overhang, and gets 7/3.
+#[test]
+fn an_average_does_not_count_what_ceil_mode_adds() {
+    let average = op("AveragePool").with("kernel_shape", [3]).with("strides", [2]);
+    let average = average.with("ceil_mode", true).with("count_include_pad", true);
+    check([(average, vec![ramp(&[1, 1, 4])], floats(&[1, 1, 2], &[2.0, 3.5]))]);
+}
+
 #[test]
 fn quantizers() {
     let halves = vec![row(&[1.0, 3.0, -99.0, 999.0]), Tensor::scalar(2f32), Tensor::scalar(10u8)];
