@@ -55,7 +55,7 @@ pub use isa::for_each_isa;
 pub use matmul::{Matrix, matmul};
 pub use packed::Packed;
 pub use pool::{average_pool, average_pool_grad, max_pool, max_pool_grad};
-pub use quant::{Grid, Rounding, fake_quant, fake_quant_scale_grad};
+pub use quant::{Grid, Rounding, fake_quant, fake_quant_sums};
 pub use reduce::{min_max, sum_middle};
 pub use transpose::transpose;
 pub use unary::{Unary, pass_between, unary};

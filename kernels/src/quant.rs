@@ -57,30 +57,25 @@ pub fn fake_quant(x: &[f32], grid: Grid, out: &mut [f32]) {
     }
 }
 
-/// `Σ dy · ∂y/∂scale` for `y = fake_quant(x)`, as in learned step size quantization: the derivative is
-/// `(y − x) / scale` within [`Grid::range`], and `y / scale` outside it.
-pub fn fake_quant_scale_grad(x: &[f32], grid: Grid, dy: &[f32]) -> f32 {
-    match grid.rounding {
-        Rounding::HalfEven => scale_grad(x, grid, dy, Grid::steps_from_zero),
-        Rounding::HalfUp => {
-            scale_grad(x, grid, dy, |grid, x| grid.steps_from_min(x) + (grid.min - grid.zero_point))
-        }
-    }
-}
-
-fn scale_grad(x: &[f32], grid: Grid, dy: &[f32], steps: impl Fn(&Grid, f32) -> f32 + Sync) -> f32 {
+/// What the gradients of a range are made of: `Σ dy` below [`Grid::range`], `Σ dy` above it, and
+/// `Σ dy · (y − x) / scale` within it, for `y = fake_quant(x)` with [`Rounding::HalfEven`].
+pub fn fake_quant_sums(x: &[f32], grid: Grid, dy: &[f32]) -> [f32; 3] {
     assert_eq!(x.len(), dy.len());
-    let [total] = channel_sums(
+    let totals = channel_sums(
         1,
         x.len(),
         #[inline(always)]
-        |range, [sums]| {
-            let (grid, (lo, hi)) = (grid, grid.range());
-            for ((sum, &x), dy) in sums.iter_mut().zip(&x[range.clone()]).zip(&dy[range]) {
-                let inside = if (lo <= x) & (x <= hi) { x / grid.scale } else { 0.0 };
-                *sum += dy * (steps(&grid, x) - inside);
+        |range, [below, above, error]| {
+            let (scale, (lo, hi), len) = (grid.scale, grid.range(), range.len());
+            let (x, dy) = (&x[range.start..][..len], &dy[range.start..][..len]);
+            let (below, above, error) = (&mut below[..len], &mut above[..len], &mut error[..len]);
+            for i in 0..len {
+                let (x, dy, steps) = (x[i], dy[i], x[i] / scale);
+                below[i] += if x < lo { dy } else { 0.0 };
+                above[i] += if x > hi { dy } else { 0.0 };
+                error[i] += if (lo <= x) & (x <= hi) { dy * (steps.round_ties_even() - steps) } else { 0.0 };
             }
         },
     );
-    total[0] as f32
+    totals.map(|total| total[0] as f32)
 }

@@ -18,6 +18,8 @@ pub enum Error {
     WrongTensor { name: String, expected: String, found: String },
     #[error("cannot make up values for the input `{name}` of type {fact}")]
     Unguessable { name: String, fact: String },
+    #[error("`{name}` is {fact}, and only floats have gradients")]
+    NoGradient { name: String, fact: String },
     #[error("the graphs have different outputs: {0} and {1}")]
     DifferentOutputs(String, String),
 }

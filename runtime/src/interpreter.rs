@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use regraft_graph::{DType, Fact, Graph, OpKind, ScopeId, Tensor, Value, ValueId};
 
 use crate::plan::{Buffers, Hooks, Plan, Request};
-use crate::{Result, Run, Tensors};
+use crate::{Result, Run, Tensors, batch_norm};
 
 /// Each plan holds packed weights, so only the latest few are kept.
 const MOST_PLANS: usize = 6;
@@ -42,6 +42,13 @@ pub struct Interpreter {
 impl Interpreter {
     /// An interpreter for a copy of `graph`.
     pub fn new(graph: &Graph) -> Self {
+        let mut lowered = graph.copy();
+        // If that fails, the plain kernel computes those nodes.
+        let graph = if batch_norm::spell_out(&mut lowered).is_ok() { lowered } else { graph.copy() };
+        Self::of(graph, false)
+    }
+
+    fn of(graph: Graph, plain: bool) -> Self {
         let mut flowing: HashSet<_> = graph.inputs().map(Value::id).collect();
         let mut switches = Vec::new();
         for node in graph.nodes().filter(|node| node.scope() == ScopeId::MAIN) {
@@ -52,23 +59,17 @@ impl Interpreter {
             switches.extend(condition.filter(|condition| !flowing.contains(condition)));
         }
         let variables = graph.variables().map(Value::id).collect();
-        Self {
-            graph: graph.copy(),
-            variables,
-            switches,
-            plain: false,
-            plans: Mutex::default(),
-            buffers: Mutex::default(),
-        }
+        Self { graph, variables, switches, plain, plans: Mutex::default(), buffers: Mutex::default() }
     }
 
     /// An interpreter that uses no tuned kernel, to test those against.
     #[doc(hidden)]
     pub fn plain(graph: &Graph) -> Self {
-        Self { plain: true, ..Self::new(graph) }
+        Self::of(graph.copy(), true)
     }
 
-    /// The graph that it runs.
+    /// The graph that it runs, whose values have the names of the given one's.
+    #[doc(hidden)]
     pub fn graph(&self) -> &Graph {
         &self.graph
     }

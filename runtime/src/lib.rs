@@ -1,10 +1,12 @@
-//! What a graph computes: kernels, the interpreter, and comparing two graphs.
+//! What a graph computes: kernels, the interpreter, gradients, and comparing two graphs.
 //!
 //! Every op has one *plain* kernel, which serves all element types and is written to be plainly right.
 //! The ops that take the time also have a *tuned* one for f32, which is tested against the plain one.
 
+mod batch_norm;
 mod compare;
 mod error;
+mod gradient;
 mod interpreter;
 mod plain;
 mod plan;
@@ -16,8 +18,10 @@ mod tuned;
 
 use std::collections::BTreeMap;
 
+pub use batch_norm::Statistics;
 pub use compare::{Comparison, Difference, Tolerance, compare};
 pub use error::{Error, Result};
+pub use gradient::gradients;
 pub use interpreter::Interpreter;
 pub use profile::Profile;
 pub use random::random_inputs;

@@ -3,13 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use regraft_graph::Node;
+
 /// The time spent in each kind of op.
 #[derive(Clone, Debug, Default)]
 pub struct Profile(BTreeMap<String, Duration>);
 
 impl Profile {
-    pub(crate) fn add(&mut self, op: &str, time: Duration) {
-        *self.0.entry(op.to_owned()).or_default() += time;
+    pub(crate) fn add(&mut self, node: Option<Node>, time: Duration) {
+        let op = node.map_or("(layout)".into(), |node| {
+            format!("{}{}", node.op().string("of").unwrap_or_default(), node.kind())
+        });
+        *self.0.entry(op).or_default() += time;
     }
 
     /// Each op with its time, slowest first. A fused activation counts as part of its layer.

@@ -65,6 +65,11 @@ impl<'b> Expr<'b> {
         self.builder.op(OpKind::Switch, [self, if_true, if_false])
     }
 
+    /// The same value, which gradients treat as a constant.
+    pub fn stop_gradient(self) -> Self {
+        self.apply(OpKind::StopGradient)
+    }
+
     /// The elements limited to a range: Relu6 is `clip(0.0, 6.0)`.
     pub fn clip(self, min: f64, max: f64) -> Self {
         match self.builder.opset {

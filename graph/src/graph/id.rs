@@ -43,8 +43,13 @@ pub trait Counterpart: Sized {
 
 impl Counterpart for NodeId {
     fn counterpart(self, original: &Graph, copy: &Graph) -> Result<Self> {
-        let label = original.node(self)?.label();
-        Ok(copy.node(self).or_else(|_| copy.node_named(label))?.id())
+        let node = original.node(self)?;
+        let heir = || copy.value(node.output(0)?.id().counterpart(original, copy).ok()?).ok()?.producer();
+        Ok(copy
+            .node(self)
+            .or_else(|_| copy.node_named(node.label()))
+            .or_else(|error| heir().ok_or(error))?
+            .id())
     }
 }
 

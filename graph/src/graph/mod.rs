@@ -70,7 +70,7 @@ impl Graph {
     }
 
     /// What stands in this graph for a node or value of the `original` that it was copied from: the same
-    /// one while it exists, and else the one that has taken its name.
+    /// one while it exists, and else the one that has taken its name or computes its output.
     pub fn counterpart<I: Id>(&self, original: &Self, id: I) -> Result<I> {
         id.counterpart(original, self)
     }
@@ -144,7 +144,9 @@ impl Graph {
         members.filter_map(|&member| self.input_at(member, 0))
     }
 
-    pub(crate) fn outputs_of(&self, scope: ScopeId) -> impl Iterator<Item = Output<'_>> {
+    /// The outputs of the graph or of a subgraph, in order.
+    #[doc(hidden)]
+    pub fn outputs_of(&self, scope: ScopeId) -> impl Iterator<Item = Output<'_>> {
         self.scopes[scope.0].outputs.iter().map(|&at| Output::new(self, at))
     }
 

@@ -73,6 +73,14 @@ kinds! {
         FakeQuant
         /// `Switch(condition, a, b)`: `a` if the boolean scalar is true, else `b`. The other is not computed.
         Switch
+        /// `StopGradient(x)`: `x`, which gradients treat as a constant.
+        StopGradient
+        /// `Moments(x)`: the mean and the biased variance of each channel, as `[2, channels]`.
+        Moments
+        /// `ScaleShift(x, center, scale, shift)`: `(x − center)·scale + shift`, with one of each per channel.
+        ScaleShift
+        /// `Grad(inputs.., dy)`: the gradient of the input `input` of the op `of`, by its backward kernel.
+        Grad
 }
 
 impl OpKind {

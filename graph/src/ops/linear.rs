@@ -69,6 +69,8 @@ pub struct BatchNorm {
     pub momentum: f32,
     /// Whether it normalises by the batch's own statistics.
     pub training: bool,
+    /// Whether the moving variance takes the unbiased estimate, as TensorFlow's fused batch norm does.
+    pub bessel: bool,
 }
 
 impl View for BatchNorm {
@@ -83,19 +85,36 @@ impl View for BatchNorm {
             epsilon: op.float("epsilon").unwrap_or(1e-5),
             momentum: op.float("momentum").unwrap_or(0.9),
             training: if call.opset < 14 { call.outputs > 1 } else { op.flag("training_mode") },
+            bessel: op.flag("bessel"),
         })
     }
 }
 
 pub(super) fn batch_norm(call: &Call) -> Result<Vec<Fact>> {
     BatchNorm::of(call)?;
+    channels(call, 1..5)?;
+    let statistic = call.input(3)?.without_contents();
+    Ok(vec![call.result(call.shape(0)?), statistic.clone(), statistic])
+}
+
+pub(super) fn moments(call: &Call) -> Result<Fact> {
+    Ok(call.result([Dim::Fixed(2), channels(call, [])?]))
+}
+
+pub(super) fn scale_shift(call: &Call) -> Result<Fact> {
+    call.same_type(0..4)?;
+    channels(call, 1..4)?;
+    Ok(call.result(call.shape(0)?))
+}
+
+/// The size of axis 1 of input 0, once these inputs are seen to be vectors of that length.
+fn channels(call: &Call, vectors: impl IntoIterator<Item = usize>) -> Result<Dim> {
     let dims = call.shape(0)?;
     require!(dims.len() >= 2, "its input {} has no channel axis", show(dims));
-    for slot in 1..5 {
+    for slot in vectors {
         let vector = call.input(slot)?;
         let fits = vector.agrees_with(&Fact::new(vector.dtype(), [dims[1].clone()]));
         require!(fits, "input {slot} is {vector}, but there are {} channels", dims[1]);
     }
-    let statistic = call.input(3)?.without_contents();
-    Ok(vec![call.result(dims), statistic.clone(), statistic])
+    Ok(dims[1].clone())
 }

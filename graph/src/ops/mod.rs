@@ -5,6 +5,7 @@
 
 mod call;
 mod elementwise;
+mod grad;
 mod index;
 mod kind;
 mod linear;
@@ -16,6 +17,7 @@ mod window;
 
 pub use call::{Call, View};
 pub use elementwise::{Activation, Clip};
+pub use grad::Grad;
 pub use index::{Concat, Gather, Slice, Stride, Transpose};
 pub use kind::OpKind;
 pub use linear::{BatchNorm, Gemm};
@@ -38,6 +40,7 @@ pub fn infer(call: &Call) -> Result<Vec<Fact>> {
         Clip => one(elementwise::clip(call)),
         Identity => one(call.input(0).cloned()),
         Switch => one(elementwise::switch(call)),
+        StopGradient => one(call.input(0).map(Fact::without_contents)),
         Dropout => elementwise::dropout(call),
         Cast | CastLike => one(elementwise::cast(call)),
         Add | Sub | Mul | Div | Pow | Mod | Min | Max | Sum | Equal | Less | LessOrEqual | Greater
@@ -65,6 +68,9 @@ pub fn infer(call: &Call) -> Result<Vec<Fact>> {
         Gemm => one(linear::gemm(call)),
         MatMul => one(linear::matmul(call)),
         BatchNormalization => linear::batch_norm(call),
+        Moments => one(linear::moments(call)),
+        ScaleShift => one(linear::scale_shift(call)),
+        Grad => one(grad::grad(call)),
         QuantizeLinear | DequantizeLinear => one(quant::quantize(call)),
         FakeQuant => one(quant::fake_quant(call)),
         Other { .. } => Err(OpError::Unsupported("this op".into())),

@@ -144,13 +144,6 @@ impl View for Conv {
     }
 }
 
-impl Conv {
-    /// The spatial axes, for an input of this shape.
-    pub fn axes(&self, input: &[usize]) -> Result<Vec<Axis>> {
-        input[2..].iter().enumerate().map(|(i, &size)| self.window.slide(i, size, false)).collect()
-    }
-}
-
 /// The settings of a ConvTranspose.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConvTranspose {
@@ -181,11 +174,7 @@ impl View for ConvTranspose {
 }
 
 impl ConvTranspose {
-    /// The spatial axes of the Conv that this is the transpose of, so `input` is this op's output size.
-    pub fn axes(&self, input: &[usize]) -> Result<Vec<Axis>> {
-        input[2..].iter().enumerate().map(|(i, &size)| self.axis(i, size)).collect()
-    }
-
+    /// An axis of the Conv that this is the transpose of, so its `input` is this op's output size.
     fn axis(&self, index: usize, size: usize) -> Result<Axis> {
         require!(size > 0, "its input is empty");
         let mut axis = Axis { output: size, ..self.window.axes[index] };
@@ -201,6 +190,19 @@ impl ConvTranspose {
         require!(full > axis.pads[0] + axis.pads[1], "its padding leaves no output");
         axis.input = full - axis.pads[0] - axis.pads[1];
         Ok(axis)
+    }
+}
+
+impl Call<'_> {
+    /// The spatial axes and the groups of a Conv, or of the Conv that a ConvTranspose is the transpose of.
+    pub fn convolution(&self) -> Result<(Vec<Axis>, usize)> {
+        let spatial = self.sizes(0)?.into_iter().skip(2).enumerate();
+        if *self.op.kind() == OpKind::ConvTranspose {
+            let conv = ConvTranspose::of(self)?;
+            return Ok((spatial.map(|(i, size)| conv.axis(i, size)).collect::<Result<_>>()?, conv.groups));
+        }
+        let conv = Conv::of(self)?;
+        Ok((spatial.map(|(i, size)| conv.window.slide(i, size, false)).collect::<Result<_>>()?, conv.groups))
     }
 }
 

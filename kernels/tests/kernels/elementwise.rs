@@ -1,5 +1,5 @@
 use regraft_kernels::{
-    Binary, Grid, Rounding, Unary, binary, fake_quant, fake_quant_scale_grad, pass_between, unary,
+    Binary, Grid, Rounding, Unary, binary, fake_quant, fake_quant_sums, pass_between, unary,
 };
 
 use crate::{check, noise};
@@ -142,9 +142,11 @@ fn fake_quantization_is_exact() {
 
         x.retain(|x| !x.is_nan());
         let dy = noise(2, x.len());
-        let slope =
-            |x: f32| f64::from(plain(x) - if (lo..=hi).contains(&x) { x } else { 0.0 }) / f64::from(scale);
-        let expected = x.iter().zip(&dy).map(|(&x, &dy)| slope(x) * f64::from(dy)).sum();
-        check(grid, &[expected], 1e-4, |out| out[0] = fake_quant_scale_grad(&x, grid, &dy));
+        let total =
+            |weight: &dyn Fn(f32) -> f32| x.iter().zip(&dy).map(|(&x, &dy)| f64::from(weight(x) * dy)).sum();
+        let error =
+            |x: f32| if (lo..=hi).contains(&x) { (x / scale).round_ties_even() - x / scale } else { 0.0 };
+        let expected = [total(&|x| f32::from(x < lo)), total(&|x| f32::from(x > hi)), total(&error)];
+        check(grid, &expected, 1e-4, |out| out.copy_from_slice(&fake_quant_sums(&x, grid, &dy)));
     }
 }

@@ -27,22 +27,23 @@ pub(super) fn permute(x: &Tensor, perm: &[usize]) -> Result<Tensor> {
     Ok(x.take(&shape, &positions(perm.iter().map(|&axis| steps(x.shape()[axis], strides[axis]))))?)
 }
 
-/// The elements of `x` whose index along each axis is one of `indices(axis)`.
-fn pick(x: &Tensor, out: &Out, indices: impl Fn(usize) -> Vec<usize>) -> Result<Tensor> {
-    let strides = strides(x.shape());
-    let offsets = (0..x.rank()).map(|axis| indices(axis).iter().map(|index| index * strides[axis]).collect());
-    Ok(x.take(&out.shape, &positions(offsets))?)
+/// The positions in `shape` whose index along each axis is one of `indices(axis)`.
+fn picked(shape: &[usize], indices: impl Fn(usize) -> Vec<usize>) -> Vec<usize> {
+    let strides = strides(shape);
+    positions((0..shape.len()).map(|axis| indices(axis).iter().map(|index| index * strides[axis]).collect()))
 }
 
-pub(super) fn slice(call: &Call, out: &Out) -> Result<Tensor> {
-    let (x, slice) = (call.tensor(0)?, Slice::of(call)?);
-    pick(x, out, |axis| slice.along(axis, x.shape()[axis]).indices().collect())
+/// The positions of input 0 that a Slice takes.
+pub(super) fn sliced(call: &Call) -> Result<Vec<usize>> {
+    let (shape, slice) = (call.sizes(0)?, Slice::of(call)?);
+    Ok(picked(&shape, |axis| slice.along(axis, shape[axis]).indices().collect()))
 }
 
-pub(super) fn gather(call: &Call, out: &Out) -> Result<Tensor> {
-    let (x, Gather { axis }) = (call.tensor(0)?, Gather::of(call)?);
-    let indices = Gather::indices(call, 1, x.shape()[axis])?;
-    pick(x, out, |each| if each == axis { indices.clone() } else { steps(x.shape()[each], 1) })
+/// The positions of input 0 that a Gather takes.
+pub(super) fn gathered(call: &Call) -> Result<Vec<usize>> {
+    let (shape, Gather { axis }) = (call.sizes(0)?, Gather::of(call)?);
+    let indices = Gather::indices(call, 1, shape[axis])?;
+    Ok(picked(&shape, |each| if each == axis { indices.clone() } else { steps(shape[each], 1) }))
 }
 
 /// The elements of all `parts`, one part after the other.

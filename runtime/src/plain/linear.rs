@@ -56,6 +56,18 @@ pub(super) fn moments(x: &[f64], shape: &[usize]) -> (Vec<f64>, Vec<f64>) {
     each.unzip()
 }
 
+pub(super) fn channel_moments(call: &Call, out: &Out) -> Result<Tensor> {
+    let (mean, variance) = moments(&floats(call, 0)?, &call.sizes(0)?);
+    out.floats(mean.into_iter().chain(variance))
+}
+
+pub(super) fn scale_shift(call: &Call, out: &Out) -> Result<Tensor> {
+    let (x, center, scale, shift) = (floats(call, 0)?, floats(call, 1)?, floats(call, 2)?, floats(call, 3)?);
+    out.floats(
+        x.iter().zip(indices_along(&out.shape, Some(1))).map(|(x, c)| (x - center[c]) * scale[c] + shift[c]),
+    )
+}
+
 pub(super) fn batch_norm(call: &Call, out: &Out) -> Result<Vec<Tensor>> {
     let norm = BatchNorm::of(call)?;
     let (x, gamma, beta) = (floats(call, 0)?, floats(call, 1)?, floats(call, 2)?);
@@ -67,7 +79,10 @@ pub(super) fn batch_norm(call: &Call, out: &Out) -> Result<Vec<Tensor>> {
     let mut outputs = vec![out.floats(x.iter().zip(indices_along(&out.shape, Some(1))).map(normalise))?];
     if norm.training {
         let kept = f64::from(norm.momentum);
-        for (slot, batch) in [(3, &mean), (4, &variance)] {
+        let count = (x.len() / mean.len().max(1)) as f64;
+        let correction = if norm.bessel { count / (count - 1.0).max(1.0) } else { 1.0 };
+        for (slot, batch) in [(3, mean), (4, variance.iter().map(|variance| variance * correction).collect())]
+        {
             let moving = Out { dtype: call.tensor(slot)?.dtype(), shape: vec![batch.len()] };
             outputs.push(moving.floats(
                 floats(call, slot)?.iter().zip(batch).map(|(old, new)| old * kept + new * (1.0 - kept)),

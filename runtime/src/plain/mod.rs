@@ -4,6 +4,7 @@
 //! rule has accepted the inputs before a kernel sees them.
 
 mod elementwise;
+mod grad;
 mod index;
 mod linear;
 mod quant;
@@ -34,7 +35,7 @@ pub(crate) fn run(call: &Call, facts: &[Fact]) -> Result<Vec<Tensor>> {
         | Not => elementwise::unary(call, out),
         LeakyRelu | HardSigmoid | HardSwish => elementwise::activation(call, out),
         Clip | Relu => elementwise::clip(call, out),
-        Cast | CastLike => Ok(call.tensor(0)?.cast(out.dtype)?),
+        Cast | CastLike | StopGradient => Ok(call.tensor(0)?.cast(out.dtype)?),
         Add | Sub | Mul | Div | Pow | Mod | Min | Max | Sum | And | Or | ApplyMask => {
             elementwise::arithmetic(call, out)
         }
@@ -44,18 +45,20 @@ pub(crate) fn run(call: &Call, facts: &[Fact]) -> Result<Vec<Tensor>> {
         Expand => index::expand(call.tensor(0)?, &out.shape),
         Transpose => index::transpose(call, out),
         Concat => index::concat(call, out),
-        Slice => index::slice(call, out),
-        Gather => index::gather(call, out),
+        Slice => Ok(call.tensor(0)?.take(&out.shape, &index::sliced(call)?)?),
+        Gather => Ok(call.tensor(0)?.take(&out.shape, &index::gathered(call)?)?),
         ReduceSum | ReduceMean | ReduceMax | ReduceMin | GlobalAveragePool | GlobalMaxPool => {
             reduce::reduce(call, out)
         }
         Softmax | LogSoftmax => reduce::softmax(call, out),
-        Conv => window::conv(call, out),
-        ConvTranspose => window::conv_transpose(call, out),
+        Conv | ConvTranspose => window::conv(call, out),
         MaxPool => return window::max_pool(call, out),
         AveragePool => window::average_pool(call, out),
         Gemm => linear::gemm(call, out),
         MatMul => linear::matmul(call, out),
+        Moments => linear::channel_moments(call, out),
+        ScaleShift => linear::scale_shift(call, out),
+        Grad => grad::grad(call, out),
         QuantizeLinear => quant::quantize(call, out),
         DequantizeLinear => quant::dequantize(call, out),
         FakeQuant => quant::fake_quant(call, out),

@@ -1,7 +1,7 @@
 //! Convolution and pooling, over any number of spatial axes.
 
-use regraft_graph::ops::{Axis, Call, Conv, ConvTranspose, Pool, View};
-use regraft_graph::{OpError, Tensor};
+use regraft_graph::ops::{Axis, Call, Pool, View};
+use regraft_graph::{OpError, OpKind, Tensor};
 
 use super::{Out, Result, floats, indices_along};
 
@@ -49,7 +49,7 @@ impl Contacts {
     }
 
     /// Visits every product of a convolution that has a weight of this shape.
-    pub fn convolve(&self, batch: usize, weight: &[usize], groups: usize, mut visit: impl FnMut(Contact)) {
+    fn convolve(&self, batch: usize, weight: &[usize], groups: usize, mut visit: impl FnMut(Contact)) {
         let (outputs, inputs) = (weight[0], weight[1]);
         for output in 0..batch * outputs {
             let group = output / (outputs / groups);
@@ -69,28 +69,21 @@ impl Contacts {
     }
 }
 
-/// The output of a convolution before any product is added.
-fn biases(call: &Call, out: &Out) -> Result<Vec<f64>> {
-    let bias = call.optional(2).map_or(Ok(vec![0.0; out.shape[1]]), |_| floats(call, 2))?;
-    Ok(indices_along(&out.shape, Some(1)).map(|channel| bias[channel]).collect())
+/// Visits each product of a Conv or a ConvTranspose: the positions in its input, its weight and its output.
+pub(super) fn for_each_product(call: &Call, mut visit: impl FnMut(usize, usize, usize)) -> Result<()> {
+    let ((axes, groups), transposed) = (call.convolution()?, *call.op.kind() == OpKind::ConvTranspose);
+    Contacts::new(&axes).convolve(call.sizes(0)?[0], &call.sizes(1)?, groups, |at| match transposed {
+        true => visit(at.output, at.tap, at.input),
+        false => visit(at.input, at.tap, at.output),
+    });
+    Ok(())
 }
 
 pub(super) fn conv(call: &Call, out: &Out) -> Result<Tensor> {
-    let (conv, x, weight, mut y) = (Conv::of(call)?, floats(call, 0)?, floats(call, 1)?, biases(call, out)?);
-    let contacts = Contacts::new(&conv.axes(&call.sizes(0)?)?);
-    contacts.convolve(out.shape[0], &call.sizes(1)?, conv.groups, |at| {
-        y[at.output] += x[at.input] * weight[at.tap]
-    });
-    out.floats(y)
-}
-
-pub(super) fn conv_transpose(call: &Call, out: &Out) -> Result<Tensor> {
-    let (conv, x, weight, mut y) =
-        (ConvTranspose::of(call)?, floats(call, 0)?, floats(call, 1)?, biases(call, out)?);
-    let contacts = Contacts::new(&conv.axes(&call.sizes(0)?)?);
-    contacts.convolve(out.shape[0], &call.sizes(1)?, conv.groups, |at| {
-        y[at.input] += x[at.output] * weight[at.tap]
-    });
+    let (x, weight) = (floats(call, 0)?, floats(call, 1)?);
+    let bias = call.optional(2).map_or(Ok(vec![0.0; out.shape[1]]), |_| floats(call, 2))?;
+    let mut y: Vec<f64> = indices_along(&out.shape, Some(1)).map(|channel| bias[channel]).collect();
+    for_each_product(call, |from, tap, to| y[to] += x[from] * weight[tap])?;
     out.floats(y)
 }
 

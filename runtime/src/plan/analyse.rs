@@ -64,7 +64,7 @@ impl<'g> Analysis<'g> {
     /// The input that a node returns as it is: an Identity's, or the side of a Switch that is decided.
     pub fn passes_on(&self, node: Node<'g>) -> Option<Value<'g>> {
         match node.kind() {
-            OpKind::Identity => node.input(0),
+            OpKind::Identity | OpKind::StopGradient => node.input(0),
             OpKind::Switch => {
                 let decision = self.facts.get(&node.input(0)?.id())?.constant()?.item().ok()?;
                 node.input(if decision != 0.0 { 1 } else { 2 })

@@ -44,7 +44,7 @@ impl Plan {
                 }
             }
             if let Some(profile) = &mut hooks.profile {
-                profile.add(node.map_or("(layout)", |node| node.kind().name()), started.elapsed());
+                profile.add(node, started.elapsed());
             }
         }
         Ok(self.fetches.iter().map(|&slot| filled(&slots[slot])).collect())

@@ -1,7 +1,7 @@
 //! Tuned kernels that work on each element alone.
 
-use regraft_graph::OpKind;
 use regraft_graph::ops::{Activation, Call, Clip, FakeQuant, Grid, Rounding, View};
+use regraft_graph::{OpError, OpKind};
 use regraft_kernels::{self as kernels, Binary, Unary};
 
 use super::{Kernel, Layout, Site, Tuned, kernel};
@@ -58,6 +58,20 @@ pub(super) fn binary(site: &Site) -> Option<Tuned> {
     })
 }
 
+/// An Expand, as a product with ones along the axes that grow.
+pub(super) fn expand(site: &Site) -> Option<Tuned> {
+    let own = site.input(0)?;
+    let padded = [vec![1; site.shape.len() - own.len()], own].concat();
+    // One value for each channel is the gradient of a global pooling, which goes on into a convolution.
+    let by_channel = padded.len() > 2 && padded[1] > 1 && !Layout::matters(&padded);
+    let layout = if by_channel { Layout::ChannelsLast } else { Layout::Plain };
+    let grown: Vec<_> = site.shape.iter().zip(&padded).map(|(to, from)| to / from).collect();
+    let ones = vec![1.0; grown.iter().product()];
+    let [from, grown] = [padded, grown].map(|shape| layout.arrange(&shape));
+    let kernel = kernel(move |x, _, out| kernels::binary(Binary::Mul, x[0], &from, &ones, &grown, out));
+    Some(Tuned { layout, ..Tuned::new(Layout::Plain, kernel) })
+}
+
 pub(super) fn kernel_grid(Grid { scale, zero_point, min, max }: Grid, rounding: Rounding) -> kernels::Grid {
     let rounding =
         if rounding == Rounding::HalfUp { kernels::Rounding::HalfUp } else { kernels::Rounding::HalfEven };
@@ -74,15 +88,15 @@ pub(super) fn grid_runs(site: &Site, settings: FakeQuant) -> Option<(Layout, usi
     })
 }
 
+pub(super) fn grids(settings: FakeQuant, min: &[f32], max: &[f32]) -> Result<Vec<Grid>, OpError> {
+    min.iter().zip(max).map(|(&min, &max)| settings.grid(min, max)).collect()
+}
+
 pub(super) fn fake_quant(site: &Site) -> Option<Tuned> {
     let settings = FakeQuant::of(site.call).ok()?;
     let (layout, run) = grid_runs(site, settings)?;
     let kernel = Box::new(move |x: &[&[f32]], _: kernels::Epilogue, out: &mut [f32]| {
-        let grids = x[1]
-            .iter()
-            .zip(x[2])
-            .map(|(&min, &max)| settings.grid(min, max))
-            .collect::<Result<Vec<_>, _>>()?;
+        let grids = grids(settings, x[1], x[2])?;
         for ((x, out), &grid) in x[0].chunks(run).zip(out.chunks_mut(run)).zip(grids.iter().cycle()) {
             match x {
                 [x] => out[0] = grid.round(*x, settings.rounding),

@@ -76,3 +76,12 @@ pub(super) fn batch_norm(site: &Site) -> Option<Tuned> {
     });
     Some(Tuned::new(Layout::ChannelsLast, kernel).reading(1..5).fusing())
 }
+
+pub(super) fn scale_shift(site: &Site) -> Option<Tuned> {
+    let kernel = kernel(|inputs, epilogue, out| {
+        let [x, center, scale, shift] = std::array::from_fn(|slot| inputs[slot]);
+        let shift: Vec<_> = (0..scale.len()).map(|c| shift[c] - center[c] * scale[c]).collect();
+        kernels::scale_shift(x, scale, &shift, epilogue, out);
+    });
+    site.input(0).map(|_| Tuned::new(Layout::ChannelsLast, kernel).reading(1..4).fusing())
+}

@@ -4,6 +4,7 @@
 //! a network is transposed once at each end and not around every layer.
 
 mod elementwise;
+mod grad;
 mod linear;
 mod reduce;
 mod window;
@@ -89,6 +90,7 @@ impl Tuned {
 }
 
 /// A node for which a kernel is wanted.
+#[derive(Clone, Copy)]
 pub(crate) struct Site<'a> {
     pub call: &'a Call<'a>,
     /// The layout that each input is at hand in.
@@ -123,6 +125,10 @@ pub(crate) fn select(site: &Site) -> Option<Tuned> {
         Gemm => linear::gemm(site),
         MatMul => linear::matmul(site),
         BatchNormalization => linear::batch_norm(site),
+        ScaleShift => linear::scale_shift(site),
+        Moments => reduce::moments(site),
+        Expand => elementwise::expand(site),
+        Grad => grad::grad(site),
         Transpose => linear::transpose(site),
         Add | Sub | Mul | Div | Min | Max | ApplyMask => elementwise::binary(site),
         FakeQuant => elementwise::fake_quant(site),

@@ -18,21 +18,51 @@ fn split(shape: &[usize], axes: &[usize], layout: Layout) -> Option<[usize; 3]> 
 }
 
 pub(super) fn sum(site: &Site) -> Option<Tuned> {
-    let (shape, Reduce { axes, keep_dims }) = (site.input(0)?, Reduce::of(site.call).ok()?);
-    // Without its reduced axes the result has no channel axis to be last, unless the order is the same anyway.
+    summing(site, 0, &Reduce::of(site.call).ok()?.axes, *site.call.op.kind() != OpKind::ReduceSum)
+}
+
+/// Sums input `slot` over the axes along which the output would broadcast to it.
+pub(super) fn unbroadcast(site: &Site, slot: usize) -> Option<Tuned> {
+    let rank = site.input(slot)?.len();
+    let missing = rank - site.shape.len();
+    summing(
+        site,
+        slot,
+        &(0..rank).filter(|&axis| axis < missing || site.shape[axis - missing] == 1).collect::<Vec<_>>(),
+        false,
+    )
+}
+
+fn summing(site: &Site, slot: usize, axes: &[usize], mean: bool) -> Option<Tuned> {
+    let shape = site.input(slot)?;
+    // A result of lower rank has its channels on another axis, so it must come out in the plain order.
+    let same_rank = site.shape.len() == shape.len();
     let kept: Vec<_> =
         (0..shape.len()).map(|axis| if axes.contains(&axis) { 1 } else { shape[axis] }).collect();
-    let mut layouts = [site.layouts[0], Layout::Plain, Layout::ChannelsLast].into_iter();
+    let mut layouts = [site.layouts[slot], Layout::Plain, Layout::ChannelsLast].into_iter();
     let (read, [outer, middle, inner]) = layouts.find_map(|layout| {
-        let usable = layout == Layout::Plain || keep_dims || !Layout::matters(&kept);
-        Some((layout, split(&shape, &axes, layout).filter(|_| usable)?))
+        let usable = layout == Layout::Plain || same_rank || !Layout::matters(&kept);
+        Some((layout, split(&shape, axes, layout).filter(|_| usable)?))
     })?;
-    let divisor = if *site.call.op.kind() == OpKind::ReduceSum { 1.0 } else { middle as f32 };
     let kernel = kernel(move |x, _, out| {
         kernels::sum_middle(outer, middle, inner, x[0], out);
-        out.iter_mut().for_each(|sum| *sum /= divisor);
+        if mean {
+            out.iter_mut().for_each(|sum| *sum /= middle as f32);
+        }
     });
-    Some(Tuned { layout: if keep_dims { read } else { Layout::Plain }, ..Tuned::new(read, kernel) })
+    Some(Tuned {
+        reads: vec![(slot, read)],
+        ..Tuned::new(if same_rank { read } else { Layout::Plain }, kernel)
+    })
+}
+
+pub(super) fn moments(site: &Site) -> Option<Tuned> {
+    let channels = site.input(0)?[1];
+    let kernel = kernel(move |x, _, out| {
+        let (mean, variance) = out.split_at_mut(channels);
+        kernels::moments(channels, x[0], mean, variance);
+    });
+    Some(Tuned { layout: Layout::Plain, ..Tuned::new(Layout::ChannelsLast, kernel) })
 }
 
 pub(super) fn extreme(site: &Site) -> Option<Tuned> {

@@ -1,12 +1,12 @@
 //! Tuned convolution and pooling, over one or two spatial axes.
 
 use regraft_graph::OpKind;
-use regraft_graph::ops::{Axis, Conv, ConvTranspose, Pool, View};
+use regraft_graph::ops::{Axis, Pool, View};
 use regraft_kernels::{self as kernels, Epilogue, Window};
 
 use super::{Layout, Site, Tuned, kernel};
 
-pub(super) fn window(batch: usize, axes: &[Axis]) -> Option<Window> {
+fn window(batch: usize, axes: &[Axis]) -> Option<Window> {
     const FLAT: Axis = Axis { input: 1, output: 1, kernel: 1, stride: 1, dilation: 1, pads: [0; 2] };
     let axes = match *axes {
         [width] => [FLAT, width],
@@ -26,14 +26,12 @@ pub(super) fn window(batch: usize, axes: &[Axis]) -> Option<Window> {
     })
 }
 
-pub(super) fn geometry(
-    batch: usize,
-    axes: &[Axis],
-    weight: &[usize],
-    groups: usize,
-) -> Option<kernels::Conv> {
+/// The convolution that a Conv is, or that a ConvTranspose is the transpose of.
+pub(super) fn geometry(site: &Site) -> Option<kernels::Conv> {
+    let (shape, weight) = (site.input(0)?, site.input(1)?);
+    let (axes, groups) = site.call.convolution().ok()?;
     Some(kernels::Conv {
-        window: window(batch, axes)?,
+        window: window(shape[0], &axes)?,
         in_channels: weight[1] * groups,
         out_channels: weight[0],
         groups,
@@ -41,8 +39,7 @@ pub(super) fn geometry(
 }
 
 pub(super) fn conv(site: &Site) -> Option<Tuned> {
-    let (view, shape) = (Conv::of(site.call).ok()?, site.input(0)?);
-    let conv = geometry(shape[0], &view.axes(&shape).ok()?, &site.input(1)?, view.groups)?;
+    let conv = geometry(site)?;
     let packed = site.constant(1).map(|weight| conv.pack(weight));
     let kernel = kernel(move |x, epilogue, out| {
         let epilogue = Epilogue { bias: x.get(2).copied(), ..epilogue };
@@ -60,8 +57,7 @@ pub(super) fn conv(site: &Site) -> Option<Tuned> {
 }
 
 pub(super) fn conv_transpose(site: &Site) -> Option<Tuned> {
-    let (view, shape) = (ConvTranspose::of(site.call).ok()?, site.input(0)?);
-    let conv = geometry(shape[0], &view.axes(&shape).ok()?, &site.input(1)?, view.groups)?;
+    let conv = geometry(site)?;
     let kernel = kernel(move |x, _, out| {
         conv.input_grad(x[1], x[0], out);
         if let Some(bias) = x.get(2) {

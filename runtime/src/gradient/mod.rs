@@ -1,0 +1,210 @@
+//! Gradients as a graph-to-graph transform: one walk backwards, and a rule for each op.
+
+mod elementwise;
+mod layers;
+mod layout;
+mod sums;
+
+use foldhash::HashSet;
+use regraft_graph::ops::Grad;
+use regraft_graph::{
+    DType, Dim, Expr, Graph, Node, Op, OpError, OpKind, Operand, Patch, ScopeId, Value, ValueId,
+};
+
+use crate::{Error, Result, batch_norm};
+use sums::Sums;
+
+/// A copy of `graph` that also computes the gradient of `Σ y·seed`, over the values `y` named in `of`.
+///
+/// Each value `x` named in `with_respect_to` gets the output `x.grad`; it may be an input, a constant, a
+/// variable or any node's output. Each `y` has its seed in the value `y.seed`, which is all ones unless
+/// it is fed. An op on the way that has no gradient is an error that names the node.
+///
+/// ```
+/// # use regraft_graph::{Builder, DType, Fact, Tensor};
+/// # use regraft_runtime::{Interpreter, Tensors, gradients};
+/// let b = Builder::new();
+/// let x = b.input("x", Fact::new(DType::F32, [2]));
+/// b.output("y", x * x);
+/// let graph = gradients(&b.finish()?, &["y"], &["x"])?;
+///
+/// let inputs = Tensors::from([("x".into(), Tensor::vector([1f32, 3.0]))]);
+/// assert_eq!(Interpreter::new(&graph).run(&inputs)?["x.grad"], Tensor::vector([2f32, 6.0]));
+/// # Ok::<(), regraft_runtime::Error>(())
+/// ```
+pub fn gradients(
+    graph: &Graph,
+    of: &[impl AsRef<str>],
+    with_respect_to: &[impl AsRef<str>],
+) -> Result<Graph> {
+    let mut graph = graph.copy();
+    batch_norm::spell_out(&mut graph)?;
+    let (results, sources) = (float_values(&graph, of)?, float_values(&graph, with_respect_to)?);
+    let nodes: Vec<Node> = graph.nodes().collect();
+    let active = affected_by(sources.iter().map(|(_, value)| value.id()).collect(), &nodes);
+
+    let patch = Patch::new(&graph);
+    let mut sums = Sums::new(&patch);
+    for &(name, result) in &results {
+        sums.add(result, None, filled(patch.value(result), 1.0).named(&format!("{name}.seed")));
+    }
+    for &node in nodes.iter().rev().filter(|node| node.scope() == ScopeId::MAIN) {
+        backward(node, &patch, &active, &mut sums).map_err(|cause| node.error(cause))?;
+    }
+    for &(name, source) in &sources {
+        patch.output(&format!("{name}.grad"), sums.total(source));
+    }
+    graph.apply(patch)?;
+    Ok(graph)
+}
+
+/// The values of these names, each once.
+fn float_values<'a>(graph: &'a Graph, names: &'a [impl AsRef<str>]) -> Result<Vec<(&'a str, Value<'a>)>> {
+    let mut seen = HashSet::default();
+    let names = names.iter().map(AsRef::as_ref).filter(|&name| seen.insert(name));
+    names
+        .map(|name| match graph.value_named(name)? {
+            value if value.fact().dtype().is_float() => Ok((name, value)),
+            value => Err(Error::NoGradient { name: name.to_owned(), fact: value.fact().to_string() }),
+        })
+        .collect()
+}
+
+/// These values, and those that change when they change a little.
+fn affected_by(mut active: HashSet<ValueId>, nodes: &[Node]) -> HashSet<ValueId> {
+    let mut scopes = HashSet::default();
+    for node in nodes.iter().filter(|node| *node.kind() != OpKind::StopGradient) {
+        let read = node.inputs().flatten().any(|input| active.contains(&input.id()));
+        // A subgraph may return an outer value as it is, with no node that reads it.
+        if read || node.op().subgraphs().any(|scope| scopes.contains(&scope) || returns(node, scope, &active))
+        {
+            scopes.insert(node.scope());
+            // Integers have no gradient. Quantized ones stand for floats, where 0 would be a wrong answer.
+            let carries =
+                |dtype: DType| dtype.is_float() || dtype == DType::Unknown || node.kind().is_quantizer();
+            active.extend(
+                node.outputs().flatten().filter(|output| carries(output.fact().dtype())).map(Value::id),
+            );
+        }
+    }
+    active
+}
+
+fn returns(node: &Node, scope: ScopeId, values: &HashSet<ValueId>) -> bool {
+    node.graph().outputs_of(scope).any(|output| values.contains(&output.value.id()))
+}
+
+/// Passes the gradient of a node's output on to those of its inputs that need one.
+fn backward<'g, 'p>(
+    node: Node<'g>,
+    patch: &'p Patch,
+    active: &HashSet<ValueId>,
+    sums: &mut Sums<'g, 'p>,
+) -> Result<(), OpError> {
+    let mut reached =
+        node.outputs().flatten().filter(|&output| active.contains(&output.id()) && sums.has(output));
+    let Some(output) = reached.next().filter(|_| *node.kind() != OpKind::StopGradient) else { return Ok(()) };
+    let wanted = node
+        .inputs()
+        .enumerate()
+        .filter_map(|(slot, input)| Some((slot, input.filter(|x| active.contains(&x.id()))?)));
+    let wanted: Vec<_> = wanted.collect();
+    if wanted.is_empty() && node.op().subgraphs().next().is_none() {
+        return Ok(());
+    }
+    if node.output(0) != Some(output) || reached.next().is_some() || wanted.is_empty() {
+        return Err(no_rule());
+    }
+    if let (OpKind::Switch, Some(condition)) = (node.kind(), node.input(0)) {
+        let dy = sums.total(output);
+        wanted.into_iter().for_each(|(slot, input)| sums.add(input, Some((condition, slot == 1)), dy));
+        return Ok(());
+    }
+    let (guard, dy) = sums.guarded_total(output);
+    let step = Step { node, patch, inputs: patch.inputs_of(node), y: patch.value(output), dy };
+    for (slot, input) in wanted {
+        if let Some(gradient) = patch.scope(&format!("{}.grad", input.name()), || rule(&step, slot))? {
+            sums.add(input, guard, gradient);
+        }
+    }
+    Ok(())
+}
+
+/// The gradient of one input of a node; none if it is 0.
+fn rule<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Option<Expr<'p>>, OpError> {
+    use OpKind::*;
+    Ok(Some(match step.node.kind() {
+        Floor | Ceil | Round | Sign => return Ok(None),
+        CastLike | Dropout if slot > 0 => return Ok(None),
+        Abs | Neg | Sqrt | Exp | Log | Reciprocal | Erf | Tanh | Sigmoid | Relu | LeakyRelu | HardSigmoid
+        | HardSwish | Identity | Dropout | Cast | CastLike => elementwise::unary(step)?,
+        Add | Sum | Sub | Mul | ApplyMask | Div | Pow | Mod | Min | Max | Where | Clip => {
+            unbroadcast(elementwise::broadcasting(step, slot)?, step.x(slot)?)
+        }
+        Reshape | Flatten | Squeeze | Unsqueeze => reshape_like(step.dy, step.x(0)?),
+        Transpose => layout::transpose(step)?,
+        Concat => layout::concat(step, slot)?,
+        ReduceSum | ReduceMean | ReduceMax | ReduceMin | GlobalAveragePool | GlobalMaxPool => {
+            layout::reduce(step)?
+        }
+        Softmax | LogSoftmax => layout::softmax(step)?,
+        Conv | ConvTranspose if slot == 2 => layers::channel_sum(step.dy)?,
+        Expand | Slice | Gather | Conv | ConvTranspose | MaxPool | AveragePool | FakeQuant => {
+            step.kernel(slot)
+        }
+        Gemm => layers::gemm(step, slot)?,
+        MatMul => layers::matmul(step, slot)?,
+        BatchNormalization => layers::batch_norm(step, slot)?,
+        ScaleShift => layers::scale_shift(step, slot)?,
+        Moments => layers::moments(step)?,
+        DequantizeLinear if slot == 1 => layers::dequantize_scale(step)?,
+        _ => return Err(no_rule()),
+    }))
+}
+
+fn no_rule() -> OpError {
+    OpError::Unsupported("a gradient through this op".into())
+}
+
+/// What a rule works with: a node, and the gradient `dy` of its output `y`.
+struct Step<'g, 'p> {
+    node: Node<'g>,
+    patch: &'p Patch,
+    inputs: Vec<Option<Expr<'p>>>,
+    y: Expr<'p>,
+    dy: Expr<'p>,
+}
+
+impl<'p> Step<'_, 'p> {
+    fn x(&self, slot: usize) -> Result<Expr<'p>, OpError> {
+        self.patch.input_of(self.node, slot)
+    }
+
+    /// The gradient of an input, by the op's own backward kernel.
+    fn kernel(&self, input: usize) -> Expr<'p> {
+        let grad = Grad { forward: self.node.op().clone(), input };
+        self.patch.op(grad, self.inputs.iter().copied().chain([Some(self.dy)]))
+    }
+}
+
+fn rank(x: Expr) -> Result<usize, OpError> {
+    x.fact().rank().ok_or_else(|| OpError::Unknown("the rank of an input".into()))
+}
+
+/// A tensor of the shape and type of `like` that holds `value`. It needs only the shape at run time.
+fn filled(like: Expr<'_>, value: f64) -> Expr<'_> {
+    value.beside(like).apply_with(OpKind::Expand, like.shape())
+}
+
+fn reshape_like<'p>(x: Expr<'p>, like: Expr<'p>) -> Expr<'p> {
+    x.apply_with(Op::new(OpKind::Reshape).with("allowzero", true), like.shape())
+}
+
+/// Sums a gradient over the axes along which `x` was broadcast.
+fn unbroadcast<'p>(gradient: Expr<'p>, x: Expr<'p>) -> Expr<'p> {
+    let (from, to) = (gradient.fact(), x.fact());
+    if from.shape() == to.shape() && to.shape().is_some_and(|dims| !dims.contains(&Dim::Unknown)) {
+        return gradient;
+    }
+    x.builder().op(Grad { forward: OpKind::Expand.into(), input: 0 }, [x, gradient.shape(), gradient])
+}

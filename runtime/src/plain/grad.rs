@@ -1,0 +1,91 @@
+//! The plain kernels of Grad. Each sends the upstream gradient back along what the forward kernel reads.
+
+use regraft_graph::ops::{Call, Clip, FakeQuant, Grad, Pool, Rounding, View};
+use regraft_graph::{OpError, OpKind, Tensor};
+
+use super::window::{Contacts, for_each_product, winners};
+use super::{Out, Result, broadcast_positions, floats, index, indices_along};
+
+pub(super) fn grad(call: &Call, out: &Out) -> Result<Tensor> {
+    let grad = Grad::of(call)?;
+    let (forward, last) = grad.split(call);
+    let (call, dy, dy_shape) = (&forward, floats(call, last)?, call.sizes(last)?);
+    let (shape, mut dx) = (call.sizes(0)?, vec![0.0; out.len()]);
+    let mut scatter =
+        |positions: Vec<usize>| positions.into_iter().zip(&dy).for_each(|(at, dy)| dx[at] += dy);
+    match (call.op.kind(), grad.input) {
+        _ if dy.is_empty() => {}
+        (OpKind::Expand, 0) => scatter(broadcast_positions(&shape, &dy_shape)),
+        (OpKind::Slice, 0) => scatter(index::sliced(call)?),
+        (OpKind::Gather, 0) => scatter(index::gathered(call)?),
+        (OpKind::Relu | OpKind::Clip, 0) => {
+            let Clip { min, max } = Clip::of(call)?;
+            dx = floats(call, 0)?
+                .iter()
+                .zip(dy)
+                .map(|(&x, dy)| if min < x && x < max { dy } else { 0.0 })
+                .collect();
+        }
+        (OpKind::Conv | OpKind::ConvTranspose, 0) => {
+            let weight = floats(call, 1)?;
+            for_each_product(call, |from, tap, to| dx[from] += dy[to] * weight[tap])?;
+        }
+        (OpKind::Conv | OpKind::ConvTranspose, 1) => {
+            let x = floats(call, 0)?;
+            for_each_product(call, |from, tap, to| dx[tap] += dy[to] * x[from])?;
+        }
+        (OpKind::MaxPool, 0) => {
+            let winners = winners(&floats(call, 0)?, &shape, &Pool::of(call)?.axes(&shape)?, dy.len());
+            winners
+                .into_iter()
+                .zip(dy)
+                .filter_map(|(at, dy)| Some((at?, dy)))
+                .for_each(|(at, dy)| dx[at] += dy);
+        }
+        (OpKind::AveragePool, 0) => {
+            let pool = Pool::of(call)?;
+            let axes = pool.axes(&shape)?;
+            let counts = pool.divisors(&axes);
+            Contacts::new(&axes)
+                .pool(&shape, |at| dx[at.input] += dy[at.output] / counts[at.output % counts.len()] as f64);
+        }
+        (OpKind::ScaleShift, 2) => {
+            let (x, center) = (floats(call, 0)?, floats(call, 1)?);
+            x.iter()
+                .zip(dy)
+                .zip(indices_along(&shape, Some(1)))
+                .for_each(|((x, dy), c)| dx[c] += dy * (x - center[c]));
+        }
+        (OpKind::FakeQuant, input) => fake_quant(call, input, &dy, &mut dx)?,
+        (kind, input) => {
+            return Err(OpError::Unsupported(format!("the gradient of input {input} of {kind}")));
+        }
+    }
+    out.floats(dx)
+}
+
+/// Straight through: rounding counts as the identity, and an end of the range as what it clamps to.
+///
+/// Under [`Rounding::HalfEven`] the ends also learn from the rounding error of the elements between them,
+/// since they set the step size (LSQ). TensorFlow's rounding has no such term.
+fn fake_quant(call: &Call, input: usize, dy: &[f64], grad: &mut [f64]) -> Result<()> {
+    let settings = FakeQuant::of(call)?;
+    let grids = settings.grids(call.tensor(1)?, call.tensor(2)?)?;
+    let elements = floats(call, 0)?.into_iter().zip(indices_along(&call.sizes(0)?, settings.axis));
+    for (at, ((x, channel), &dy)) in elements.zip(dy).enumerate() {
+        let (x, grid) = (x as f32, grids[channel]);
+        let (low, high) = grid.range();
+        let inside = grid.scale == 0.0 || (low <= x && x <= high);
+        match input {
+            0 if inside => grad[at] = dy,
+            1 | 2 if inside && grid.scale > 0.0 && settings.rounding == Rounding::HalfEven => {
+                let slope = f64::from((grid.round(x, settings.rounding) - x) / (high - low));
+                grad[channel] += if input == 1 { -dy * slope } else { dy * slope };
+            }
+            1 if !inside && x < low => grad[channel] += dy,
+            2 if !inside && x > high => grad[channel] += dy,
+            _ => {}
+        }
+    }
+    Ok(())
+}
