@@ -23,6 +23,7 @@
 //! | look at it | its `Display`, [`Node`] and [`Value`], [`Summary`] |
 //! | run it | [`Interpreter`], [`evaluate`], [`compare`] |
 //! | change it | [`Graph::copy`], then the [`passes`] |
+//! | differentiate and train it | [`gradients`], [`create_training_graph`], [`train`], [`create_eval_graph`] |
 //! | change it your way | a [`Rule`] that fills a [`Patch`], and [`passes::rewrite`] |
 //!
 //! A rule looks at one node. It either says what should replace it, or why not:
@@ -68,23 +69,28 @@ pub use regraft_graph::{
     NodeId, Op, OpError, OpKind, Operand, Outcome, Output, Patch, Reader, Rule, ScopeId, Skip, Skipped,
     Source, Tensor, Update, Value, ValueId, dims,
 };
-pub use regraft_passes::{Error as PassError, Pruning, Scheme, collections};
+pub use regraft_passes::{
+    Error as PassError, GraphOptions, Part, Pruning, Scheme, collections, create_eval_graph,
+    create_training_graph,
+};
 pub use regraft_runtime::{
     Comparison, Difference, Error as RunError, Interpreter, Profile, Run, State, Tensors, Tolerance, compare,
-    random_inputs,
+    compare_gradients, gradients, random_inputs,
 };
 pub use regraft_train::data::{Batch, Data, DataError, Samples, save_npz};
 pub use regraft_train::{
-    Accuracy, Error as TrainError, Fidelity, Observer, Progress, Silent, calibrate, evaluate, fidelity,
+    Accuracy, Epoch, Error as TrainError, Fidelity, Observer, Optimizer, Progress, Silent, Trainer, Training,
+    calibrate, evaluate, fidelity, train,
 };
 pub use report::{Check, Report};
 pub use summary::{Summary, Weight};
-pub use timing::{Timing, time_inference};
+pub use timing::{Timing, time_inference, time_training};
 
 /// Rewrites that need no data. Each changes a graph in place, and returns a [`Log`] of what it did and left.
 pub mod passes {
     pub use regraft_passes::{
-        finalize, fold_batch_norms, insert_fake_quant, insert_masks, optimize, raise_opset, rewrite, simplify,
+        finalize, fold_batch_norms, insert_fake_quant, insert_masks, make_trainable, optimize, raise_opset,
+        rewrite, simplify, train_mode,
     };
 }
 

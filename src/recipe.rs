@@ -1,6 +1,6 @@
 //! What to do to a model.
 
-use crate::{Pruning, Scheme};
+use crate::{Pruning, Scheme, Training};
 
 /// The settings of a [`Job`](crate::Job). The default optimizes, and checks that the outputs stay equal.
 #[derive(Clone, Debug, PartialEq)]
@@ -11,12 +11,21 @@ pub struct Recipe {
     pub(crate) opset: Option<i64>,
     pub(crate) pruning: Option<Pruning>,
     pub(crate) scheme: Option<Scheme>,
+    pub(crate) training: Option<Training>,
     pub(crate) seed: u64,
 }
 
 impl Default for Recipe {
     fn default() -> Self {
-        Self { optimize: true, verify: true, opset: None, pruning: None, scheme: None, seed: 0 }
+        Self {
+            optimize: true,
+            verify: true,
+            opset: None,
+            pruning: None,
+            scheme: None,
+            training: None,
+            seed: 0,
+        }
     }
 }
 
@@ -44,6 +53,11 @@ impl Recipe {
     /// Quantizes weights and activations, which needs data.
     pub fn quantize(self, scheme: Scheme) -> Self {
         Self { scheme: Some(scheme), ..self }
+    }
+
+    /// Fine-tunes the pruned or quantized model, which needs data. The recipe's seed is the one that counts.
+    pub fn train(self, training: Training) -> Self {
+        Self { training: Some(training), ..self }
     }
 
     /// Sets the seed of every random choice. The same seed, model and data give the same bytes.

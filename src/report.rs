@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Fidelity, Log, Summary};
+use crate::{Epoch, Fidelity, Log, Summary};
 
 /// The model before and after a [`Job`](crate::Job), and what was checked and skipped on the way.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -14,6 +14,8 @@ pub struct Report {
     pub after: Summary,
     /// How the two compare on data, if there was any.
     pub fidelity: Option<Fidelity>,
+    /// How each epoch of training went.
+    pub epochs: Vec<Epoch>,
     /// The steps that were checked by running them, all of which held.
     pub checks: Vec<Check>,
     /// The rules that fired, and the nodes that they left alone.

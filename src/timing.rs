@@ -4,7 +4,9 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use crate::{Graph, Interpreter, Profile, Result, Tensors};
+use crate::{
+    Data, Error, Graph, Interpreter, Job, Profile, Recipe, Result, Scheme, Tensor, Tensors, Trainer, Training,
+};
 
 const WARM_UP: Duration = Duration::from_millis(200);
 const MEASURE: Duration = Duration::from_secs(1);
@@ -30,6 +32,23 @@ pub fn time_inference(graph: &Graph, inputs: &Tensors) -> Result<Timing> {
     time(|profile| Ok(interpreter.with().profile(profile).run(inputs).map(drop)?))
 }
 
+/// Runs whole training steps for about a second: forward, backward and the optimizer.
+///
+/// The batch is `inputs` with made-up labels. With a scheme, the steps are quantization-aware.
+pub fn time_training(graph: &Graph, inputs: &Tensors, scheme: Option<Scheme>) -> Result<Timing> {
+    let rows = inputs.values().find_map(|input| input.shape().first().copied()).unwrap_or(1);
+    let labels = ("labels".to_owned(), Tensor::from_fn(&[rows], |row| row as i64 % 2));
+    let samples = Data::from_arrays(inputs.clone().into_iter().chain([labels])).samples(graph)?;
+    // As many as a real run has, so that batch norms use batch statistics and the rate does not run out.
+    let many = samples.select(&(0..rows).cycle().take(rows * 10_000).collect::<Vec<_>>());
+    let training = Training::default().batch_size(rows).learning_rate(1e-6);
+    let recipe = scheme.into_iter().fold(Recipe::default().train(training.clone()), Recipe::quantize);
+    let (student, teacher) = Job::new(recipe).training_graph(graph, &many)?;
+    let mut trainer = Trainer::new(&student, &teacher, &many, &training)?;
+    let batches = samples.batches(rows).collect::<Result<Vec<_>, _>>()?;
+    time(|profile| Ok(trainer.profiled_step(&batches[0], profile).map(drop)?))
+}
+
 fn time(mut run: impl FnMut(&mut Profile) -> Result<()>) -> Result<Timing> {
     let mut repeat = |length: Duration, fewest: usize| {
         let (started, mut profile, mut times) = (Instant::now(), Profile::default(), Vec::new());
@@ -38,7 +57,7 @@ fn time(mut run: impl FnMut(&mut Profile) -> Result<()>) -> Result<Timing> {
             run(&mut profile)?;
             times.push(milliseconds(start.elapsed()));
         }
-        Ok::<_, crate::Error>((times, profile))
+        Ok::<_, Error>((times, profile))
     };
     repeat(WARM_UP, 2)?;
     let (mut times, profile) = repeat(MEASURE, FEWEST_RUNS)?;

@@ -38,25 +38,6 @@ pub fn scale_shift(x: &[f32], scale: &[f32], shift: &[f32], epilogue: Epilogue, 
     );
 }
 
-/// `dy · a[c] + x · b[c] + c[c]`: the gradient of batch normalisation's input.
-pub fn channel_mix(channels: usize, dy: &[f32], a: &[f32], x: &[f32], b: &[f32], c: &[f32], out: &mut [f32]) {
-    assert_eq!((dy.len(), x.len()), (out.len(), out.len()));
-    let [a, b, c] = [a, b, c].map(|values| repeat(channels, values));
-    for_each_run(
-        channels,
-        out,
-        #[inline(always)]
-        |range, out| {
-            let len = out.len();
-            let (dy, x) = (&dy[range.start..][..len], &x[range.start..][..len]);
-            let (a, b, c) = (&a[..len], &b[..len], &c[..len]);
-            for i in 0..len {
-                out[i] = dy[i] * a[i] + x[i] * b[i] + c[i];
-            }
-        },
-    );
-}
-
 /// The mean and the biased variance of each channel. Both are NaN if there are no pixels.
 pub fn moments(channels: usize, x: &[f32], mean: &mut [f32], variance: &mut [f32]) {
     assert_eq!((mean.len(), variance.len()), (channels, channels));

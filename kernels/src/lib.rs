@@ -47,7 +47,7 @@ mod weight_grad;
 mod window;
 
 pub use binary::{Binary, binary};
-pub use channels::{channel_dots, channel_mix, moments, scale_shift};
+pub use channels::{channel_dots, moments, scale_shift};
 pub use conv::{Conv, Filter};
 pub use epilogue::Epilogue;
 #[doc(hidden)]

@@ -1,6 +1,6 @@
 //! The one notion of a layer with a weight. Folding, masking and quantizing all go through it.
 
-use regraft_graph::ops::{Conv, ConvTranspose, Gemm};
+use regraft_graph::ops::{Conv, ConvTranspose, FakeQuant, Gemm, Rounding};
 use regraft_graph::{DType, Expr, Graph, Node, OpKind, Outcome, Patch, Reader, Skip, Source, Value};
 
 /// A Conv, ConvTranspose, Gemm or MatMul that has a weight: an operand which no input of the graph affects.
@@ -66,26 +66,30 @@ impl<'g> Layer<'g> {
         graph.nodes().filter_map(|node| Self::of(node).ok())
     }
 
-    /// The layer that computes `value` for `reader` alone, perhaps through Identity nodes.
-    pub fn sole_producer(reader: Node<'g>, mut value: Value<'g>) -> Outcome<Self> {
-        let mut chain = vec![(reader, value)];
-        while let Some(identity) = value.producer().filter(|node| *node.kind() == OpKind::Identity) {
-            value = identity.input(0).ok_or(Skip::NoMatch)?;
-            chain.push((identity, value));
-        }
-        let layer = Self::of(value.producer().ok_or(Skip::NoMatch)?)?;
+    /// The layer that computes `value` for `reader`, perhaps through Identity nodes.
+    pub fn producer(reader: Node<'g>, value: Value<'g>) -> Outcome<Self> {
+        let layer =
+            Self::of(behind(value, |kind| *kind == OpKind::Identity).producer().ok_or(Skip::NoMatch)?)?;
         if layer.node.scope() != reader.scope() {
             return Err(Skip::because(format!("`{}` lies outside its subgraph", layer.node.label())));
         }
-        for (reader, value) in chain {
+        Ok(layer)
+    }
+
+    /// The layer that computes `value` for `reader` alone.
+    pub fn sole_producer(reader: Node<'g>, value: Value<'g>) -> Outcome<Self> {
+        let layer = Self::producer(reader, value)?;
+        let mut reader = Some(reader);
+        for value in chain(value, |kind| *kind == OpKind::Identity) {
             if let Some(other) =
-                value.readers().find(|&other| !matches!(other, Reader::Node(node, _) if node == reader))
+                value.readers().find(|&other| !matches!(other, Reader::Node(node, _) if Some(node) == reader))
             {
                 return Err(Skip::because(format!(
                     "the output of `{}` is also read by {other}",
                     layer.node.label()
                 )));
             }
+            reader = value.producer();
         }
         Ok(layer)
     }
@@ -148,10 +152,31 @@ impl<'g> Layer<'g> {
 
     /// The weight with each output channel multiplied by its entry of the vector `scale`.
     pub(crate) fn scaled_weight<'p>(&self, patch: &'p Patch, scale: Expr<'p>) -> Outcome<Expr<'p>> {
-        if self.quantizer().is_some() {
+        let Some(quantizer) = self.quantizer() else { return self.scaled(patch.value(self.weight), scale) };
+        // A symmetric grid for each channel scales with its channel, so rounding and scaling commute.
+        let commutes = |settings: FakeQuant| {
+            let ends =
+                [1, 2].map(|slot| quantizer.input(slot).and_then(|end| end.constant()?.to_floats().ok()));
+            let symmetric =
+                matches!(&ends, [Some(min), Some(max)] if min.iter().zip(max).all(|(min, max)| -min == *max));
+            (settings.narrow_range, settings.axis, settings.rounding)
+                == (true, Some(self.output_axis), Rounding::HalfEven)
+                && self.channels() == self.shape[self.output_axis]
+                && symmetric
+        };
+        if quantizer.output(0) != Some(self.weight) || !quantizer.view().is_ok_and(commutes) {
             return Err(Skip::because(format!("the weight of `{}` is quantized", self.node.label())));
         }
-        let weight = patch.value(self.weight).cast(self.working_type());
+        let max = patch.input_of(quantizer, 2)? * scale.abs();
+        Ok(patch.rebuild(
+            quantizer,
+            quantizer.op().clone(),
+            [self.scaled(patch.input_of(quantizer, 0)?, scale)?, -max, max],
+        ))
+    }
+
+    fn scaled<'p>(&self, weight: Expr<'p>, scale: Expr<'p>) -> Outcome<Expr<'p>> {
+        let weight = weight.cast(self.working_type());
         let along =
             |axis: usize, rank| (0..rank).map(|each| if each == axis { -1 } else { 1 }).collect::<Vec<_>>();
         let scaled = if *self.node.kind() == OpKind::ConvTranspose && self.groups > 1 {
@@ -223,14 +248,20 @@ impl<'g> Layer<'g> {
     }
 }
 
-/// Follows first inputs back from `value` for as long as their nodes are of a kind to see through.
-fn behind<'g>(mut value: Value<'g>, see_through: impl Fn(&OpKind) -> bool) -> Value<'g> {
-    while let Some(input) =
-        value.producer().filter(|node| see_through(node.kind())).and_then(|node| node.input(0))
-    {
-        value = input;
-    }
-    value
+/// `value`, and the main input of each node before it for as long as that is of a kind to see through.
+pub(crate) fn chain<'g>(
+    value: Value<'g>,
+    see_through: impl Fn(&OpKind) -> bool,
+) -> impl Iterator<Item = Value<'g>> {
+    std::iter::successors(Some(value), move |value| {
+        let node = value.producer().filter(|node| see_through(node.kind()))?;
+        node.input(usize::from(*node.kind() == OpKind::Switch))
+    })
+}
+
+/// The end of that [`chain`].
+pub(crate) fn behind<'g>(value: Value<'g>, see_through: impl Fn(&OpKind) -> bool) -> Value<'g> {
+    chain(value, see_through).last().unwrap_or(value)
 }
 
 /// Whether `value` is computed from constants and variables alone.

@@ -11,6 +11,7 @@ mod opset;
 mod quantize;
 mod select;
 mod simplify;
+mod training;
 
 pub use error::{Error, Result};
 pub use finalize::finalize;
@@ -18,13 +19,23 @@ pub use fold::fold_batch_norms;
 pub use layer::Layer;
 pub use mask::{Pruning, insert_masks};
 pub use opset::raise_opset;
-pub use quantize::{Scheme, insert_fake_quant};
-pub use simplify::{optimize, simplify};
+pub use quantize::{Scheme, Tracker, insert_fake_quant};
+pub use simplify::{optimize, optimize_for_training, simplify};
+pub use training::{
+    GraphOptions, Part, count_steps, create_eval_graph, create_training_graph, eval_mode, make_trainable,
+    recognize_batch_norms, train_mode,
+};
 
 use regraft_graph::{Graph, Log, Node, NodeId, Outcome, Patch, Rule, Skip};
 
-/// The names of the collections that passes fill.
+/// The names of the collections that passes fill, and of the group of updates that they add.
 pub mod collections {
+    /// The group of updates that a training step commits.
+    pub const TRAIN: &str = "train";
+    /// The variables that an optimizer moves by their gradients.
+    pub const TRAINABLE: &str = "trainable";
+    /// The variables that set the ranges of quantizers below 8 bits. They learn too, by relative steps.
+    pub const RANGES: &str = "ranges";
     /// Each pruned weight's mask.
     pub const MASKS: &str = "masks";
     /// Each mask's threshold: the least magnitude that it keeps.

@@ -3,7 +3,7 @@
 use regraft_graph::{DType, Graph, Log, Node, OpKind, Outcome, Patch, Rule, Skip, Tensor, Value};
 use regraft_runtime::evaluate;
 
-use crate::{Result, fold, rewrite};
+use crate::{Result, fold, recognize_batch_norms, rewrite};
 
 /// How many bytes folding one node may add to a file. It admits a bias of 8,192 channels.
 const MOST_GROWTH: usize = 32 << 10;
@@ -17,8 +17,14 @@ pub fn simplify(graph: &mut Graph) -> Result<Log> {
 
 /// All exact rewrites: those of [`simplify`], and folding batch norms, scales and shifts into layers.
 pub fn optimize(graph: &mut Graph) -> Result<Log> {
-    let folds = [fold::batch_norm_rule(), Rule::new("fold-scale-or-shift", fold::fold_scale_or_shift)];
-    run(graph, rules().into_iter().chain(folds).collect())
+    run(graph, rules().into_iter().chain([fold::batch_norm_rule(), fold::affine_rule()]).collect())
+}
+
+/// As [`optimize`], but batch norms stay, since a network trains better with them.
+pub fn optimize_for_training(graph: &mut Graph) -> Result<Log> {
+    let mut log = recognize_batch_norms(graph)?;
+    log.extend(run(graph, rules().into_iter().chain([fold::affine_rule()]).collect())?);
+    Ok(log)
 }
 
 fn rules() -> [Rule<'static>; 3] {

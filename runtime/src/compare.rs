@@ -2,10 +2,13 @@
 
 use std::fmt;
 
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
 use regraft_graph::{DType, Graph, ScopeId, Tensor};
 use serde::Serialize;
 
-use crate::{Error, Interpreter, Result, Tensors};
+use crate::random::uniform;
+use crate::{Error, Interpreter, Result, Tensors, gradients};
 
 /// How far a float `b` may lie from `a`: `atol + rtol·|a|`. Integers must be equal.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -141,6 +144,43 @@ pub fn compare(a: &Graph, b: &Graph, inputs: &Tensors, tolerance: Tolerance) -> 
         let inner = differences(&common_values(a, b)).unwrap_or_default();
         comparison.first = inner.iter().chain(&comparison.outputs).find(|value| !value.agrees).cloned();
     }
+    Ok(comparison)
+}
+
+/// As [`compare`], and also compares the gradients of the float inputs, as `NAME.grad`.
+///
+/// An output's upstream gradient is its entry in `upstream`, or else random from `seed`. All ones would test
+/// little: through a batch norm in training mode, their gradient is 0.
+pub fn compare_gradients(
+    a: &Graph,
+    b: &Graph,
+    inputs: &Tensors,
+    upstream: &Tensors,
+    seed: u64,
+    tolerance: Tolerance,
+) -> Result<Comparison> {
+    let (mut feeds, mut rng) = (inputs.clone(), Xoshiro256PlusPlus::seed_from_u64(!seed));
+    let mut outputs = Interpreter::new(a).run(inputs)?;
+    outputs.retain(|_, tensor| tensor.dtype().is_float());
+    for (name, output) in &outputs {
+        let gradient = upstream.get(name).cloned().unwrap_or_else(|| uniform(output.shape(), &mut rng));
+        feeds.insert(format!("{name}.seed"), gradient.cast(output.dtype())?);
+    }
+    let floats =
+        a.inputs().filter(|input| input.fact().dtype().is_float() && inputs.contains_key(input.name()));
+    let (of, sources): (Vec<_>, Vec<_>) =
+        (outputs.keys().collect(), floats.map(|input| input.name()).collect());
+    // The two backward passes name their inner values alike without meaning the same.
+    let mut comparison = compare(a, b, inputs, tolerance)?;
+    let names: Vec<_> = sources.iter().map(|name| format!("{name}.grad")).collect();
+    let [want, got] =
+        [a, b].map(|graph| Interpreter::new(&gradients(graph, &of, &sources)?).fetch(&feeds, &names));
+    let (want, got) = (want?, got?);
+    comparison
+        .outputs
+        .extend(names.iter().map(|name| Difference::between(name, &want[name], &got[name], tolerance)));
+    comparison.first =
+        comparison.first.or_else(|| comparison.outputs.iter().find(|output| !output.agrees).cloned());
     Ok(comparison)
 }
 

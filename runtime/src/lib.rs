@@ -19,7 +19,7 @@ mod tuned;
 use std::collections::BTreeMap;
 
 pub use batch_norm::Statistics;
-pub use compare::{Comparison, Difference, Tolerance, compare};
+pub use compare::{Comparison, Difference, Tolerance, compare, compare_gradients};
 pub use error::{Error, Result};
 pub use gradient::gradients;
 pub use interpreter::Interpreter;

@@ -25,7 +25,7 @@ pub fn random_inputs(graph: &Graph, batch: usize, seed: u64) -> Result<Tensors> 
         });
         let shape = checked_shape(&Fact::new(dtype, sizes)).ok()?;
         let tensor = match dtype.is_float() {
-            true => Tensor::from_fn(&shape, |_| rng.random_range(-1f32..1.0)),
+            true => uniform(&shape, &mut rng),
             false => Tensor::from_fn(&shape, |_| rng.random::<bool>()),
         };
         tensor.cast(dtype).ok()
@@ -39,4 +39,8 @@ pub fn random_inputs(graph: &Graph, batch: usize, seed: u64) -> Result<Tensors> 
             }
         })
         .collect()
+}
+
+pub(crate) fn uniform(shape: &[usize], rng: &mut Xoshiro256PlusPlus) -> Tensor {
+    Tensor::from_fn(shape, |_| rng.random_range(-1f32..1.0))
 }

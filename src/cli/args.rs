@@ -1,5 +1,6 @@
 //! The commands and their arguments.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -111,6 +112,9 @@ pub enum Command {
         /// Save this value in place of the outputs (repeatable)
         #[arg(long = "output", value_name = "NAME")]
         outputs: Vec<String>,
+        /// Also save NAME.grad, the gradient of Σ output·seed; an output's seed is the array OUTPUT.grad in X, or ones (repeatable)
+        #[arg(long = "grad", value_name = "NAME")]
+        grads: Vec<String>,
     },
     /// Run two models on the same inputs, and show where they part
     Compare {
@@ -121,6 +125,9 @@ pub enum Command {
         /// The inputs [default: seeded random ones]
         #[arg(long, value_name = "X")]
         inputs: Option<PathBuf>,
+        /// Also compare the inputs' gradients; an output's seed is the array OUTPUT.grad in X, or random
+        #[arg(long)]
+        grad: bool,
         /// The absolute error allowed
         #[arg(long, default_value_t = 1e-4)]
         atol: f64,
@@ -140,9 +147,18 @@ pub enum Command {
     Bench {
         /// An .onnx or .ron file
         model: PathBuf,
-        /// The inputs [default: seeded random ones, with an open batch of 1]
+        /// The inputs [default: seeded random ones, with an open batch of --batch-size]
         #[arg(long, value_name = "X")]
         inputs: Option<PathBuf>,
+        /// Time a whole training step
+        #[arg(long)]
+        train: bool,
+        /// Time a quantization-aware training step
+        #[arg(long)]
+        qat: bool,
+        /// The size of an open batch [default: 1, or 128 for training]
+        #[arg(long, value_name = "N", conflicts_with = "inputs")]
+        batch_size: Option<NonZeroUsize>,
     },
 }
 
@@ -159,6 +175,8 @@ pub struct Files {
 pub enum Pass {
     /// Compute constants; remove identities and dead code
     Simplify,
+    /// Make weights variables, and put batch norms on batch statistics
+    TrainMode,
     /// Put a mask on each weight
     InsertMasks,
     /// Fold batch norms into the layers before them
@@ -173,6 +191,8 @@ pub enum Pass {
 pub enum SchemeName {
     /// The layout that onnxruntime runs in integers
     Onnxruntime,
+    /// TensorFlow's contrib.quantize
+    Contrib,
 }
 
 impl Command {

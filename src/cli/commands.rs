@@ -35,6 +35,7 @@ pub fn run(command: &Command, common: &Common, console: &Console) -> Result<bool
         Command::Rewrite { files, passes, scheme, pruning, quantizing } => {
             let scheme = quantizing.scheme(match scheme {
                 SchemeName::Onnxruntime => Scheme::onnxruntime(),
+                SchemeName::Contrib => Scheme::contrib(),
             });
             context.rewrite(files, passes, &pruning.pruning().unwrap_or_default(), &scheme)?;
         }
@@ -44,11 +45,26 @@ pub fn run(command: &Command, common: &Common, console: &Console) -> Result<bool
                 .summary(&json!({ "written": files.out.to_string_lossy() }), || print::written(&files.out));
         }
         Command::Inspect { model, listing } => context.inspect(model, *listing)?,
-        Command::Run { model, inputs, out, outputs } => context.run(model, inputs, out, outputs)?,
-        Command::Compare { a, b, inputs, atol, rtol } => {
+        Command::Run { model, inputs, out, outputs, grads } => {
+            context.run(model, inputs, out, outputs, grads)?
+        }
+        Command::Compare { a, b, inputs, grad, atol, rtol } => {
             let (a, b) = (common.load(a)?, common.load(b)?);
             let tolerance = Tolerance::default().atol(*atol).rtol(*rtol);
-            let comparison = regraft::compare(&a, &b, &context.inputs(&a, inputs.as_deref(), 2)?, tolerance)?;
+            let feeds = context.inputs(&a, inputs.as_deref(), 2)?;
+            let comparison = if *grad {
+                let upstream = inputs.as_ref().map(|path| upstream(&a, &Data::open(path)?)).transpose()?;
+                regraft::compare_gradients(
+                    &a,
+                    &b,
+                    &feeds,
+                    &upstream.unwrap_or_default(),
+                    common.seed,
+                    tolerance,
+                )?
+            } else {
+                regraft::compare(&a, &b, &feeds, tolerance)?
+            };
             let json = json!({ "equal": comparison.agrees(), "outputs": comparison.outputs, "first": comparison.first });
             console.answer(&json, || print::comparison(&comparison));
             return Ok(comparison.agrees());
@@ -59,9 +75,15 @@ pub fn run(command: &Command, common: &Common, console: &Console) -> Result<bool
             console
                 .answer(&accuracy, || format!("top-1 {:.2}% on {} samples", accuracy.top1, accuracy.samples));
         }
-        Command::Bench { model, inputs } => {
+        Command::Bench { model, inputs, train, qat, batch_size } => {
             let graph = common.load(model)?;
-            let timing = regraft::time_inference(&graph, &context.inputs(&graph, inputs.as_deref(), 1)?)?;
+            let trains = *train || *qat;
+            let batch = batch_size.map_or(if trains { 128 } else { 1 }, usize::from);
+            let inputs = context.inputs(&graph, inputs.as_deref(), batch)?;
+            let timing = match trains {
+                true => regraft::time_training(&graph, &inputs, qat.then(Scheme::default))?,
+                false => regraft::time_inference(&graph, &inputs)?,
+            };
             console.answer(&timing, || print::timing(&timing));
         }
     }
@@ -90,6 +112,7 @@ impl Context<'_> {
         for pass in chosen {
             log.extend(match pass {
                 Pass::Simplify => passes::simplify(&mut graph),
+                Pass::TrainMode => passes::train_mode(&mut graph),
                 Pass::InsertMasks => passes::insert_masks(&mut graph, pruning),
                 Pass::FoldBatchNorms => passes::fold_batch_norms(&mut graph),
                 Pass::InsertFakeQuant => passes::insert_fake_quant(&mut graph, scheme),
@@ -113,11 +136,31 @@ impl Context<'_> {
         Ok(())
     }
 
-    fn run(&self, model: &Path, inputs: &Path, out: &Path, names: &[String]) -> Result<()> {
-        let graph = self.common.load(model)?;
-        let (interpreter, feeds) = (Interpreter::new(&graph), Data::open(inputs)?.feeds(&graph)?);
-        let results =
-            if names.is_empty() { interpreter.run(&feeds)? } else { interpreter.fetch(&feeds, names)? };
+    fn run(
+        &self,
+        model: &Path,
+        inputs: &Path,
+        out: &Path,
+        chosen: &[String],
+        grads: &[String],
+    ) -> Result<()> {
+        let (mut graph, data) = (self.common.load(model)?, Data::open(inputs)?);
+        let mut feeds = data.feeds(&graph)?;
+        let outputs = || graph.outputs().map(|output| output.name.to_owned());
+        let mut names: Vec<String> = if chosen.is_empty() { outputs().collect() } else { chosen.to_vec() };
+        if !grads.is_empty() {
+            let floats: Vec<_> = graph
+                .outputs()
+                .filter(|output| output.value.fact().dtype().is_float())
+                .map(|output| output.name)
+                .collect();
+            feeds.extend(
+                upstream(&graph, &data)?.into_iter().map(|(name, seed)| (format!("{name}.seed"), seed)),
+            );
+            names.extend(grads.iter().map(|name| format!("{name}.grad")));
+            graph = regraft::gradients(&graph, &floats, grads)?;
+        }
+        let results = Interpreter::new(&graph).fetch(&feeds, &names)?;
         regraft::save_npz(out, &results)?;
         let shapes: serde_json::Map<_, _> =
             results.iter().map(|(name, tensor)| (name.clone(), json!(tensor.shape()))).collect();
@@ -134,4 +177,15 @@ impl Context<'_> {
             None => regraft::random_inputs(graph, batch, self.common.seed)?,
         })
     }
+}
+
+/// The gradients that `data` gives for outputs, by the outputs' names.
+fn upstream(graph: &Graph, data: &Data) -> Result<Tensors> {
+    let mut gradients = Tensors::new();
+    for output in graph.outputs() {
+        if let Some(gradient) = data.array(&format!("{}.grad", output.name))? {
+            gradients.insert(output.name.to_owned(), gradient.cast(output.value.fact().dtype())?);
+        }
+    }
+    Ok(gradients)
 }

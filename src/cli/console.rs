@@ -52,6 +52,7 @@ impl Observer for Console {
     fn observe(&self, progress: &Progress) -> ControlFlow<()> {
         if let Some(mut current) = self.bar.lock().ok().filter(|_| !self.quiet) {
             let bar = current.get_or_insert_with(|| new_bar(progress));
+            bar.set_message(progress.note.to_owned());
             bar.set_position(progress.done as u64);
             current.take_if(|_| progress.done >= progress.total).inspect(ProgressBar::finish_and_clear);
         }
@@ -60,7 +61,7 @@ impl Observer for Console {
 }
 
 fn new_bar(progress: &Progress) -> ProgressBar {
-    let style = ProgressStyle::with_template("{prefix:12} [{bar:30}] {pos}/{len}, {eta} left {msg}");
+    let style = ProgressStyle::with_template("{prefix:12} [{bar:30}] {pos}/{len}, {eta} left  {wide_msg}");
     let style = style.expect("the template is valid").progress_chars("=> ");
     ProgressBar::new(progress.total as u64).with_style(style).with_prefix(progress.stage.to_owned())
 }

@@ -9,7 +9,7 @@ mod print;
 use std::process::ExitCode;
 
 use clap::Parser;
-use regraft::{Error, GraphError, Plain};
+use regraft::{Error, GraphError, Plain, TrainError};
 
 use args::Cli;
 use console::Console;
@@ -48,6 +48,7 @@ fn names_its_file(error: &Error) -> bool {
         error,
         Error::Onnx(_)
             | Error::Data(_)
+            | Error::Train(TrainError::Checkpoint { .. })
             | Error::Destination { .. }
             | Error::Graph(GraphError::Io { .. } | GraphError::InFile { .. })
     )

@@ -1,9 +1,10 @@
 //! The groups of flags that several commands share, and the library's settings that they stand for.
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use clap::{Args, value_parser};
-use regraft::{Data, Graph, Job, Pruning, Recipe, Result, Scheme};
+use clap::{Args, ValueEnum, value_parser};
+use regraft::{Data, Graph, Job, Optimizer, Pruning, Recipe, Result, Scheme, Training};
 
 #[derive(Args)]
 #[command(next_help_heading = "General")]
@@ -86,7 +87,7 @@ pub struct QuantizingArgs {
     /// Leave in float the layers whose node or weight name holds this pattern (repeatable)
     #[arg(long, value_name = "REGEX")]
     keep_float: Vec<String>,
-    /// Take plain min/max ranges and round to nearest, as the default does at 8 bits
+    /// Take plain min/max ranges and round to nearest, which is also the default
     #[arg(long)]
     fast: bool,
 }
@@ -99,7 +100,7 @@ impl QuantizingArgs {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Data")]
+#[command(next_help_heading = "Data and training")]
 pub struct DataArgs {
     /// Samples along axis 0: an .npz file (arrays named after the inputs, and perhaps `labels`), an .npy
     /// file, or IDX images
@@ -108,14 +109,47 @@ pub struct DataArgs {
     /// The samples to measure the result on [default: a part of --data that is held out]
     #[arg(long, value_name = "D")]
     validate: Option<PathBuf>,
-    /// Ignore the data's labels
+    /// Train without the labels, to match the original model's outputs
     #[arg(long)]
     no_labels: bool,
+    /// Fine-tune for this many passes over the data
+    #[arg(long, value_name = "N", requires = "data")]
+    epochs: Option<usize>,
+    /// The samples in a training step
+    #[arg(long, value_name = "N", default_value = "128", requires = "epochs")]
+    batch_size: NonZeroUsize,
+    /// The peak learning rate [default: from the size of the weights and the amount of data]
+    #[arg(long, value_name = "X", requires = "epochs")]
+    lr: Option<f32>,
+    /// The optimizer
+    #[arg(long, default_value = "adamw", requires = "epochs")]
+    optimizer: OptimizerName,
+    /// Save progress in this folder, and resume from it
+    #[arg(long, value_name = "DIR", requires = "epochs")]
+    checkpoint: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum OptimizerName {
+    Adamw,
+    Sgd,
 }
 
 impl DataArgs {
+    fn training(&self) -> Option<Training> {
+        let optimizer = match self.optimizer {
+            OptimizerName::Adamw => Optimizer::AdamW,
+            OptimizerName::Sgd => Optimizer::Sgd,
+        };
+        let epochs = self.epochs.filter(|&epochs| epochs > 0)?;
+        let training =
+            Training::default().epochs(epochs).batch_size(self.batch_size.get()).optimizer(optimizer);
+        let training = self.lr.into_iter().fold(training, Training::learning_rate);
+        Some(self.checkpoint.iter().fold(training, Training::checkpoint))
+    }
+
     pub fn job(&self, recipe: Recipe) -> Result<Job<'static>> {
-        let mut job = Job::new(recipe);
+        let mut job = Job::new(self.training().into_iter().fold(recipe, Recipe::train));
         if let Some(data) = self.data.as_ref().map(Data::open).transpose()? {
             job = job.data(if self.no_labels { data.without_labels() } else { data });
         }

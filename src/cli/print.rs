@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use regraft::{Comparison, Log, Plain, Report, Summary, Timing};
+use regraft::{Comparison, Epoch, Log, Plain, Report, Summary, Timing};
 
 /// How many nodes are named beside a reason that they share.
 const MOST_NAMED: usize = 3;
@@ -69,7 +69,24 @@ pub fn report(report: &Report) -> String {
         lines.push(format!("Checked by running: {}.", checks.join(", ")));
     }
     let lines: String = lines.iter().chain(&report.notes).map(|line| format!("{}\n", Plain(line))).collect();
-    format!("{}\n{lines}{}", table(["", "before", "after"], rows), skipped(&report.log))
+    format!(
+        "{}{}\n{lines}{}",
+        epochs(&report.epochs),
+        table(["", "before", "after"], rows),
+        skipped(&report.log)
+    )
+}
+
+fn epochs(epochs: &[Epoch]) -> String {
+    let figure = |figure: Option<f64>| figure.map_or("-".into(), |figure| format!("{figure:.2}%"));
+    let rows = (1..).zip(epochs).map(|(number, epoch)| {
+        [format!("{number}"), format!("{:.4}", epoch.loss), figure(epoch.top1), figure(epoch.agreement)]
+    });
+    if epochs.is_empty() {
+        String::new()
+    } else {
+        table(["epoch", "loss", "top-1", "agreement"], rows) + "\n"
+    }
 }
 
 pub fn log(log: &Log) -> String {

@@ -26,6 +26,9 @@ pub fn calibrate(graph: &mut Graph, samples: &Samples, observer: &dyn Observer) 
         shared.push(Range { variables, seen: (0.0, 0.0) });
     }
     let names: Vec<String> = ranges.keys().cloned().collect();
+    if names.is_empty() {
+        return Ok(());
+    }
     let interpreter = Interpreter::new(&without_quantizers(graph)?);
     for_each_batch(samples, "calibrating", observer, |batch| {
         let observe = |name: &str, tensor: &Tensor| {

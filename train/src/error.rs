@@ -5,7 +5,7 @@ use crate::data::DataError;
 /// A result whose error is this crate's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A fault in calibrating or evaluating.
+/// A fault in calibrating, evaluating or training.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages describe the variants")]
@@ -26,6 +26,12 @@ pub enum Error {
     Label { label: usize, classes: usize },
     #[error("`{0}` becomes NaN or infinite on this data, so it has no range to quantize to")]
     NoRange(String),
+    #[error("there is nothing to train: {0}")]
+    NothingToTrain(&'static str),
+    #[error("training diverged at step {step}: {what} is NaN or infinite; try a smaller learning rate")]
+    Diverged { step: usize, what: String },
+    #[error("{}: {cause}", path.display())]
+    Checkpoint { path: std::path::PathBuf, cause: String },
     #[error("cancelled")]
     Cancelled,
 }

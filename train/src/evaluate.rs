@@ -24,9 +24,9 @@ pub struct Accuracy {
 pub struct Fidelity {
     /// The number of samples.
     pub samples: usize,
-    /// The original's top-1 in percent, if there are labels.
+    /// The original's top-1 in percent, if it is a classifier and there are labels.
     pub top1_before: Option<f64>,
-    /// The new model's top-1 in percent, if there are labels.
+    /// The new model's top-1 in percent, likewise.
     pub top1: Option<f64>,
     /// The percentage of rows of the first output whose largest element is in the same place.
     pub agreement: f64,
@@ -53,10 +53,12 @@ pub fn fidelity(
 ) -> Result<Fidelity> {
     let interpreters = [original, new].map(Interpreter::new);
     let (mut right, mut agreeing, mut rows) = ([0; 2], 0, 0);
+    let mut labelled = samples.has_labels();
     let mut powers = vec![(0.0, 0.0); original.outputs().count()];
     for_each_batch(samples, "measuring", observer, |batch| {
         let (want, got) = (outputs(&interpreters[0], &batch)?, outputs(&interpreters[1], &batch)?);
-        if samples.has_labels() {
+        labelled &= want.first().is_some_and(|scores| classes(scores.shape(), batch.len).is_some());
+        if labelled {
             right = [right[0] + correct(want.first(), &batch)?, right[1] + correct(got.first(), &batch)?];
         }
         if let Some((want, got)) = want.first().zip(got.first()) {
@@ -72,7 +74,7 @@ pub fn fidelity(
         }
         Ok(())
     })?;
-    let [top1_before, top1] = right.map(|right| samples.has_labels().then(|| percent(right, samples.len())));
+    let [top1_before, top1] = right.map(|right| labelled.then(|| percent(right, samples.len())));
     let sqnr_db =
         powers.iter().map(|(signal, noise)| 10.0 * (signal / noise).log10()).fold(f64::INFINITY, f64::min);
     Ok(Fidelity { samples: samples.len(), top1_before, top1, agreement: percent(agreeing, rows), sqnr_db })

@@ -1,14 +1,24 @@
-//! The parts of regraft that need data: data sets, calibration and evaluation.
+//! The parts of regraft that need data: data sets, calibration, evaluation and training.
 
 mod calibrate;
+mod checkpoint;
 pub mod data;
 mod error;
 mod evaluate;
+mod loss;
 mod observer;
+mod optimizer;
 mod sampling;
+mod settings;
+mod statistics;
+mod trainer;
+mod training;
 
 pub use calibrate::calibrate;
 pub use error::{Error, Result};
 pub use evaluate::{Accuracy, Fidelity, evaluate, fidelity};
 pub use observer::{Observer, Progress, Silent};
 pub use sampling::{shuffled, split};
+pub use settings::{Optimizer, Training};
+pub use trainer::Trainer;
+pub use training::{Epoch, train};

@@ -14,6 +14,8 @@ pub struct Progress<'a> {
     pub done: usize,
     /// How many steps it has.
     pub total: usize,
+    /// Figures for people, such as the loss; often empty.
+    pub note: &'a str,
 }
 
 /// Hears of progress, and may cancel the work. A closure with the signature of `observe` is one.
@@ -40,7 +42,7 @@ impl Observer for Silent {
 
 impl<'a> Progress<'a> {
     pub(crate) fn new(stage: &'a str, done: usize, total: usize) -> Self {
-        Self { stage, done, total }
+        Self { stage, done, total, note: "" }
     }
 
     pub(crate) fn report(self, observer: &dyn Observer) -> Result<()> {

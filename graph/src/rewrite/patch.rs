@@ -117,11 +117,22 @@ impl Patch {
         op: Op,
         inputs: impl IntoIterator<Item = impl Into<Option<Expr<'p>>>>,
     ) -> Expr<'p> {
-        let output = self.add_node(op, self.slots(inputs), 1)[0];
+        self.rebuild_with_outputs(node, op, inputs, 1)[0]
+    }
+
+    /// As [`rebuild`](Self::rebuild), with `count` outputs.
+    pub fn rebuild_with_outputs<'p>(
+        &'p self,
+        node: Node,
+        op: Op,
+        inputs: impl IntoIterator<Item = impl Into<Option<Expr<'p>>>>,
+        count: usize,
+    ) -> Vec<Expr<'p>> {
+        let outputs = self.add_node(op, self.slots(inputs), count);
         if let Some(heir) = self.draft.borrow_mut().nodes.last_mut() {
             (heir.heir_of, heir.data.device) = (Some(node.id()), node.data().device.clone());
         }
-        output
+        outputs
     }
 
     /// Gives `node` another op and other inputs. It keeps its id, its subgraphs and its outputs.

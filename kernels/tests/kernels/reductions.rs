@@ -1,4 +1,4 @@
-use regraft_kernels::{channel_dots, channel_mix, min_max, moments, scale_shift, sum_middle};
+use regraft_kernels::{channel_dots, min_max, moments, scale_shift, sum_middle};
 
 use crate::{check, check_fused, noise};
 
@@ -71,14 +71,12 @@ fn statistics_of_channels_far_from_zero() {
 #[test]
 fn arithmetic_per_channel() {
     for (pixels, channels) in SHAPES {
-        let [x, dy] = [1, 2].map(|seed| noise(seed, pixels * channels));
-        let [a, b, c] = [3, 4, 5].map(|seed| noise(seed, channels));
+        let x = noise(1, pixels * channels);
+        let [b, c] = [4, 5].map(|seed| noise(seed, channels));
         let line = |i: usize| f64::from(x[i] * b[i % channels] + c[i % channels]);
         let expected: Vec<_> = (0..x.len()).map(line).collect();
         check_fused((pixels, channels), &expected, channels, |epilogue, out| {
             scale_shift(&x, &b, &c, epilogue, out)
         });
-        let expected: Vec<_> = (0..x.len()).map(|i| line(i) + f64::from(dy[i] * a[i % channels])).collect();
-        check((pixels, channels), &expected, 1e-6, |out| channel_mix(channels, &dy, &a, &x, &b, &c, out));
     }
 }

@@ -5,23 +5,30 @@ mod qdq;
 use regraft_graph::{Graph, Log, Node, Op, OpKind, Outcome, Patch, ScopeId, Skip, Value};
 use regraft_runtime::{Interpreter, Tensors, evaluate};
 
+use crate::collections::TRAINABLE;
+use crate::fold::fold_frozen_shift;
 use crate::layer::is_static;
-use crate::{Error, Result, raise_opset, rewrite_once, simplify};
+use crate::training::eval_mode;
+use crate::{Error, Result, optimize, raise_opset, rewrite_once};
 
 /// Makes variables constants, bakes masks into weights, and turns FakeQuant into QuantizeLinear and
 /// DequantizeLinear, with integer weights and biases. Updates and collections go.
 ///
-/// The opset is raised as far as the integer types need. After an error the graph is as it was.
+/// A training graph is first made to compute as in evaluation. In a quantized graph, batch norms that are
+/// left are folded. The opset is raised as far as the integer types need. After an error the graph is as it was.
 pub fn finalize(graph: &mut Graph) -> Result<Log> {
     let mut plain = graph.copy();
     let mut log = Log::default();
+    eval_mode(&mut plain)?;
     log.fired("freeze-variable", freeze_variables(&mut plain)?);
     log.extend(rewrite_once(&mut plain, "bake-mask", bake_mask)?);
 
     // A graph that was only pruned keeps its nodes.
     if plain.nodes().any(is_own) {
+        rewrite_once(&mut plain, "remove-stop-gradient", remove_stop_gradient)?;
         compute_quantized_weights(&mut plain)?;
-        log.applied.extend(simplify(&mut plain)?.applied);
+        log.applied.extend(optimize(&mut plain)?.applied);
+        log.extend(rewrite_once(&mut plain, "fold-frozen-shift", fold_frozen_shift)?);
         let opset = plain.nodes().filter_map(qdq::opset).max();
         log.extend(raise_opset(&mut plain, opset.unwrap_or_default())?);
         // Weights first: a bias's scale needs that of the input, which is still a FakeQuant then.
@@ -44,12 +51,12 @@ fn is_own(node: Node) -> bool {
 
 /// Returns how many there were.
 fn freeze_variables(graph: &mut Graph) -> Result<usize> {
-    let stateful = graph.updates().next().is_some();
-    graph.remove_updates();
+    // What only training needed, such as summaries, goes with its collection.
+    let trained = graph.collection(TRAINABLE).next().is_some();
     for collection in graph.collections().map(str::to_owned).collect::<Vec<_>>() {
         graph.remove_collection(&collection);
     }
-    if stateful {
+    if trained {
         graph.remove_dead_code();
     }
     let patch = Patch::new(graph);
@@ -71,6 +78,12 @@ fn compute_quantized_weights(graph: &mut Graph) -> Result<()> {
         patch.replace(graph.value_named(&name)?, patch.constant(tensor));
     }
     Ok(graph.apply(patch)?)
+}
+
+fn remove_stop_gradient(node: Node, patch: &Patch) -> Outcome {
+    let output = node.output(0).filter(|_| *node.kind() == OpKind::StopGradient).ok_or(Skip::NoMatch)?;
+    patch.replace(output, patch.input_of(node, 0)?);
+    Ok(())
 }
 
 /// The masked weight takes the weight's place, under its name, and in its Constant node if it has one.

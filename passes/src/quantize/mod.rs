@@ -1,17 +1,25 @@
 //! Fake quantization: FakeQuant nodes where a [`Scheme`] wants them.
 
+mod contrib;
 mod onnxruntime;
+mod range;
 mod scheme;
 
 use foldhash::HashMap;
 use regraft_graph::ops::FakeQuant;
 use regraft_graph::{
-    DType, Expr, Graph, Log, NodeId, OpKind, Outcome, Patch, ScopeId, Skip, Tensor, ValueId,
+    DType, Expr, Graph, Log, Node, NodeId, OpKind, Outcome, Patch, Reader, ScopeId, Skip, Value, ValueId,
 };
 
+pub use range::Tracker;
 pub use scheme::Scheme;
 
+use scheme::Placement;
+
+use crate::collections::RANGES;
+use crate::layer::behind;
 use crate::select::Selection;
+use crate::training::{reached, step};
 use crate::{Error, Layer, Result};
 
 const RULE: &str = "insert-fake-quant";
@@ -19,6 +27,8 @@ const RULE: &str = "insert-fake-quant";
 /// One quantizer to insert.
 struct Site {
     value: ValueId,
+    /// The last part of the quantized value's name.
+    role: &'static str,
     settings: FakeQuant,
     range: Range,
     /// The nodes that are to read the quantized value; `None` for all that read the value.
@@ -27,20 +37,23 @@ struct Site {
 
 /// Where a quantizer's range comes from.
 enum Range {
-    /// From the weight itself: as far to each side as its largest magnitude.
+    /// From the weight itself: as far to each side as its largest magnitude. Below 8 bits, a weight that can
+    /// change learns which share of that to cover.
     OfWeight,
-    /// From two variables, with these initial values.
-    Variables([f32; 2]),
+    /// From two variables, which follow the input in a training graph.
+    Tracked(Tracker),
+    /// From two variables, which learn by their gradients.
+    Learned(Tracker),
     /// From the quantizer of this earlier value, on whose grid the elements lie already.
     SameAs(ValueId),
 }
 
 /// Inserts FakeQuant nodes on weights and activations. Fold batch norms first, and calibrate after.
 ///
-/// An activation `x` gets the variables `x/min` and `x/max`, and its readers get `x/quant`. Nothing is
-/// quantized twice, so a second call adds nothing.
+/// An activation `x` gets the variables `x/min` and `x/max`, which each step of a training graph moves.
+/// Nothing is quantized twice, so a second call adds nothing.
 pub fn insert_fake_quant(graph: &mut Graph, scheme: &Scheme) -> Result<Log> {
-    scheme.check()?;
+    scheme.check(graph)?;
     if let Some(node) =
         graph.nodes().find(|node| matches!(node.kind(), OpKind::QuantizeLinear | OpKind::DequantizeLinear))
     {
@@ -49,7 +62,7 @@ pub fn insert_fake_quant(graph: &mut Graph, scheme: &Scheme) -> Result<Log> {
     let mut log = Log::default();
     let kept = Selection::new(&scheme.keep_float, graph)?;
     let mut layers = Vec::new();
-    for node in graph.nodes() {
+    for node in graph.nodes().filter(|&node| scheme.covers(node)) {
         match Layer::of(node).and_then(|layer| quantizable(&layer, &kept).map(|()| layer)) {
             Ok(layer) => layers.push(layer),
             Err(Skip::Because(reason)) => log.skip(RULE, node.label(), reason),
@@ -59,11 +72,14 @@ pub fn insert_fake_quant(graph: &mut Graph, scheme: &Scheme) -> Result<Log> {
     if let Some(layer) = layers.iter().find(|layer| layer.weight.constant().is_some_and(|x| !x.is_finite())) {
         return Err(Error::NotFinite(layer.weight.name().to_owned()));
     }
-    let sites = onnxruntime::sites(graph, &layers, scheme);
+    let sites = match scheme.placement {
+        Placement::Onnxruntime => onnxruntime::sites(graph, &layers, scheme),
+        Placement::Contrib => contrib::sites(graph, &layers, scheme),
+    };
     log.fired(RULE, sites.len());
     let mut ranges = HashMap::default();
     for site in sites {
-        let (patch, range) = quantizer(graph, &site, &ranges)?;
+        let (patch, range) = quantizer(graph, &site, scheme, &ranges)?;
         graph.apply(patch)?;
         ranges.insert(site.value, range);
     }
@@ -72,7 +88,9 @@ pub fn insert_fake_quant(graph: &mut Graph, scheme: &Scheme) -> Result<Log> {
 
 fn quantizable(layer: &Layer, kept: &Selection) -> Outcome {
     let reason = match layer.weight.fact().dtype() {
-        _ if layer.weight.producer().is_some_and(|node| *node.kind() == OpKind::FakeQuant) => {
+        _ if layer.quantizer().is_some() => return Err(Skip::NoMatch),
+        // The unfolded twin of a layer, which only gives a training graph its batch statistics.
+        _ if layer.output.uses() > 0 && layer.output.readers().all(is_statistic) => {
             return Err(Skip::NoMatch);
         }
         _ if let Some(pattern) = kept.find(layer) => format!("it matches `{pattern}`"),
@@ -85,25 +103,39 @@ fn quantizable(layer: &Layer, kept: &Selection) -> Outcome {
     Err(Skip::Because(reason))
 }
 
+fn is_statistic(reader: Reader) -> bool {
+    matches!(reader, Reader::Node(node, _) if matches!(node.kind(), OpKind::Moments | OpKind::Size | OpKind::Shape))
+}
+
+/// Whether `value` comes out of a quantizer or goes into one.
+fn is_quantized(value: Value) -> bool {
+    let is_quantizer = |node: Node| *node.kind() == OpKind::FakeQuant;
+    behind(value, |kind| *kind == OpKind::Switch).producer().is_some_and(is_quantizer)
+        || value.consumers().any(|node| is_quantizer(node) && node.input(0) == Some(value))
+}
+
 /// The patch for one site, and the ids that the ends of its range will have.
 fn quantizer(
     graph: &Graph,
     site: &Site,
+    scheme: &Scheme,
     ranges: &HashMap<ValueId, [ValueId; 2]>,
 ) -> Result<(Patch, [ValueId; 2])> {
-    let value = graph.value(site.value)?;
+    let (value, step) = (graph.value(site.value)?, step(graph));
     let patch = Patch::beside(value).evaluating(regraft_runtime::evaluate);
     let x = patch.value(value);
     let [min, max] = match site.range {
         Range::SameAs(other) => {
             [graph.value(ranges[&other][0])?, graph.value(ranges[&other][1])?].map(|end| patch.value(end))
         }
-        Range::OfWeight => patch.scope(value.name(), || weight_range(x, site.settings.axis)),
-        Range::Variables([min, max]) => patch.scope(value.name(), || {
-            [patch.variable("min", Tensor::scalar(min)), patch.variable("max", Tensor::scalar(max))]
-        }),
+        _ => patch.scope(value.name(), || own_range(x, site, step.is_some())),
     };
-    let quantized = patch.op(site.settings, [x, min, max]).named(&format!("{}/quant", value.name()));
+    let name = format!("{}/{}", value.name(), site.role);
+    let mut quantized = patch.op(site.settings, [x, min, max]).named(&name);
+    if let Some(step) = step.filter(|_| scheme.quant_delay > 1) {
+        quantized =
+            patch.scope(&name, || reached(&patch, step, Some(scheme.quant_delay)).switch(quantized, x));
+    }
     match &site.readers {
         None => patch.insert_after(value, quantized),
         Some(readers) => {
@@ -118,10 +150,29 @@ fn quantizer(
     Ok((patch, range))
 }
 
-fn weight_range(weight: Expr<'_>, axis: Option<usize>) -> [Expr<'_>; 2] {
-    let rank = weight.fact().rank().unwrap_or_default();
-    let others: Vec<i64> = (0..rank).filter(|&each| Some(each) != axis).map(|each| each as i64).collect();
-    let extreme = |kind| weight.reduce(kind, &others, false);
-    let max = extreme(OpKind::ReduceMax).max(-extreme(OpKind::ReduceMin)).named("max");
-    [(-max).named("min"), max]
+fn own_range<'p>(x: Expr<'p>, site: &Site, training: bool) -> [Expr<'p>; 2] {
+    let (builder, settings) = (x.builder(), site.settings);
+    match site.range {
+        Range::Tracked(tracker) if training => tracker.tracked(x, settings),
+        Range::Tracked(tracker) => tracker.stored(x, settings),
+        Range::Learned(tracker) => {
+            let ends = tracker.stored(x, settings);
+            // A rectifier's range starts at 0 for good.
+            ends.into_iter()
+                .skip(usize::from(tracker.initial[0] == 0.0))
+                .for_each(|end| builder.collect(RANGES, end));
+            ends
+        }
+        Range::OfWeight | Range::SameAs(_) => {
+            let [least, greatest] =
+                range::extremes(if training { x.stop_gradient() } else { x }, settings.axis);
+            let mut max = greatest.max(-least);
+            if settings.bits < 8 && x.constant().is_none() {
+                let share = range::variable(x, settings, "share", 1.0);
+                builder.collect(RANGES, share);
+                max = max * share;
+            }
+            [(-max).named("min"), max.named("max")]
+        }
+    }
 }

@@ -7,21 +7,24 @@ use foldhash::{HashMap, HashSet};
 use regraft_graph::ops::{Clip, FakeQuant, Rounding};
 use regraft_graph::{Graph, Node, NodeId, OpKind, Reader, Value, ValueId};
 
-use super::{Range, Scheme, Site};
+use super::{Range, Scheme, Site, Tracker, is_quantized};
 use crate::Layer;
 
 pub(super) fn sites(graph: &Graph, layers: &[Layer], scheme: &Scheme) -> Vec<Site> {
     let ends = first_and_last(graph);
     let width = |layer: &Layer, bits: u32| if ends.contains(&layer.node.id()) { bits.max(8) } else { bits };
-    let mut sites =
-        per_reader(layers.iter().map(|layer| {
+    let mut sites = per_reader(
+        scheme,
+        layers.iter().map(|layer| {
             (layer.weight, layer.node, width(layer, scheme.weight_bits), Some(layer.output_axis))
-        }));
+        }),
+    );
     if scheme.activation_bits == 8 && (5..=8).contains(&scheme.weight_bits) {
-        sites.extend(integer_activations(graph, layers));
+        sites.extend(integer_activations(graph, layers, scheme));
     } else {
         // No integer kernel takes these widths, so rounding anything but the layers' inputs only does harm.
         sites.extend(per_reader(
+            scheme,
             layers.iter().map(|layer| (layer.input, layer.node, width(layer, scheme.activation_bits), None)),
         ));
     }
@@ -29,16 +32,20 @@ pub(super) fn sites(graph: &Graph, layers: &[Layer], scheme: &Scheme) -> Vec<Sit
 }
 
 /// One site for each value, width and axis, read by the nodes that asked for it. Weights have an axis.
-fn per_reader<'g>(wanted: impl Iterator<Item = (Value<'g>, Node<'g>, u32, Option<usize>)>) -> Vec<Site> {
+fn per_reader<'g>(
+    scheme: &Scheme,
+    wanted: impl Iterator<Item = (Value<'g>, Node<'g>, u32, Option<usize>)>,
+) -> Vec<Site> {
     let (mut sites, mut places) = (Vec::new(), HashMap::default());
     for (value, reader, bits, axis) in wanted.filter(|&(value, ..)| !is_quantized(value)) {
         let place = *places.entry((value.id(), bits, axis)).or_insert(sites.len());
         if place == sites.len() {
             sites.push(match axis {
-                None => activation(value, bits),
+                None => activation(value, bits, scheme),
                 Some(_) => {
+                    let axis = axis.filter(|_| scheme.per_channel);
                     let settings = FakeQuant { bits, narrow_range: true, axis, rounding: Rounding::HalfEven };
-                    Site { value: value.id(), settings, range: Range::OfWeight, readers: None }
+                    Site { value: value.id(), role: "quant", settings, range: Range::OfWeight, readers: None }
                 }
             });
         }
@@ -47,14 +54,18 @@ fn per_reader<'g>(wanted: impl Iterator<Item = (Value<'g>, Node<'g>, u32, Option
     sites
 }
 
-fn activation(value: Value, bits: u32) -> Site {
+fn activation(value: Value, bits: u32, scheme: &Scheme) -> Site {
     let settings = FakeQuant { bits, narrow_range: false, axis: None, rounding: Rounding::HalfEven };
     let least = if value.producer().is_some_and(is_rectifier) { 0.0 } else { -6.0 };
-    Site { value: value.id(), settings, range: Range::Variables([least, 6.0]), readers: None }
+    let tracker =
+        Tracker { initial: [least, 6.0], decay: Some(scheme.ema_decay), symmetric: scheme.symmetric };
+    // With few levels it pays to cut off the largest values, and only the loss can tell how many.
+    let range = if bits < 8 { Range::Learned(tracker) } else { Range::Tracked(tracker) };
+    Site { value: value.id(), role: "quant", settings, range, readers: None }
 }
 
 /// The layers' inputs, and the outputs of the ops that are integer only with a quantizer after them.
-fn integer_activations(graph: &Graph, layers: &[Layer]) -> Vec<Site> {
+fn integer_activations(graph: &Graph, layers: &[Layer], scheme: &Scheme) -> Vec<Site> {
     let convs = layers.iter().filter(|layer| *layer.node.kind() == OpKind::Conv);
     let values = layers.iter().map(|layer| layer.input).chain(convs.filter_map(|conv| result(conv.output)));
     let mut wanted: HashSet<ValueId> = values.map(Value::id).collect();
@@ -83,7 +94,7 @@ fn integer_activations(graph: &Graph, layers: &[Layer]) -> Vec<Site> {
         if wanted.contains(&value.id()) && !is_quantized(value) {
             // Outputs stay in float, so only nodes move to the quantizer.
             let readers = Some(value.consumers().map(Node::id).collect());
-            let site = Site { readers, ..activation(value, 8) };
+            let site = Site { readers, ..activation(value, 8, scheme) };
             sites.push(Site { range: inherited.map_or(site.range, Range::SameAs), ..site });
             grids.insert(value.id(), inherited.unwrap_or(value.id()));
         } else if let Some(grid) = inherited {
@@ -93,20 +104,20 @@ fn integer_activations(graph: &Graph, layers: &[Layer]) -> Vec<Site> {
     sites
 }
 
-/// Where an op's result is quantized: after the rectifier that its integer kernel absorbs, if there is one.
+/// Where an op's result is quantized: after the batch norm and the rectifier that it will absorb.
 /// A result that leaves the graph stays in float.
-fn result(output: Value) -> Option<Value> {
-    let rectified = output.sole_consumer().filter(|&node| is_rectifier(node)).and_then(|node| node.output(0));
-    Some(rectified.unwrap_or(output))
+fn result<'g>(output: Value<'g>) -> Option<Value<'g>> {
+    let past = |value: Value<'g>, absorbed: fn(Node) -> bool| {
+        value.sole_consumer().filter(|&node| absorbed(node)).and_then(|node| node.output(0)).unwrap_or(value)
+    };
+    let normalised =
+        past(output, |node| matches!(node.kind(), OpKind::BatchNormalization | OpKind::ScaleShift));
+    Some(past(normalised, is_rectifier))
         .filter(|value| !value.readers().any(|reader| matches!(reader, Reader::Output(_))))
 }
 
 fn is_rectifier(node: Node) -> bool {
     node.view::<Clip>().is_ok_and(|bounds| bounds.min == 0.0)
-}
-
-fn is_quantized(value: Value) -> bool {
-    value.producer().is_some_and(|node| *node.kind() == OpKind::FakeQuant)
 }
 
 /// The layers with no layer before them, or none after.

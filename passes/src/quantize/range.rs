@@ -1,0 +1,74 @@
+//! The range of a quantizer as state, and how training moves it.
+
+use regraft_graph::ops::FakeQuant;
+use regraft_graph::{Expr, OpKind, Tensor};
+
+use crate::collections::TRAIN;
+
+/// A range that is stored in the variables `min` and `max`, and follows what its quantizer sees.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tracker {
+    /// The range before the first step.
+    pub initial: [f32; 2],
+    /// The decay of a zero-debiased moving average; `None` to keep just the last value.
+    pub decay: Option<f64>,
+    /// Whether to widen the range until 0 lies in the middle of the grid.
+    pub symmetric: bool,
+}
+
+impl Tracker {
+    /// The variables, for a quantizer of `x`.
+    pub fn stored<'b>(&self, x: Expr<'b>, settings: FakeQuant) -> [Expr<'b>; 2] {
+        [("min", self.initial[0]), ("max", self.initial[1])]
+            .map(|(name, end)| variable(x, settings, name, end))
+    }
+
+    /// The range after this step has seen `x`, which also updates the variables. No gradient flows through it.
+    pub fn tracked<'b>(&self, x: Expr<'b>, settings: FakeQuant) -> [Expr<'b>; 2] {
+        let (builder, stored) = (x.builder(), self.stored(x, settings));
+        let mut ends = self.observed(x.stop_gradient(), settings);
+        if let Some(decay) = self.decay {
+            let rate = (1.0 - decay) as f32;
+            let count = builder.variable("count", Tensor::scalar(0f32));
+            let counted = count + 1.0;
+            builder.update(TRAIN, count, counted);
+            let weight = 1.0 - builder.constant(Tensor::scalar(1.0 - rate)).pow(counted);
+            for (end, name) in ends.iter_mut().zip(["min/biased", "max/biased"]) {
+                let biased = variable(x, settings, name, 0.0);
+                let moved = biased - (biased - *end) * f64::from(rate);
+                builder.update(TRAIN, biased, moved);
+                *end = moved / weight;
+            }
+        }
+        stored.into_iter().zip(ends).for_each(|(variable, end)| builder.update(TRAIN, variable, end));
+        ends
+    }
+
+    fn observed<'b>(&self, x: Expr<'b>, settings: FakeQuant) -> [Expr<'b>; 2] {
+        let [least, greatest] = extremes(x, settings.axis);
+        if !self.symmetric {
+            return [least.min(0.0), greatest.max(0.0)];
+        }
+        let levels = f64::from(1 << settings.bits);
+        let ratio = if settings.narrow_range { -1.0 } else { -(levels - 2.0) / levels };
+        [least.min(greatest / ratio), greatest.max(least * ratio)]
+    }
+}
+
+/// A variable with one entry for each range of a quantizer of `x`.
+pub(super) fn variable<'b>(x: Expr<'b>, settings: FakeQuant, name: &str, initial: f32) -> Expr<'b> {
+    let channels = settings.axis.and_then(|axis| x.fact().shape()?.get(axis)?.size());
+    x.builder().variable(name, Tensor::from_fn(channels.as_slice(), |_| initial))
+}
+
+/// The least and the greatest element, for each index of `axis` if there is one.
+pub(super) fn extremes(x: Expr<'_>, axis: Option<usize>) -> [Expr<'_>; 2] {
+    let rank = x.fact().rank().unwrap_or_default();
+    let others: Vec<i64> =
+        (0..rank).filter(|&each| axis.is_some_and(|axis| axis != each)).map(|each| each as i64).collect();
+    if axis.is_some() && others.is_empty() {
+        [x; 2]
+    } else {
+        [OpKind::ReduceMin, OpKind::ReduceMax].map(|kind| x.reduce(kind, &others, false))
+    }
+}

@@ -1,0 +1,133 @@
+//! Saving a run so that it can go on after being killed.
+//!
+//! A checkpoint is one `.npz` file, replaced in one step. Version 1 has the arrays `version`, `fingerprint`
+//! and `step`; `epochs`, a row of loss, top-1 and agreement for each, with NaN for none; `state/NAME` for
+//! each variable; and `moment_0/NAME` and `moment_1/NAME` for each that learns.
+
+use std::path::{Path, PathBuf};
+
+use flate2::Crc;
+use regraft_graph::{DType, Fact, Graph, Tensor, Value};
+
+use crate::data::{Data, Samples, Tensors, save_npz};
+use crate::{Epoch, Error, Result, Trainer, Training};
+
+const VERSION: i64 = 1;
+
+pub(crate) struct Checkpoint {
+    /// None if nothing is to be saved.
+    path: Option<PathBuf>,
+    fingerprint: i64,
+}
+
+impl Checkpoint {
+    pub fn new(graph: &Graph, teacher: &Graph, samples: &Samples, settings: &Training) -> Result<Self> {
+        let Some(folder) = &settings.checkpoint else { return Ok(Self { path: None, fingerprint: 0 }) };
+        std::fs::create_dir_all(folder).map_err(|cause| refusal(folder, cause))?;
+        Ok(Self {
+            path: Some(folder.join("checkpoint.npz")),
+            fingerprint: fingerprint(graph, teacher, samples, settings)?,
+        })
+    }
+
+    pub fn save(&self, trainer: &Trainer, epochs: &[Epoch]) -> Result<()> {
+        let Some(path) = &self.path else { return Ok(()) };
+        let header = [("version", VERSION), ("fingerprint", self.fingerprint), ("step", trainer.step as i64)];
+        let mut arrays: Tensors =
+            header.map(|(name, number)| (name.to_owned(), Tensor::scalar(number))).into();
+        let rows = epochs.iter().flat_map(|epoch| [Some(epoch.loss), epoch.top1, epoch.agreement]);
+        arrays.insert(
+            "epochs".into(),
+            Tensor::new(&[epochs.len(), 3], rows.map(|x| x.unwrap_or(f64::NAN)).collect())?,
+        );
+        arrays.extend(trainer.state.iter().map(|(name, tensor)| (format!("state/{name}"), tensor.clone())));
+        for parameter in &trainer.parameters {
+            let moments = parameter.moments.iter().enumerate();
+            arrays.extend(moments.map(|(i, moment)| {
+                (format!("moment_{i}/{}", parameter.name), Tensor::vector(moment.clone()))
+            }));
+        }
+        Ok(save_npz(path, &arrays)?)
+    }
+
+    /// Brings `trainer` to where the saved run was, if there is one, and returns its epochs so far.
+    pub fn restore(&self, trainer: &mut Trainer) -> Result<Vec<Epoch>> {
+        let Some(path) = self.path.as_ref().filter(|path| path.exists()) else { return Ok(Vec::new()) };
+        let data = Data::open(path)?;
+        let array =
+            |name: &str| data.array(name)?.ok_or_else(|| refusal(path, format!("it has no array `{name}`")));
+        let like = |name: &str, own: Fact| match array(name)? {
+            saved if Fact::like(&saved) == own => Ok(saved),
+            saved => Err(refusal(path, format!("`{name}` is {}, not {own}", Fact::like(&saved)))),
+        };
+        let number =
+            |name| Ok::<_, Error>(like(name, Fact::like(&Tensor::scalar(0i64)))?.as_slice::<i64>()?[0]);
+        let version = number("version")?;
+        if version != VERSION {
+            return Err(refusal(
+                path,
+                format!("its format is version {version}, and this release reads version {VERSION}"),
+            ));
+        }
+        if number("fingerprint")? != self.fingerprint {
+            return Err(refusal(
+                path,
+                "it is from another model, recipe or data set; delete it or name another folder",
+            ));
+        }
+        for (name, own) in trainer.state.clone().iter() {
+            trainer.state.set(name, like(&format!("state/{name}"), Fact::like(own))?);
+        }
+        for parameter in &mut trainer.parameters {
+            for (i, moment) in parameter.moments.iter_mut().enumerate() {
+                let own = Fact::new(DType::F32, [moment.len()]);
+                moment.copy_from_slice(like(&format!("moment_{i}/{}", parameter.name), own)?.as_slice()?);
+            }
+        }
+        trainer.step = usize::try_from(number("step")?).map_err(|_| refusal(path, "its step is negative"))?;
+        let known = |figure: f64| Some(figure).filter(|figure| !figure.is_nan());
+        let rows = array("epochs")?.to_floats()?;
+        Ok(rows
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&[loss, top1, agreement]| Epoch { loss, top1: known(top1), agreement: known(agreement) })
+            .collect())
+    }
+}
+
+fn refusal(path: &Path, cause: impl ToString) -> Error {
+    Error::Checkpoint { path: path.to_owned(), cause: cause.to_string() }
+}
+
+/// A checksum of what decides a run's result: both graphs, the settings, and a spread of the samples.
+fn fingerprint(graph: &Graph, teacher: &Graph, samples: &Samples, settings: &Training) -> Result<i64> {
+    let mut crc = Crc::new();
+    // Calibrated ranges differ in their last bits from one CPU to another, and are restored anyway.
+    let calibrated = |value: &Value| value.name().ends_with("/min") || value.name().ends_with("/max");
+    for graph in [graph, teacher] {
+        for node in graph.nodes() {
+            crc.update(node.kind().name().as_bytes());
+            node.op().attrs().for_each(|(name, attr)| crc.update(format!("{name}={attr:?}").as_bytes()));
+            node.op().tensor("value").inspect(|tensor| crc.update(tensor.bytes()));
+        }
+        graph
+            .values()
+            .filter(|value| !calibrated(value))
+            .filter_map(Value::stored)
+            .for_each(|tensor| crc.update(tensor.bytes()));
+    }
+    let Training { epochs, batch_size, learning_rate, optimizer, weight_decay, seed, checkpoint: _ } =
+        settings;
+    let count = samples.len();
+    crc.update(
+        format!("{epochs} {batch_size} {learning_rate:?} {optimizer:?} {weight_decay} {seed} {count}")
+            .as_bytes(),
+    );
+    for batch in samples.select(&(0..count).step_by(count.div_ceil(64)).collect::<Vec<_>>()).batches(1) {
+        let batch = batch?;
+        batch.inputs.values().for_each(|tensor| crc.update(tensor.bytes()));
+        crc.update(format!("{:?}", batch.labels).as_bytes());
+    }
+    Ok(crc.sum().into())
+}

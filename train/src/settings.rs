@@ -1,0 +1,134 @@
+//! How to train.
+
+use std::f32::consts::PI;
+use std::path::PathBuf;
+
+use crate::Result;
+use crate::data::Samples;
+
+/// How gradients become steps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Optimizer {
+    /// Adam with decoupled weight decay.
+    #[default]
+    AdamW,
+    /// Stochastic gradient descent with a momentum of 0.9.
+    Sgd,
+}
+
+/// The settings of fine-tuning. The defaults are meant to need no tuning.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Training {
+    pub(crate) epochs: usize,
+    pub(crate) batch_size: usize,
+    pub(crate) learning_rate: Option<f32>,
+    pub(crate) optimizer: Optimizer,
+    pub(crate) weight_decay: f32,
+    pub(crate) checkpoint: Option<PathBuf>,
+    pub(crate) seed: u64,
+}
+
+impl Default for Training {
+    /// One epoch of AdamW in batches of 128.
+    fn default() -> Self {
+        Self {
+            epochs: 1,
+            batch_size: 128,
+            learning_rate: None,
+            optimizer: Optimizer::AdamW,
+            weight_decay: 0.01,
+            checkpoint: None,
+            seed: 0,
+        }
+    }
+}
+
+impl Training {
+    /// Sets how many times to go through the samples.
+    pub fn epochs(self, epochs: usize) -> Self {
+        Self { epochs, ..self }
+    }
+
+    /// Sets the samples in a step. A model with a fixed batch size keeps its own.
+    pub fn batch_size(self, batch_size: usize) -> Self {
+        Self { batch_size, ..self }
+    }
+
+    /// Sets the peak learning rate. By default it follows the size of the weights and the amount of data.
+    pub fn learning_rate(self, learning_rate: f32) -> Self {
+        Self { learning_rate: Some(learning_rate), ..self }
+    }
+
+    /// Sets the optimizer.
+    pub fn optimizer(self, optimizer: Optimizer) -> Self {
+        Self { optimizer, ..self }
+    }
+
+    /// Sets the share by which weights shrink in a step, as a multiple of the learning rate.
+    pub fn weight_decay(self, weight_decay: f32) -> Self {
+        Self { weight_decay, ..self }
+    }
+
+    /// Saves progress in this folder, and resumes from it. The result is the same as without a break.
+    pub fn checkpoint(self, folder: impl Into<PathBuf>) -> Self {
+        Self { checkpoint: Some(folder.into()), ..self }
+    }
+
+    /// Sets the seed of shuffling.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// The samples in one step, when there are these.
+    #[doc(hidden)]
+    pub fn batch(&self, samples: &Samples) -> usize {
+        samples.fixed_batch().unwrap_or(self.batch_size.min(samples.len())).max(1)
+    }
+
+    /// The steps in an epoch, and in all. A last short batch is left out, since its statistics would be poor.
+    #[doc(hidden)]
+    pub fn steps(&self, samples: &Samples) -> (usize, usize) {
+        let each = (samples.len() / self.batch(samples)).max(1);
+        (each, each.saturating_mul(self.epochs))
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let rate = self.learning_rate.unwrap_or(1.0);
+        let (setting, value, expected) = match self {
+            Self { epochs: 0, .. } => ("the number of epochs", 0.0, "at least 1"),
+            Self { batch_size: 0, .. } => ("the batch size", 0.0, "at least 1"),
+            _ if !(rate.is_finite() && rate > 0.0) => ("the learning rate", rate, "above 0"),
+            _ if !(0.0..=1e3).contains(&self.weight_decay) => {
+                ("the weight decay", self.weight_decay, "from 0 to 1000")
+            }
+            _ => return Ok(()),
+        };
+        Err(regraft_passes::Error::Setting { setting, value: value.to_string(), expected }.into())
+    }
+}
+
+/// The share of the peak learning rate at a step: a linear warm-up over the first twentieth, then half a cosine.
+pub(crate) fn schedule(step: usize, steps: usize) -> f32 {
+    let warm_up = steps.div_ceil(20);
+    match step.checked_sub(warm_up) {
+        None => (step + 1) as f32 / warm_up as f32,
+        Some(after) => 0.5 + 0.5 * (PI * after as f32 / (steps - warm_up).max(1) as f32).min(PI).cos(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::schedule;
+
+    #[test]
+    fn the_rate_rises_to_its_peak_and_falls_to_nothing() {
+        assert_eq!(
+            [0, 4, 9, 10, 105].map(|step| schedule(step, 200)).map(|share| (share * 100.0).round()),
+            [10.0, 50.0, 100.0, 100.0, 50.0]
+        );
+        assert!(schedule(199, 200) < 1e-3);
+        assert_eq!(schedule(0, 1), 1.0);
+    }
+}

@@ -1,0 +1,143 @@
+//! One training step at a time.
+
+use regraft_graph::{DType, Graph, Tensor};
+use regraft_passes::collections::{RANGES, TRAIN, TRAINABLE};
+use regraft_runtime::{Interpreter, Profile, State, gradients};
+
+use crate::data::{Batch, Samples};
+use crate::loss::{LOSS, Objective};
+use crate::optimizer::{Motion, Parameter};
+use crate::settings::schedule;
+use crate::{Error, Optimizer, Result, Training};
+
+/// AdamW's peak rate as a share of a typical weight, when there is a sample for each parameter.
+const ADAM_RATE: f32 = 0.05;
+
+/// SGD's peak rate, when there is a sample for each parameter.
+const SGD_RATE: f32 = 0.02;
+
+/// The share of itself by which a range moves in a step, at the peak.
+const RANGE_RATE: f32 = 0.02;
+
+/// A training graph with its loss, gradients, state and optimizer.
+#[derive(Debug)]
+pub struct Trainer {
+    interpreter: Interpreter,
+    objective: Objective,
+    fetches: Vec<String>,
+    pub(crate) parameters: Vec<Parameter>,
+    pub(crate) state: State,
+    /// How many steps are done.
+    pub(crate) step: usize,
+    steps: usize,
+}
+
+impl Trainer {
+    /// Prepares to train the variables in the collections `trainable` and `ranges` on `samples`.
+    ///
+    /// The loss is cross-entropy if there are labels and the first output holds class scores. Otherwise the
+    /// graph learns to give the outputs of `teacher`.
+    pub fn new(graph: &Graph, teacher: &Graph, samples: &Samples, settings: &Training) -> Result<Self> {
+        settings.check()?;
+        let example = samples.batches(2).next().ok_or(Error::NothingToTrain("there are no samples"))??;
+        let parameters = parameters(graph, samples.len(), settings)?;
+        let names: Vec<&str> = parameters.iter().map(|parameter| parameter.name.as_str()).collect();
+        let mut with_loss = graph.copy();
+        let objective = Objective::add_to(&mut with_loss, teacher, &example)?;
+        let interpreter = Interpreter::new(&gradients(&with_loss, &[LOSS], &names)?);
+        let fetches = names.iter().map(|name| format!("{name}.grad")).chain([LOSS.to_owned()]).collect();
+        Ok(Self {
+            interpreter,
+            objective,
+            fetches,
+            parameters,
+            state: State::of(graph),
+            step: 0,
+            steps: settings.steps(samples).1,
+        })
+    }
+
+    /// Trains on one batch, and returns its loss.
+    pub fn step(&mut self, batch: &Batch) -> Result<f32> {
+        self.profiled_step(batch, &mut Profile::default())
+    }
+
+    /// As [`step`](Self::step), and adds the time of each op to `profile`.
+    #[doc(hidden)]
+    pub fn profiled_step(&mut self, batch: &Batch, profile: &mut Profile) -> Result<f32> {
+        let (feeds, step) = (self.objective.feeds(batch)?, self.step + 1);
+        let diverged = |what: String| Error::Diverged { step, what };
+        let run =
+            self.interpreter.with().state(&mut self.state, &[TRAIN]).fetch(&self.fetches).profile(profile);
+        let fetched = run.run(&feeds).map_err(|error| match error {
+            // A quantizer meets a NaN before the loss does, and refuses it as a range.
+            regraft_runtime::Error::Graph(regraft_graph::Error::Node { node, op, .. })
+                if op == "FakeQuant" && step > 1 =>
+            {
+                diverged(format!("the input of `{node}`"))
+            }
+            error => error.into(),
+        })?;
+        let loss = fetched[LOSS].item()? as f32;
+        if !loss.is_finite() {
+            return Err(diverged("the loss".into()));
+        }
+        let share = schedule(self.step, self.steps);
+        for (parameter, gradient) in self.parameters.iter_mut().zip(&self.fetches) {
+            let Some(value) = self.state.get(&parameter.name) else { continue };
+            let moved = parameter.moved(value, &fetched[gradient], step, share)?;
+            if !moved.is_finite() {
+                return Err(diverged(format!("`{}`", parameter.name)));
+            }
+            self.state.set(&parameter.name, moved);
+        }
+        self.step = step;
+        Ok(loss)
+    }
+
+    /// The variables as they are now.
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+}
+
+fn parameters(graph: &Graph, samples: usize, settings: &Training) -> Result<Vec<Parameter>> {
+    let learning = |collection| {
+        graph
+            .collection(collection)
+            .filter_map(|value| Some((value.name(), value.stored().filter(|x| x.dtype() == DType::F32)?)))
+    };
+    let count: usize = learning(TRAINABLE).map(|(_, tensor)| tensor.len()).sum();
+    if count == 0 {
+        return Err(Error::NothingToTrain("the model has no f32 parameters"));
+    }
+    // Large steps on few samples would teach the model those samples and make it forget the rest.
+    let caution = (samples as f32 / count as f32).min(1.0).sqrt();
+    let rate = settings.learning_rate.unwrap_or_else(|| match settings.optimizer {
+        Optimizer::AdamW => {
+            caution * ADAM_RATE * typical_weight(learning(TRAINABLE).map(|(_, tensor)| tensor))
+        }
+        Optimizer::Sgd => caution * SGD_RATE,
+    });
+    let weights = learning(TRAINABLE).map(|(name, tensor)| {
+        let decay = if tensor.rank() > 1 { settings.weight_decay } else { 0.0 };
+        Parameter::new(name, tensor.len(), Motion::Additive { optimizer: settings.optimizer, rate, decay })
+    });
+    let ranges = learning(RANGES)
+        .map(|(name, tensor)| Parameter::new(name, tensor.len(), Motion::Relative { rate: RANGE_RATE }));
+    Ok(weights.chain(ranges).collect())
+}
+
+/// The root mean square of the tensor that holds the median parameter.
+fn typical_weight<'t>(tensors: impl Iterator<Item = &'t Tensor>) -> f32 {
+    let size = |tensor: &Tensor| {
+        let squares: f64 =
+            tensor.as_slice::<f32>().unwrap_or_default().iter().map(|&x| f64::from(x * x)).sum();
+        ((squares / tensor.len().max(1) as f64).sqrt() as f32, tensor.len())
+    };
+    let mut sizes: Vec<(f32, usize)> = tensors.map(size).filter(|&(rms, _)| rms > 0.0).collect();
+    sizes.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let mut left = sizes.iter().map(|&(_, len)| len).sum::<usize>() / 2;
+    let median = sizes.into_iter().find(|&(_, len)| left.checked_sub(len).map(|rest| left = rest).is_none());
+    median.map_or(0.1, |(rms, _)| rms)
+}

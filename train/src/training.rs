@@ -1,0 +1,96 @@
+//! The training loop.
+
+use std::time::{Duration, Instant};
+
+use regraft_graph::Graph;
+use regraft_runtime::State;
+use serde::Serialize;
+
+use crate::checkpoint::Checkpoint;
+use crate::data::Samples;
+use crate::statistics::estimate_statistics;
+use crate::{Observer, Progress, Result, Silent, Trainer, Training, fidelity, shuffled};
+
+/// How many batches the statistics of batch norms are estimated on at the end.
+const BATCHES_FOR_STATISTICS: usize = 64;
+
+/// The least time between checkpoints within an epoch.
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(5);
+
+/// How one epoch went.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Epoch {
+    /// The mean loss of its steps.
+    pub loss: f64,
+    /// Top-1 in percent on the validation samples, if they have labels.
+    pub top1: Option<f64>,
+    /// In percent, how often the model agrees with its teacher on the validation samples.
+    pub agreement: Option<f64>,
+}
+
+/// Fine-tunes a training graph, and stores what it learned as the initial tensors of its variables.
+///
+/// See [`Trainer::new`] for the loss and the use of `teacher`. After each epoch, the finalized graph is
+/// measured on `validation`. That only informs: the result is always that of the last step.
+pub fn train(
+    graph: &mut Graph,
+    teacher: &Graph,
+    samples: &Samples,
+    validation: Option<&Samples>,
+    settings: &Training,
+    observer: &dyn Observer,
+) -> Result<Vec<Epoch>> {
+    let mut trainer = Trainer::new(graph, teacher, samples, settings)?;
+    let checkpoint = Checkpoint::new(graph, teacher, samples, settings)?;
+    let mut epochs = checkpoint.restore(&mut trainer)?;
+    let (batch, (steps_each, steps)) = (settings.batch(samples), settings.steps(samples));
+    let in_order =
+        |epoch: usize| shuffled(samples, steps_each * batch, settings.seed.wrapping_add(1 + epoch as u64));
+
+    let mut next_save = Instant::now() + CHECKPOINT_INTERVAL;
+    while trainer.step < steps {
+        let (epoch, done) = (trainer.step / steps_each, trainer.step % steps_each);
+        epochs.resize(epoch + 1, Epoch::default());
+        let order = in_order(epoch);
+        let rest = order.select(&(done * batch..order.len()).collect::<Vec<_>>());
+        for (count, batch) in (done + 1..).zip(rest.batches(batch)) {
+            let loss = f64::from(trainer.step(&batch?)?);
+            epochs[epoch].loss += (loss - epochs[epoch].loss) / count as f64;
+            let ends_epoch = count == steps_each;
+            if trainer.step == steps {
+                let batches = order.batches(settings.batch(samples)).take(BATCHES_FOR_STATISTICS);
+                estimate_statistics(graph, &mut trainer.state, batches.map(|batch| Ok(batch?)))?;
+            }
+            if let Some(samples) = validation.filter(|_| ends_epoch) {
+                let measured = fidelity(teacher, &finalized(graph, &trainer.state)?, samples, &Silent)?;
+                (epochs[epoch].top1, epochs[epoch].agreement) = (measured.top1, Some(measured.agreement));
+            }
+            if ends_epoch || Instant::now() >= next_save {
+                let started = Instant::now();
+                checkpoint.save(&trainer, &epochs)?;
+                next_save = Instant::now() + CHECKPOINT_INTERVAL.max(20 * started.elapsed());
+            }
+            let note = note(&epochs, settings.epochs);
+            Progress { note: &note, ..Progress::new("training", trainer.step, steps) }.report(observer)?;
+        }
+    }
+    trainer.state.store_in(graph)?;
+    Ok(epochs)
+}
+
+fn finalized(graph: &Graph, state: &State) -> Result<Graph> {
+    let mut graph = graph.copy();
+    state.store_in(&mut graph)?;
+    regraft_passes::finalize(&mut graph)?;
+    Ok(graph)
+}
+
+fn note(epochs: &[Epoch], total: usize) -> String {
+    let loss = epochs.last().map_or(0.0, |epoch| epoch.loss);
+    let measured = epochs.iter().rev().find_map(|epoch| match (epoch.top1, epoch.agreement?) {
+        (Some(top1), _) => Some(format!(", top-1 {top1:.1}%")),
+        (None, agreement) => Some(format!(", agreement {agreement:.1}%")),
+    });
+    format!("epoch {}/{total}, loss {loss:.4}{}", epochs.len(), measured.unwrap_or_default())
+}
