@@ -102,3 +102,7 @@ pub mod onnx {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/quantization.md")]
+struct QuantizationPage;
