@@ -46,7 +46,10 @@ pub fn gradients(
     let patch = Patch::new(&graph);
     let mut sums = Sums::new(&patch);
     for &(name, result) in &results {
-        sums.add(result, None, filled(patch.value(result), 1.0).named(&format!("{name}.seed")));
+        let seed = filled(patch.value(result), 1.0).named(&format!("{name}.seed"));
+        // Being collected keeps a seed there to be fed, even if no gradient depends on it.
+        patch.collect("seeds", seed);
+        sums.add(result, &[], seed);
     }
     for &node in nodes.iter().rev().filter(|node| node.scope() == ScopeId::MAIN) {
         backward(node, &patch, &active, &mut sums).map_err(|cause| node.error(cause))?;
@@ -115,16 +118,16 @@ fn backward<'g, 'p>(
     if node.output(0) != Some(output) || reached.next().is_some() || wanted.is_empty() {
         return Err(no_rule());
     }
+    let (guard, dy) = sums.guarded_total(output);
     if let (OpKind::Switch, Some(condition)) = (node.kind(), node.input(0)) {
-        let dy = sums.total(output);
-        wanted.into_iter().for_each(|(slot, input)| sums.add(input, Some((condition, slot == 1)), dy));
+        let side = |slot| [&guard[..], &[(condition, slot == 1)]].concat();
+        wanted.into_iter().for_each(|(slot, input)| sums.add(input, &side(slot), dy));
         return Ok(());
     }
-    let (guard, dy) = sums.guarded_total(output);
     let step = Step { node, patch, inputs: patch.inputs_of(node), y: patch.value(output), dy };
     for (slot, input) in wanted {
         if let Some(gradient) = patch.scope(&format!("{}.grad", input.name()), || rule(&step, slot))? {
-            sums.add(input, guard, gradient);
+            sums.add(input, &guard, gradient);
         }
     }
     Ok(())

@@ -1,20 +1,23 @@
 //! Adding up the gradients that reach each value.
 //!
 //! What comes back through one side of a Switch is *guarded*: it counts only while that side is taken. It
-//! stays guarded for as long as nothing else joins it, so the interpreter skips the whole of a dead side.
+//! stays guarded until something from outside that side joins it, so the interpreter skips the whole of a dead side.
 
 use foldhash::HashMap;
 use regraft_graph::{Expr, Patch, Value, ValueId};
 
 use super::filled;
 
-/// A condition, and the outcome under which a gradient counts.
-pub(super) type Guard<'g> = Option<(Value<'g>, bool)>;
+/// The conditions and their outcomes under which a gradient counts, from the outermost Switch inwards.
+type Guard<'g> = [(Value<'g>, bool)];
+
+/// A gradient, and when it counts.
+type Term<'g, 'p> = (Vec<(Value<'g>, bool)>, Expr<'p>);
 
 pub(super) struct Sums<'g, 'p> {
     patch: &'p Patch,
     /// One term for each guard.
-    terms: HashMap<ValueId, Vec<(Guard<'g>, Expr<'p>)>>,
+    terms: HashMap<ValueId, Vec<Term<'g, 'p>>>,
 }
 
 impl<'g, 'p> Sums<'g, 'p> {
@@ -26,38 +29,46 @@ impl<'g, 'p> Sums<'g, 'p> {
         self.terms.contains_key(&value.id())
     }
 
-    pub fn add(&mut self, value: Value, guard: Guard<'g>, gradient: Expr<'p>) {
+    pub fn add(&mut self, value: Value, guard: &Guard<'g>, gradient: Expr<'p>) {
         let terms = self.terms.entry(value.id()).or_default();
-        match terms.iter_mut().find(|(other, _)| *other == guard) {
+        match terms.iter_mut().find(|(other, _)| other == guard) {
             Some((_, sum)) => *sum = named(self.patch, value, || *sum + gradient),
-            None => terms.push((guard, gradient)),
+            None => terms.push((guard.to_vec(), gradient)),
         }
     }
 
-    /// The gradient of `value`, with its guard if all of it has the same one.
-    pub fn guarded_total(&mut self, value: Value) -> (Guard<'g>, Expr<'p>) {
-        match self.terms.get(&value.id()).map(Vec::as_slice) {
-            Some(&[only]) => only,
-            _ => (None, self.total(value)),
-        }
+    /// The gradient of `value`, under the conditions that all its terms share.
+    pub fn guarded_total(&mut self, value: Value) -> Term<'g, 'p> {
+        let guards = self.terms.get(&value.id()).into_iter().flatten().map(|(guard, _)| &guard[..]);
+        let shared = guards.reduce(|a, b| &a[..a.iter().zip(b).take_while(|(a, b)| a == b).count()]);
+        let shared = shared.unwrap_or_default().to_vec();
+        let total = self.total_under(value, &shared);
+        (shared, total)
     }
 
     /// The gradient of `value`, whichever sides are taken.
     pub fn total(&mut self, value: Value) -> Expr<'p> {
+        self.total_under(value, &[])
+    }
+
+    /// Merges the terms of `value`, whose guards all start with `shared`, into one with that guard.
+    fn total_under(&mut self, value: Value, shared: &Guard<'g>) -> Expr<'p> {
         let (patch, terms) = (self.patch, self.terms.entry(value.id()).or_default());
+        // The term with no further conditions is the one that the others are added to.
+        terms.sort_by_key(|(guard, _)| guard.len());
         let total = named(patch, value, || {
             let zeros = || filled(patch.value(value), 0.0);
-            let mut total = terms.iter().find(|(guard, _)| guard.is_none()).map(|&(_, term)| term);
-            for (condition, taken, term) in
-                terms.iter().filter_map(|&(guard, term)| Some((guard?.0, guard?.1, term)))
-            {
-                let (with, without) = (total.map_or(term, |total| total + term), total.unwrap_or_else(zeros));
-                let [if_true, if_false] = if taken { [with, without] } else { [without, with] };
-                total = Some(patch.value(condition).switch(if_true, if_false));
-            }
+            let total = terms.iter().fold(None, |total: Option<Expr>, (guard, term)| {
+                let with = total.map_or(*term, |total| total + *term);
+                Some(guard[shared.len()..].iter().rfold(with, |with, &(condition, taken)| {
+                    let without = total.unwrap_or_else(zeros);
+                    let [if_true, if_false] = if taken { [with, without] } else { [without, with] };
+                    patch.value(condition).switch(if_true, if_false)
+                }))
+            });
             total.unwrap_or_else(zeros)
         });
-        *terms = vec![(None, total)];
+        *terms = vec![(shared.to_vec(), total)];
         total
     }
 }
