@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use regraft_graph::ops::{FakeQuant, Rounding};
-use regraft_graph::{Fact, OpKind, Tensor};
-use regraft_runtime::{Interpreter, Result};
+use regraft_graph::{Fact, Graph, OpKind, Tensor};
+use regraft_runtime::{Interpreter, Result, Tensors, gradients};
 use regraft_train::data::Data;
 use serde_json::{Value, from_value};
 
@@ -13,15 +13,30 @@ use crate::samples::{build, input, named};
 const TENSORFLOW: FakeQuant =
     FakeQuant { bits: 8, narrow_range: false, axis: None, rounding: Rounding::HalfUp };
 
+const INPUTS: [&str; 3] = ["x", "min", "max"];
+
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures").join(name)
+}
+
+fn quantizer(settings: FakeQuant, feeds: &Tensors) -> Graph {
+    build(|b| b.op(settings, INPUTS.map(|name| b.input(name, Fact::like(&feeds[name])))))
+}
+
+/// The gradients of the three inputs, by the plain kernels and by the tuned ones.
+fn backward(settings: FakeQuant, [x, min, max]: [Tensor; 3], dy: Tensor) -> [[Vec<f64>; 3]; 2] {
+    let feeds = named([("x", x), ("min", min), ("max", max), ("y.seed", dy)]);
+    let graph = gradients(&quantizer(settings, &feeds), &["y"], &INPUTS).unwrap();
+    [Interpreter::plain(&graph), Interpreter::new(&graph)].map(|each| {
+        let outputs = each.run(&feeds).unwrap();
+        INPUTS.map(|name| outputs[&format!("{name}.grad")].to_floats().unwrap())
+    })
 }
 
 /// The results of the plain kernel and of the tuned one, as numbers, among which -0 equals 0.
 fn run(settings: FakeQuant, [x, min, max]: [Tensor; 3]) -> [Result<Vec<f64>>; 2] {
     let feeds = named([("x", x), ("min", min), ("max", max)]);
-    let graph =
-        build(|b| b.op(settings, ["x", "min", "max"].map(|name| b.input(name, Fact::like(&feeds[name])))));
+    let graph = quantizer(settings, &feeds);
     [Interpreter::plain(&graph), Interpreter::new(&graph)].map(|each| Ok(each.run(&feeds)?["y"].to_floats()?))
 }
 
@@ -36,7 +51,7 @@ fn tensor(json: &Value) -> Tensor {
 }
 
 #[test]
-fn rounding_up_gives_the_values_of_tensorflow() {
+fn rounding_up_gives_the_values_and_gradients_of_tensorflow() {
     let file: Value = serde_json::from_slice(&std::fs::read(fixture("fake_quant.json")).unwrap()).unwrap();
     for case in file["cases"].as_array().unwrap() {
         let settings = FakeQuant {
@@ -45,9 +60,30 @@ fn rounding_up_gives_the_values_of_tensorflow() {
             axis: from_value(case["axis"].clone()).unwrap(),
             ..TENSORFLOW
         };
-        for got in run(settings, ["x", "min", "max"].map(|key| tensor(&case[key]))) {
-            assert_eq!(got.unwrap(), tensor(&case["y"]).to_floats().unwrap(), "{}", case["name"]);
+        let (name, inputs) = (&case["name"], INPUTS.map(|key| tensor(&case[key])));
+        let want = |key: &str| tensor(&case[key]).to_floats().unwrap();
+        for got in run(settings, inputs.clone()) {
+            assert_eq!(got.unwrap(), want("y"), "{name}");
         }
+        for [dx, dmin, dmax] in backward(settings, inputs, tensor(&case["dy"])) {
+            assert_eq!(dx, want("dx"), "{name}");
+            for (got, want) in [(dmin, want("dmin")), (dmax, want("dmax"))] {
+                let peak = want.iter().fold(1.0, |peak, x| x.abs().max(peak));
+                let close = got.iter().zip(&want).all(|(got, want)| (got - want).abs() <= 1e-6 * peak);
+                assert!(close && got.len() == want.len(), "{name}: {got:?}, not {want:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn rounding_to_even_also_teaches_the_ends_the_rounding_error() {
+    let settings = FakeQuant { bits: 2, rounding: Rounding::HalfEven, ..TENSORFLOW };
+    let inputs = [Tensor::vector([-2f32, 0.25, 5.0]), Tensor::scalar(-1f32), Tensor::scalar(2f32)];
+    // The step is a third of the range, and 0.25 loses a quarter of a step: 12·(−1/4)/3 = −1.
+    for got in backward(settings, inputs, Tensor::vector([10f32, 12.0, 100.0])) {
+        let got = got.map(|gradient| gradient.into_iter().map(|x| x as f32).collect::<Vec<_>>());
+        assert_eq!(got, [vec![0.0, 12.0, 0.0], vec![11.0], vec![99.0]]);
     }
 }
 

@@ -2,6 +2,9 @@
 
 mod compare;
 mod fake_quant;
+mod gradient_cases;
+mod gradient_flow;
+mod gradient_rules;
 mod plain;
 mod plans;
 mod runs;

@@ -1,8 +1,8 @@
 //! Parts that tests build their graphs from, and the check of tuned kernels.
 
 use proptest::test_runner::{Config, RngSeed};
-use regraft_graph::{Builder, DType, Expr, Fact, Graph, Tensor};
-use regraft_runtime::{Difference, Interpreter, Tensors, Tolerance, random_inputs};
+use regraft_graph::{Builder, DType, Expr, Fact, Graph, Patch, Tensor};
+use regraft_runtime::{Difference, Interpreter, Tensors, Tolerance, gradients, random_inputs};
 
 /// The graph with the inputs that `body` declares, and with its result as the output `y`.
 pub fn build(body: impl FnOnce(&Builder) -> Expr<'_>) -> Graph {
@@ -46,4 +46,16 @@ pub fn check(graph: &Graph) {
             assert!(difference.agrees, "{difference}\n{graph}");
         }
     }
+}
+
+/// As [`check`], and also for the gradient of every input, under an irregular upstream gradient.
+#[track_caller]
+pub fn check_with_gradients(graph: &Graph) {
+    check(graph);
+    let inputs: Vec<_> = graph.inputs().map(|input| input.name()).collect();
+    let (mut weighted, y) = (graph.copy(), graph.value_named("y").unwrap());
+    let patch = Patch::new(&weighted);
+    patch.output("weighted", patch.value(y) * input(&patch, "upstream", &y.fact().sizes().unwrap()));
+    weighted.apply(patch).unwrap();
+    check(&gradients(&weighted, &["weighted"], &inputs).unwrap());
 }

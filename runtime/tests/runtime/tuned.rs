@@ -1,4 +1,4 @@
-//! Each tuned kernel against the plain one: on awkward shapes, with operands from every source.
+//! Each tuned kernel, forward and backward, against the plain one: on awkward shapes, with operands from every source.
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -6,7 +6,7 @@ use proptest::sample::select;
 use regraft_graph::ops::{FakeQuant, Rounding};
 use regraft_graph::{Builder, Expr, Op, OpKind, Tensor};
 
-use crate::samples::{build, check, input, seeded, weight};
+use crate::samples::{build, check, check_with_gradients, input, seeded, weight};
 
 /// Where an operand comes from, which decides whether it is packed or folded, and how it lies in memory.
 #[derive(Clone, Copy, Debug)]
@@ -83,7 +83,7 @@ proptest! {
             true => (OpKind::ConvTranspose, [groups * inputs, outputs]),
             false => (OpKind::Conv, [groups * outputs, inputs]),
         };
-        check(&build(|b| {
+        check_with_gradients(&build(|b| {
             let x = from[0].operand(b, "x", &window.input([batch, groups * inputs]));
             let kernel = from[1].operand(b, "w", &window.weight(front));
             let bias = biased.then(|| weight(b, &[groups * outputs]));
@@ -97,7 +97,7 @@ proptest! {
             true => window.op(OpKind::AveragePool).with("count_include_pad", padding),
             false => window.op(OpKind::MaxPool),
         };
-        check(&build(|b| from.operand(b, "x", &window.input([2, channels])).apply(op.with("ceil_mode", ceil))));
+        check_with_gradients(&build(|b| from.operand(b, "x", &window.input([2, channels])).apply(op.with("ceil_mode", ceil))));
     }
 
     #[test]
@@ -105,7 +105,7 @@ proptest! {
         [rows, inner, cols] in [channels(), channels(), channels()], trans_a: bool, trans_b: bool,
         bias in 0..5usize, from in [source(), source()],
     ) {
-        check(&build(|b| {
+        check_with_gradients(&build(|b| {
             let x = from[0].operand(b, "x", &if trans_a { [inner, rows] } else { [rows, inner] });
             let w = from[1].operand(b, "w", &if trans_b { [cols, inner] } else { [inner, cols] });
             let bias = [&[cols][..], &[1, cols], &[rows, 1], &[]].get(bias).map(|shape| weight(b, shape));
@@ -126,7 +126,7 @@ proptest! {
 
     #[test]
     fn batch_norm(shape in shape(2..6), from in source()) {
-        check(&build(|b| {
+        check_with_gradients(&build(|b| {
             let [gamma, beta, mean, variance] = ["gamma", "beta", "mean", "variance"].map(|name| input(b, name, &shape[1..2]));
             from.operand(b, "x", &shape).batch_norm([gamma, beta, mean, variance + 1.5], 1e-3)
         }));
@@ -158,12 +158,32 @@ proptest! {
     }
 
     #[test]
+    fn gradients_of_broadcast_operands(shape in shape(0..6), ones: [bool; 5], dropped in 0..4usize, from in source()) {
+        let small: Vec<_> = shape.iter().zip(ones).map(|(&size, one)| if one { 1 } else { size }).skip(dropped).collect();
+        check_with_gradients(&build(|b| from.operand(b, "x", &shape) * input(b, "z", &small)));
+    }
+
+    #[test]
+    fn rectifiers(shape in shape(0..5), bounded: bool, from in source()) {
+        check_with_gradients(&build(|b| {
+            let x = from.operand(b, "x", &shape);
+            if bounded { x.clip(-0.25, 0.5) } else { x.relu() }
+        }));
+    }
+
+    #[test]
+    fn moments(mut shape in shape(2..5), channels in channels(), from in source()) {
+        shape[1] = channels;
+        check_with_gradients(&build(|b| from.operand(b, "x", &shape).apply(OpKind::Moments)));
+    }
+
+    #[test]
     fn reductions(
         name in select(&["ReduceSum", "ReduceMean", "ReduceMin", "ReduceMax"][..]), shape in shape(3..5),
         reduced: [bool; 4], keep_dims: bool, from in source(),
     ) {
         let axes: Vec<_> = (0..shape.len()).filter(|&axis| reduced[axis]).map(|axis| axis as i64).collect();
-        check(&build(|b| from.operand(b, "x", &shape).reduce(OpKind::parse("", name), &axes, keep_dims)));
+        check_with_gradients(&build(|b| from.operand(b, "x", &shape).reduce(OpKind::parse("", name), &axes, keep_dims)));
     }
 
     #[test]
@@ -171,7 +191,7 @@ proptest! {
         shape in shape(4..5), axis in proptest::option::of(0..4usize), bits in 2..=16u32, narrow_range: bool,
         rounding in select(&[Rounding::HalfEven, Rounding::HalfUp][..]), from in source(),
     ) {
-        check(&build(|b| {
+        check_with_gradients(&build(|b| {
             let max = input(b, "max", axis.map(|axis| shape[axis]).as_slice()).abs();
             b.op(FakeQuant { bits, narrow_range, axis, rounding }, [from.operand(b, "x", &shape), max * -0.5, max])
         }));

@@ -1,0 +1,103 @@
+//! Every gradient rule against finite differences, in f64.
+
+use regraft_graph::{Builder, DType, Dim, Fact, Graph, OpKind, Tensor};
+use regraft_runtime::{Interpreter, Tensors, gradients};
+
+use crate::gradient_cases::{Case, cases};
+
+/// Irregular numbers in (-1, 1).
+fn noise(shape: &[usize], seed: usize) -> Vec<f64> {
+    (1..=shape.iter().product()).map(|i: usize| ((i * i + 1000 * seed) as f64).sin()).collect()
+}
+
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+impl Case {
+    /// The graph, in which the first input has `open` sizes if asked to.
+    fn graph(&self, opset: i64, open: bool) -> Graph {
+        let b = Builder::with_opset(opset);
+        let inputs = self.shapes.iter().enumerate().map(|(slot, shape)| {
+            let dims = shape.iter().map(|&size| if open && slot == 0 { Dim::Unknown } else { size.into() });
+            b.input(&format!("x{slot}"), Fact::new(DType::F64, dims))
+        });
+        b.output("y", (self.body)(&inputs.collect::<Vec<_>>()));
+        b.finish().unwrap()
+    }
+
+    /// Compares slopes along an irregular direction, which any wrong element of a gradient would change.
+    fn check(&self, graph: &Graph) {
+        const STEP: f64 = 1e-6;
+        let names: Vec<_> = graph.inputs().map(|input| input.name()).collect();
+        let tensor = |slot: usize, elements| {
+            (names[slot].to_owned(), Tensor::new(self.shapes[slot], elements).unwrap())
+        };
+        let mut feeds: Tensors =
+            (0..names.len()).map(|slot| tensor(slot, noise(self.shapes[slot], slot))).collect();
+        let forward = Interpreter::plain(graph);
+        let y = |feeds: &Tensors| {
+            forward.run(feeds).unwrap_or_else(|error| panic!("{error}\n{graph}"))["y"].clone()
+        };
+        let (point, shape) = (feeds.clone(), y(&feeds).shape().to_vec());
+        let upstream = noise(&shape, 8);
+        feeds.insert("y.seed".into(), Tensor::new(&shape, upstream.clone()).unwrap());
+        let got =
+            gradients(graph, &["y"], &names).and_then(|backward| Interpreter::new(&backward).run(&feeds));
+        let got = got.unwrap_or_else(|error| panic!("{error}\n{graph}"));
+
+        for (slot, &shape) in self.shapes.iter().enumerate() {
+            let (gradient, direction) = (&got[&format!("x{slot}.grad")], noise(shape, 9));
+            let [above, below] = [STEP, -STEP].map(|step| {
+                let moved = noise(shape, slot).into_iter().zip(&direction).map(|(x, along)| x + step * along);
+                let feeds = point.clone().into_iter().chain([tensor(slot, moved.collect())]).collect();
+                dot(y(&feeds).as_slice().unwrap(), &upstream)
+            });
+            let (want, got) = ((above - below) / (2.0 * STEP), dot(gradient.as_slice().unwrap(), &direction));
+            assert_eq!(gradient.shape(), shape, "x{slot}\n{graph}");
+            assert!((got - want).abs() <= 1e-6 * want.abs().max(1.0), "x{slot}: {got}, not {want}\n{graph}");
+        }
+    }
+}
+
+#[test]
+fn every_rule_agrees_with_finite_differences() {
+    cases().for_each(|case| case.check(&case.graph(18, false)));
+}
+
+#[test]
+fn the_rules_hold_when_sizes_are_open() {
+    cases().for_each(|case| case.check(&case.graph(18, true)));
+}
+
+/// There, axes and bounds are attributes, and Softmax flattens.
+#[test]
+fn the_rules_hold_in_old_opsets() {
+    for case in cases() {
+        let needs_inputs = |kind: &OpKind| matches!(kind, OpKind::Slice | OpKind::Clip);
+        let too_new = case.graph(18, false).nodes().any(|node| needs_inputs(node.kind()));
+        case.check(&case.graph(if too_new { 11 } else { 9 }, false));
+    }
+}
+
+#[test]
+fn every_op_has_a_case_or_a_reason_to_have_none() {
+    use OpKind::*;
+    let reasons: [(&str, &[OpKind]); 6] = [
+        (
+            "its result is no float",
+            &[And, Or, Not, Equal, LessOrEqual, GreaterOrEqual, Shape, Size, QuantizeLinear],
+        ),
+        ("it has no float input", &[Constant, ConstantOfShape]),
+        ("its gradient is not its slope, and is held to TensorFlow's", &[FakeQuant]),
+        ("its gradient is not its slope, and is tested with the flow of gradients", &[StopGradient]),
+        ("its scale is never f64, so it is tested against a formula", &[DequantizeLinear]),
+        ("backward kernels have no gradient of their own", &[Grad]),
+    ];
+    let graphs: Vec<_> = cases().map(|case| case.graph(18, false)).collect();
+    for kind in OpKind::KNOWN {
+        let has_case = graphs.iter().flat_map(Graph::nodes).any(|node| node.kind() == kind);
+        let reason = reasons.iter().find(|(_, kinds)| kinds.contains(kind));
+        assert!(has_case != reason.is_some(), "{kind}: has a case: {has_case}, has a reason: {reason:?}");
+    }
+}
