@@ -18,6 +18,7 @@ Command = Sequence[str | Path]
 
 MODELS = ("resnet18", "resnet50")
 THREADS = 2
+BATCH = 128
 NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1", "NNCF_CI": "1"}
 
 
