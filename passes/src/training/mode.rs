@@ -20,10 +20,11 @@ pub fn train_mode(graph: &mut Graph) -> Result<Log> {
 
 pub(super) fn train_mode_with(graph: &mut Graph, bessel: bool) -> Result<Log> {
     let mut log = recognize_batch_norms(graph)?;
-    log.extend(make_trainable(graph)?);
+    // Statistics first: an exporter may have stored one as the parameter that it happens to equal.
     log.extend(rewrite_once(graph, "use-batch-statistics", |node, patch| {
         use_batch_statistics(node, patch, bessel)
     })?);
+    log.extend(make_trainable(graph)?);
     count_steps(graph)?;
     Ok(log)
 }
