@@ -88,11 +88,7 @@ pub fn insert_fake_quant(graph: &mut Graph, scheme: &Scheme) -> Result<Log> {
 
 fn quantizable(layer: &Layer, kept: &Selection) -> Outcome {
     let reason = match layer.weight.fact().dtype() {
-        _ if layer.quantizer().is_some() => return Err(Skip::NoMatch),
-        // The unfolded twin of a layer, which only gives a training graph its batch statistics.
-        _ if layer.output.uses() > 0 && layer.output.readers().all(is_statistic) => {
-            return Err(Skip::NoMatch);
-        }
+        _ if layer.quantizer().is_some() || is_twin(layer) => return Err(Skip::NoMatch),
         _ if let Some(pattern) = kept.find(layer) => format!("it matches `{pattern}`"),
         _ if layer.node.scope() != ScopeId::MAIN => {
             "it lies in a subgraph, where ranges cannot be calibrated".into()
@@ -103,8 +99,11 @@ fn quantizable(layer: &Layer, kept: &Selection) -> Outcome {
     Err(Skip::Because(reason))
 }
 
-fn is_statistic(reader: Reader) -> bool {
-    matches!(reader, Reader::Node(node, _) if matches!(node.kind(), OpKind::Moments | OpKind::Size | OpKind::Shape))
+/// Whether it is what folding left of a layer: it gives batch statistics, or is only there to be looked at.
+fn is_twin(layer: &Layer) -> bool {
+    layer.output.readers().all(|reader| {
+        matches!(reader, Reader::Node(node, _) if matches!(node.kind(), OpKind::Moments | OpKind::Size | OpKind::Shape))
+    })
 }
 
 /// Whether `value` comes out of a quantizer or goes into one.

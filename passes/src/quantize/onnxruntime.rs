@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use regraft_graph::ops::{Clip, FakeQuant, Rounding};
 use regraft_graph::{Graph, Node, NodeId, OpKind, Reader, Value, ValueId};
 
-use super::{Range, Scheme, Site, Tracker, is_quantized};
+use super::{Range, Scheme, Site, Tracker, is_quantized, is_twin};
 use crate::Layer;
 
 pub(super) fn sites(graph: &Graph, layers: &[Layer], scheme: &Scheme) -> Vec<Site> {
@@ -23,12 +23,20 @@ pub(super) fn sites(graph: &Graph, layers: &[Layer], scheme: &Scheme) -> Vec<Sit
         sites.extend(integer_activations(graph, layers, scheme));
     } else {
         // No integer kernel takes these widths, so rounding anything but the layers' inputs only does harm.
-        sites.extend(per_reader(
-            scheme,
-            layers.iter().map(|layer| (layer.input, layer.node, width(layer, scheme.activation_bits), None)),
-        ));
+        let inputs = layers.iter().flat_map(|layer| {
+            let bits = width(layer, scheme.activation_bits);
+            with_twin(layer).map(move |reader| (layer.input, reader, bits, None))
+        });
+        sites.extend(per_reader(scheme, inputs));
     }
     sites
+}
+
+/// A layer's node and that of its unfolded twin, whose statistics must be those of the same input.
+fn with_twin<'g>(layer: &Layer<'g>) -> impl Iterator<Item = Node<'g>> {
+    let siblings = layer.input.consumers().filter_map(|node| Layer::of(node).ok());
+    let twins = siblings.filter(|other| is_twin(other) && other.weight_name() == layer.weight_name());
+    twins.map(|twin| twin.node).chain([layer.node])
 }
 
 /// One site for each value, width and axis, read by the nodes that asked for it. Weights have an axis.
