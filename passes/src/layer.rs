@@ -1,7 +1,7 @@
 //! The one notion of a layer with a weight. Folding, masking and quantizing all go through it.
 
 use regraft_graph::ops::{Conv, ConvTranspose, FakeQuant, Gemm, Rounding};
-use regraft_graph::{DType, Expr, Graph, Node, OpKind, Outcome, Patch, Reader, Skip, Source, Value};
+use regraft_graph::{DType, Expr, Graph, Node, Op, OpKind, Outcome, Patch, Reader, Skip, Source, Value};
 
 /// A Conv, ConvTranspose, Gemm or MatMul that has a weight: an operand which no input of the graph affects.
 #[derive(Clone, Debug)]
@@ -225,21 +225,21 @@ impl<'g> Layer<'g> {
         if self.weight_slot() == 0 {
             inputs.swap(0, 1);
         }
-        let op = match self.node.kind() {
-            OpKind::MatMul if bias.is_none() => self.node.op().clone(),
-            OpKind::MatMul
-                if self.weight_slot() == 1
-                    && self.output.fact().rank() == Some(2)
-                    && self.shape.len() == 2 =>
-            {
-                OpKind::Gemm.into()
-            }
+        let op = if bias.is_some() { self.biased_op()? } else { self.node.op().clone() };
+        Ok(patch.rebuild(self.node, op.without("beta"), inputs))
+    }
+
+    /// The op that computes the layer and takes a bias.
+    pub(crate) fn biased_op(&self) -> Outcome<Op> {
+        let is_gemm =
+            self.weight_slot() == 1 && self.output.fact().rank() == Some(2) && self.shape.len() == 2;
+        match self.node.kind() {
+            OpKind::MatMul if is_gemm => Ok(OpKind::Gemm.into()),
             OpKind::MatMul => {
-                return Err(Skip::because(format!("the MatMul `{}` cannot take a bias", self.node.label())));
+                Err(Skip::because(format!("the MatMul `{}` cannot take a bias", self.node.label())))
             }
-            _ => self.node.op().clone().without("beta"),
-        };
-        Ok(patch.rebuild(self.node, op, inputs))
+            _ => Ok(self.node.op().clone()),
+        }
     }
 
     fn bias_name(&self) -> String {

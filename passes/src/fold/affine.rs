@@ -8,6 +8,17 @@ pub(crate) fn affine_rule() -> Rule<'static> {
     Rule::new("fold-scale-or-shift", fold_scale_or_shift)
 }
 
+/// Moves a bias that stands between a layer and its batch norm into the layer, so that the two can fold.
+pub(crate) fn bias_rule() -> Rule<'static> {
+    Rule::new("fold-bias", |node, patch| {
+        let reader = node.output(0).and_then(Value::sole_consumer).map(Node::kind);
+        match (node.kind(), reader) {
+            (OpKind::Add, Some(OpKind::BatchNormalization)) => fold_scale_or_shift(node, patch),
+            _ => Err(Skip::NoMatch),
+        }
+    })
+}
+
 /// Makes a bias of the ScaleShift that a folded batch norm leaves once it is frozen.
 pub(crate) fn fold_frozen_shift(node: Node, patch: &Patch) -> Outcome {
     let (OpKind::ScaleShift, Some(input), Some(output)) = (node.kind(), node.input(0), node.output(0)) else {

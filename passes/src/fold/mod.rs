@@ -9,7 +9,7 @@ use regraft_graph::ops::BatchNorm;
 use regraft_graph::{Expr, Graph, Log, Node, OpKind, Operand, Outcome, Patch, Rule, Skip, Value};
 use regraft_runtime::Statistics;
 
-pub(crate) use affine::{affine_rule, fold_frozen_shift};
+pub(crate) use affine::{affine_rule, bias_rule, fold_frozen_shift};
 
 use crate::layer::is_static;
 use crate::training::{has_moving_statistics, reached, step};
@@ -41,6 +41,9 @@ fn fold(node: Node, patch: &Patch, freeze_delay: Option<u64>) -> Outcome {
         return Err(Skip::because("it normalises by each batch's own statistics"));
     }
     let (layer, parameters) = normalised_layer(node, patch)?;
+    if has_moving_statistics(node) {
+        folds_in_both_modes(&layer)?;
+    }
     if let Some(step) = step {
         return fold_training(node, &layer, parameters, reached(patch, step, freeze_delay), patch);
     }
@@ -50,6 +53,15 @@ fn fold(node: Node, patch: &Patch, freeze_delay: Option<u64>) -> Outcome {
     let folded = layer.rebuild(patch, layer.scaled_weight(patch, scale)?, Some(bias))?;
     patch.replace(node.output(0).ok_or(Skip::NoMatch)?, folded);
     Ok(())
+}
+
+/// State moves by name, so a training graph and its evaluation graph must fold the same batch norms.
+fn folds_in_both_modes(layer: &Layer) -> Outcome {
+    let along_channels = |shape: Vec<usize>| shape.iter().rev().skip(1).all(|&size| size == 1);
+    if layer.bias.is_some_and(|bias| !bias.fact().sizes().is_some_and(along_channels)) {
+        return Err(Skip::because(format!("the bias of `{}` is no vector", layer.node.label())));
+    }
+    layer.biased_op().map(drop)
 }
 
 /// The layer runs twice: as it was for the batch's statistics, and folded for the output, which is then
@@ -64,17 +76,18 @@ fn fold_training<'p>(
     let (norm, [gamma, beta, mean, variance]): (BatchNorm, _) = (node.view()?, parameters);
     let dtype = layer.output.fact().dtype();
     let batch = Statistics::of(patch.value(layer.output).cast(layer.working_type()));
-    let [sigma, batch_sigma] =
-        [variance, batch.variance].map(|variance| (variance + f64::from(norm.epsilon)).sqrt());
-    let shift =
-        |mean: Expr<'p>, sigma| beta + layer.added(patch).map_or(-mean, |bias| bias - mean) * gamma / sigma;
-    if layer.bias.is_some_and(|bias| bias.fact().rank().is_none_or(|rank| rank > 1)) {
-        return Err(Skip::because(format!("the bias of `{}` is no vector", layer.node.label())));
-    }
+    let stem = node.output(0).ok_or(Skip::NoMatch)?.name();
+    let named = |value: Expr<'p>, name: &str| value.named(&format!("{stem}/{name}"));
+    let frozen = named(frozen, "frozen");
+    let [sigma, batch_sigma] = [(variance, "sigma"), (batch.variance, "batch_sigma")]
+        .map(|(variance, name)| named((variance + f64::from(norm.epsilon)).sqrt(), name));
+    let bias =
+        layer.added(patch).map(|bias| if bias.fact().rank() > Some(1) { bias.reshape(&[-1]) } else { bias });
+    let shift = |mean: Expr<'p>, sigma| beta + bias.map_or(-mean, |bias| bias - mean) * gamma / sigma;
 
     let filled = |number: f64| number.beside(gamma).apply_with(OpKind::Expand, gamma.shape());
-    let correction = frozen.switch(filled(1.0), sigma / batch_sigma);
-    let shift = frozen.switch(shift(mean, sigma), shift(batch.mean, batch_sigma));
+    let correction = named(frozen.switch(filled(1.0), sigma / batch_sigma), "correction");
+    let shift = named(frozen.switch(shift(mean, sigma), shift(batch.mean, batch_sigma)), "shift");
     let product = layer.rebuild(patch, layer.scaled_weight(patch, gamma / sigma)?, None)?;
     let output = patch.rebuild(
         node,

@@ -13,7 +13,7 @@ pub(crate) use mode::{has_moving_statistics, reached, step};
 pub use recognize::recognize_batch_norms;
 pub use variables::make_trainable;
 
-use crate::{Result, Scheme, fold, insert_fake_quant};
+use crate::{Result, Scheme, fold, insert_fake_quant, rewrite};
 
 /// TensorFlow's default: in practice, never.
 const FREEZE_DELAY: u64 = 5_000_000;
@@ -132,6 +132,8 @@ fn create(
             Part::Value(value) => graph.collect(FOLLOWED, value)?,
         }
     }
+    recognize_batch_norms(&mut graph)?;
+    rewrite(&mut graph, &[fold::bias_rule()])?;
     mode::train_mode_with(&mut graph, options.bessel)?;
     if !training {
         eval_mode(&mut graph)?;
