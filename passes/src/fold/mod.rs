@@ -75,7 +75,7 @@ fn fold_training<'p>(
 ) -> Outcome {
     let (norm, [gamma, beta, mean, variance]): (BatchNorm, _) = (node.view()?, parameters);
     let dtype = layer.output.fact().dtype();
-    let batch = Statistics::of(patch.value(layer.output).cast(layer.working_type()));
+    let batch = Statistics::of(unfolded_output(node, layer, patch).cast(layer.working_type()));
     let stem = node.output(0).ok_or(Skip::NoMatch)?.name();
     let named = |value: Expr<'p>, name: &str| value.named(&format!("{stem}/{name}"));
     let frozen = named(frozen, "frozen");
@@ -103,6 +103,17 @@ fn fold_training<'p>(
         old.inspect(|&old| patch.replace(old, new.cast(old.fact().dtype())));
     }
     Ok(())
+}
+
+/// The output of `layer` as it was. Unless others read it, it moves to a twin, so that the folded layer
+/// inherits the node's name as it does in evaluation: scopes and patterns go by that name.
+fn unfolded_output<'p>(norm: Node, layer: &Layer, patch: &'p Patch) -> Expr<'p> {
+    if norm.input(0).is_none_or(|input| Layer::sole_producer(norm, input).is_err()) {
+        return patch.value(layer.output);
+    }
+    let twin = patch.op(layer.node.op().clone(), patch.inputs_of(layer.node));
+    patch.replace(layer.output, twin);
+    twin
 }
 
 /// The layer whose channels a batch norm scales, and the batch norm's parameters in that layer's working type.
