@@ -2,7 +2,7 @@
 
 use regraft_graph::{Graph, Log, OpKind, Tensor};
 use regraft_passes::Result;
-use regraft_runtime::{Interpreter, Tolerance, compare, random_inputs};
+use regraft_runtime::{Difference, Interpreter, Tolerance, compare, random_inputs};
 
 /// What a pass is to do with a graph.
 #[derive(Clone, Copy, Debug)]
@@ -28,9 +28,7 @@ pub fn check(name: &str, graph: &Graph, pass: impl Fn(&mut Graph) -> Result<Log>
     let log = pass(&mut result).unwrap_or_else(|error| panic!("{name}: {error}"));
     result.validate().unwrap_or_else(|error| panic!("{name}: {error}"));
     let listing = result.to_string();
-    insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
-        insta::assert_snapshot!(name, listing);
-    });
+    snapshot(name, &result);
 
     let reasons: Vec<_> = log.skipped.iter().map(|skipped| skipped.reason.as_str()).collect();
     match expect {
@@ -46,6 +44,23 @@ pub fn check(name: &str, graph: &Graph, pass: impl Fn(&mut Graph) -> Result<Log>
     assert_eq!(pass(&mut again).unwrap().changes(), 0, "{name}: a second run fired");
     assert_eq!(again.to_string(), listing, "{name}: a second run changed the graph");
     result
+}
+
+/// Asserts that `graph` lists as the snapshot `name` does.
+#[track_caller]
+pub fn snapshot(name: &str, graph: &Graph) {
+    insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
+        insta::assert_snapshot!(name, graph.to_string());
+    });
+}
+
+/// Asserts that `max|got − want| ≤ tolerance · max(1, max|want|)`, which is how the fixtures count.
+#[track_caller]
+pub fn assert_close(what: &str, want: &Tensor, got: &Tensor, tolerance: f64) {
+    let peak = want.to_floats().unwrap().into_iter().map(f64::abs).fold(1.0, f64::max);
+    let difference =
+        Difference::between(what, want, got, Tolerance::default().atol(tolerance * peak).rtol(0.0));
+    assert!(difference.agrees, "{difference}");
 }
 
 #[track_caller]

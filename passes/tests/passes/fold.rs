@@ -1,6 +1,6 @@
 //! Which layers take a batch norm, a scale or a shift, and which decline.
 
-use regraft_graph::{Builder, ConvOptions, DType, Expr, Fact, Op, OpKind, Tensor};
+use regraft_graph::{Builder, ConvOptions, DType, Expr, Fact, Graph, Op, OpKind, Tensor};
 use regraft_passes::{Pruning, Scheme, fold_batch_norms, insert_fake_quant, insert_masks, optimize};
 
 use crate::check::Expect::{Declines, Fires, FiresUnrun, Ignores};
@@ -88,6 +88,17 @@ fn half_floats_fold_unless_they_would_overflow() {
     }
 }
 
+fn quantized_dense(scheme: Scheme) -> Graph {
+    let mut graph = build(|b| norm(input(b, &[2, 4]).matmul(weight(b, "weight", &[4, 4])).named("dense")));
+    insert_fake_quant(&mut graph, &scheme).unwrap();
+    graph
+}
+
+#[test]
+fn a_grid_for_each_channel_is_scaled_with_its_weight() {
+    check("fold_quantized", &quantized_dense(Scheme::default().weight_bits(4)), fold_batch_norms, FOLDS);
+}
+
 #[test]
 fn a_batch_norm_that_stays_says_why() {
     let second_reader = build(|b| {
@@ -109,9 +120,6 @@ fn a_batch_norm_that_stays_says_why() {
     });
     let other_axis =
         build(|b| norm(input(b, &[2, 4, 4]).matmul(weight(b, "weight", &[4, 4])).named("dense")));
-    let mut quantized =
-        build(|b| norm(input(b, &[2, 4]).matmul(weight(b, "weight", &[4, 4])).named("dense")));
-    insert_fake_quant(&mut quantized, &Scheme::default()).unwrap();
 
     for (name, graph, reason) in [
         ("second_reader", second_reader, "the output of `conv` is also read by node `other`"),
@@ -120,7 +128,11 @@ fn a_batch_norm_that_stays_says_why() {
         ("fed_mean", fed_mean, "`fed` can change from run to run"),
         ("fed_weight", fed_weight, "the weight `fed` can change from run to run"),
         ("other_axis", other_axis, "axis 1 is not the channel axis of `dense`"),
-        ("quantized", quantized, "the weight of `dense` is quantized"),
+        (
+            "quantized",
+            quantized_dense(Scheme::default().per_channel(false)),
+            "the weight of `dense` is quantized",
+        ),
     ] {
         check(&format!("unfolded_{name}"), &graph, fold_batch_norms, Declines(reason));
     }

@@ -4,6 +4,9 @@ use std::path::{Path, PathBuf};
 
 use regraft_graph::def::{AttrDef, NodeDef, ScopeDef};
 use regraft_graph::{Builder, ConvOptions, DType, Expr, Fact, Graph, Op, OpKind, Tensor};
+use regraft_passes::collections::TRAIN;
+use regraft_runtime::{Interpreter, State, random_inputs};
+use regraft_train::data::Data;
 
 /// The graph with the inputs that `body` declares, and with its result as the output `y`.
 pub fn build(body: impl FnOnce(&Builder) -> Expr<'_>) -> Graph {
@@ -74,6 +77,29 @@ pub fn residual_network() -> Graph {
     })
 }
 
+/// Three Convs with batch norms, the second with a bypass, and a classifier. The first two lie under `body/`.
+pub fn normalised_network() -> Graph {
+    fn layer<'b>(x: Expr<'b>, name: &str) -> Expr<'b> {
+        x.builder().scope(name, || norm(conv(x, "conv", 4)).named("norm"))
+    }
+    build(|b| {
+        let stem = layer(input(b, &[4, 3, 6, 6]), "body/stem").relu().named("body/stem/relu");
+        let block = (layer(stem, "body/block") + stem).clip(0.0, 6.0).named("body/block/relu");
+        let features = layer(block, "head").relu().named("head/relu").apply(OpKind::Flatten);
+        let kernel = b.constant(map(&noise("fc", &[144, 5]), |_, x| x / 12.0)).named("fc.weight");
+        b.op(OpKind::Gemm, [features, kernel, weight(b, "fc.bias", &[5])])
+    })
+}
+
+/// The state of a training graph after this many steps on random batches, without an optimizer.
+pub fn state_after(graph: &Graph, steps: u64) -> State {
+    let (interpreter, mut state) = (Interpreter::new(graph), State::of(graph));
+    for seed in 0..steps {
+        interpreter.with().state(&mut state, &[TRAIN]).run(&random_inputs(graph, 4, seed).unwrap()).unwrap();
+    }
+    state
+}
+
 /// `graph` with its nodes from `first` on moved into both branches of an If.
 pub fn in_branches(graph: &Graph, first: usize) -> Graph {
     let mut def = graph.to_def();
@@ -108,4 +134,23 @@ pub fn fixture(name: &str) -> PathBuf {
 
 pub fn json(name: &str) -> serde_json::Value {
     serde_json::from_slice(&std::fs::read(fixture(name)).unwrap()).unwrap()
+}
+
+/// The model `STEM.onnx`, and a way to get the arrays of `STEM.npz`.
+pub fn golden(stem: &str) -> (Graph, impl Fn(&str) -> Tensor + use<>) {
+    let data = Data::open(fixture(&format!("{stem}.npz"))).unwrap();
+    let array = move |key: &str| data.array(key).unwrap().unwrap_or_else(|| panic!("there is no `{key}`"));
+    (regraft_onnx::load(fixture(&format!("{stem}.onnx"))).unwrap(), array)
+}
+
+/// A number, or a tensor as its `shape` and `data`.
+pub fn json_tensor(json: &serde_json::Value) -> Tensor {
+    let list = |key: &str| json[key].as_array().unwrap().iter().map(|number| number.as_f64().unwrap());
+    match json.as_f64() {
+        Some(number) => Tensor::scalar(number as f32),
+        None => {
+            let shape: Vec<_> = list("shape").map(|size| size as usize).collect();
+            Tensor::new(&shape, list("data").map(|x| x as f32).collect()).unwrap()
+        }
+    }
 }
