@@ -25,7 +25,8 @@ impl<'p> Statistics<'p> {
         let mut seen = self.variance.cast(variance.dtype());
         if norm.bessel {
             let count = count_per_channel(self.input).cast(variance.dtype());
-            seen = seen * (count / (count - 1.0).max(1.0));
+            // In a scope of its own, or the Max would take the name that a quantizer's range needs.
+            seen = seen * count.builder().scope("bessel", || count / (count - 1.0).max(1.0));
         }
         let rate = 1.0 - f64::from(norm.momentum);
         [(mean, self.mean.cast(mean.dtype())), (variance, seen)].map(|(old, seen)| old - (old - seen) * rate)

@@ -26,7 +26,8 @@ impl Tracker {
     /// The range after this step has seen `x`, which also updates the variables. No gradient flows through it.
     pub fn tracked<'b>(&self, x: Expr<'b>, settings: FakeQuant) -> [Expr<'b>; 2] {
         let (builder, stored) = (x.builder(), self.stored(x, settings));
-        let mut ends = self.observed(x.stop_gradient(), settings);
+        // In a scope of their own, or the Min and Max would take the names of a second quantizer's variables.
+        let mut ends = builder.scope("observed", || self.observed(x.stop_gradient(), settings));
         if let Some(decay) = self.decay {
             let rate = (1.0 - decay) as f32;
             let count = builder.variable("count", Tensor::scalar(0f32));

@@ -1,5 +1,8 @@
 //! What becomes of a training graph's state: in the evaluation graph, in `finalize`, and in a file.
 
+use std::collections::BTreeSet;
+use std::iter::repeat;
+
 use regraft_graph::{Graph, OpKind};
 use regraft_passes::collections::{RANGES, TRAINABLE};
 use regraft_passes::{
@@ -9,7 +12,7 @@ use regraft_passes::{
 use regraft_runtime::{Difference, State, Tolerance, compare, random_inputs};
 
 use crate::check::count;
-use crate::samples::{map, normalised_network, state_after};
+use crate::samples::{build, conv, fixture, input, map, normalised_network, state_after};
 
 fn schemes() -> impl Iterator<Item = Scheme> {
     let schemes =
@@ -28,10 +31,10 @@ fn train(graph: &mut Graph) -> State {
 }
 
 /// A training graph after some steps, and the evaluation graph with its state.
-fn trained_pair(scheme: &Scheme) -> [Graph; 2] {
-    let (model, options) = (normalised_network(), GraphOptions::default().scheme(scheme.clone()));
+fn trained_pair(model: &Graph, scheme: &Scheme) -> [Graph; 2] {
+    let options = GraphOptions::default().scheme(scheme.clone()).bessel(true);
     let [mut training, mut evaluation] =
-        [create_training_graph, create_eval_graph].map(|create| create(&model, &options, &[]).unwrap().0);
+        [create_training_graph, create_eval_graph].map(|create| create(model, &options, &[]).unwrap().0);
     let state = train(&mut training);
     state.store_in(&mut evaluation).unwrap();
     let missing: Vec<_> = evaluation.variables().filter(|value| state.get(value.name()).is_none()).collect();
@@ -54,10 +57,33 @@ fn finalized(graph: &Graph) -> Graph {
 #[test]
 fn state_moves_to_the_evaluation_graph_by_name() {
     for scheme in schemes() {
-        let [mut training, evaluation] = trained_pair(&scheme);
+        let [mut training, evaluation] = trained_pair(&normalised_network(), &scheme);
         eval_mode(&mut training).unwrap();
         let difference = difference(&training, &evaluation);
         assert!(difference.agrees, "{scheme:?}: {difference}");
+    }
+}
+
+/// The names of each quantizer's input and range.
+fn quantized(graph: &Graph) -> BTreeSet<Vec<&str>> {
+    let quantizers = graph.nodes().filter(|node| *node.kind() == OpKind::FakeQuant);
+    quantizers.map(|node| node.inputs().flatten().map(|input| input.name()).collect()).collect()
+}
+
+#[test]
+fn both_graphs_keep_each_range_under_the_same_name() {
+    // A real export has named nodes, an open batch, and parameters that are stored once for two layers.
+    let exported = regraft_onnx::load(fixture("../../examples/fashion/model.onnx")).unwrap();
+    // At 4 bits, `hidden` has a quantizer for the layer that is last and another for the one that is not.
+    let forked = build(|b| {
+        let hidden = conv(input(b, &[2, 3, 4, 4]), "stem", 4).relu().named("hidden");
+        conv(hidden, "side", 2) + conv(conv(hidden, "middle", 4), "last", 2)
+    });
+    let models = [normalised_network(), exported, forked];
+    for (model, scheme) in models.iter().flat_map(|model| repeat(model).zip(schemes())) {
+        let [mut training, evaluation] = trained_pair(model, &scheme);
+        eval_mode(&mut training).unwrap();
+        assert_eq!(quantized(&training), quantized(&evaluation), "{scheme:?}");
     }
 }
 
@@ -67,7 +93,7 @@ const ROUNDED_BIASES_DB: f64 = 40.0;
 #[test]
 fn a_folded_training_graph_is_finalized_to_its_evaluation_graph() {
     for scheme in schemes() {
-        let [training, evaluation] = trained_pair(&scheme);
+        let [training, evaluation] = trained_pair(&normalised_network(), &scheme);
         let [ours, theirs] = [&training, &evaluation].map(finalized);
         let (between, simulated) = (difference(&theirs, &ours), difference(&evaluation, &ours));
         assert!(
@@ -97,7 +123,7 @@ fn batch_norms_that_trained_unfolded_are_folded_at_the_end() {
 #[test]
 fn a_training_graph_goes_on_training_after_a_trip_through_ron() {
     for scheme in schemes() {
-        let [mut graph, _] = trained_pair(&scheme);
+        let [mut graph, _] = trained_pair(&normalised_network(), &scheme);
         let mut read = Graph::from_ron(&graph.to_ron().unwrap()).unwrap();
         assert_eq!(read.to_string(), graph.to_string());
         assert_eq!(train(&mut read), train(&mut graph), "{scheme:?}");
