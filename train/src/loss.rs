@@ -93,6 +93,7 @@ fn before_softmax(output: Value) -> Option<Value> {
             OpKind::Identity | OpKind::Reshape | OpKind::Flatten | OpKind::Squeeze | OpKind::FakeQuant => {
                 value = node.input(0)?
             }
+            OpKind::Switch => value = node.input(2)?,
             _ => return None,
         }
     }

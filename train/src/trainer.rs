@@ -11,7 +11,7 @@ use crate::settings::schedule;
 use crate::{Error, Optimizer, Result, Training};
 
 /// AdamW's peak rate as a share of a typical weight, when there is a sample for each parameter.
-const ADAM_RATE: f32 = 0.05;
+const ADAM_RATE: f32 = 0.02;
 
 /// SGD's peak rate, when there is a sample for each parameter.
 const SGD_RATE: f32 = 0.02;

@@ -5,6 +5,7 @@ mod dtype;
 mod element;
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -159,6 +160,18 @@ impl Tensor {
             _ => self.bytes(),
         };
         Ok(bytemuck::checked::cast_slice(bytes))
+    }
+
+    /// As [`as_slice`](Self::as_slice), for one use: the copy that aligns a mapped tensor is not kept.
+    #[doc(hidden)]
+    pub fn floats_once(&self) -> Result<Cow<'_, [f32]>> {
+        match &*self.data {
+            Data::Shared { bytes, aligned } if self.dtype == DType::F32 && aligned.get().is_none() => {
+                let copy = || bytes.as_chunks().0.iter().map(|&x| f32::from_le_bytes(x)).collect();
+                Ok(bytemuck::try_cast_slice(bytes).map_or_else(|_| copy(), Cow::Borrowed))
+            }
+            _ => self.as_slice().map(Cow::Borrowed),
+        }
     }
 
     /// The elements as an ndarray view, without a copy.

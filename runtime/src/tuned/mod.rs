@@ -146,8 +146,9 @@ pub(crate) fn evaluate(call: &Call, facts: &[Fact]) -> Result<Option<Tensor>, Op
         tuned.layout == Layout::Plain && tuned.reads.iter().all(|&(_, layout)| layout == Layout::Plain)
     };
     let Some(tuned) = select(&site).filter(all_plain) else { return Ok(None) };
-    let inputs = tuned.reads.iter().map(|&(slot, _)| Ok(call.tensor(slot)?.as_slice()?));
+    let inputs = tuned.reads.iter().map(|&(slot, _)| Ok(call.tensor(slot)?.floats_once()?));
+    let inputs = inputs.collect::<Result<Vec<_>, OpError>>()?;
     let mut out = vec![0.0; shape.iter().product()];
-    (tuned.kernel)(&inputs.collect::<Result<Vec<_>, OpError>>()?, Epilogue::default(), &mut out)?;
+    (tuned.kernel)(&inputs.iter().map(|input| &**input).collect::<Vec<_>>(), Epilogue::default(), &mut out)?;
     Ok(Some(Tensor::new(&shape, out)?))
 }
