@@ -34,6 +34,8 @@ pub enum Error {
     Length { dtype: DType, shape: Vec<usize>, needed: usize, found: usize, unit: &'static str },
     #[error("a tensor of shape {0:?} is too large")]
     TooLarge(Vec<usize>),
+    #[error("the list holds no tensor")]
+    NoTensors,
     #[error("expected a tensor of {expected}, found {found}")]
     ElementType { expected: &'static str, found: DType },
     #[error("{}: {cause}", path.display())]

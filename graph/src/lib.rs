@@ -17,8 +17,9 @@ pub mod ops;
 mod rewrite;
 mod tensor;
 pub mod text;
+mod zeros;
 
-pub use build::{Builder, ConvOptions, Expr, Operand};
+pub use build::{Builder, Combiner, ConvOptions, Expr, Operand};
 pub use dim::Dim;
 pub use error::{Error, OpError, Result};
 pub use fact::Fact;
@@ -26,3 +27,4 @@ pub use graph::{Graph, Id, Node, NodeId, Output, Reader, ScopeId, Source, Update
 pub use ops::{Attr, Op, OpKind};
 pub use rewrite::{Evaluator, Log, Outcome, Patch, Rule, Skip, Skipped, rewrite};
 pub use tensor::{DType, Element, Tensor};
+pub use zeros::{Nested, zero_fraction};

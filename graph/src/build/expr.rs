@@ -86,6 +86,23 @@ impl<'b> Expr<'b> {
         self
     }
 
+    /// Runs `build` with this value's name, and no other, as its [scope](Builder::scope).
+    #[doc(hidden)]
+    pub fn within<T>(self, build: impl FnOnce() -> T) -> T {
+        self.builder.while_set(|draft| &mut draft.prefix, format!("{}/", self.name()), build)
+    }
+
+    /// A variable of this value's type and shape, which starts as `value` everywhere.
+    pub fn variable_like(self, name: &str, value: f64) -> Self {
+        let initial = self.fact().sizes().and_then(|shape| Tensor::full(self.dtype(), &shape, value).ok());
+        let initial = initial.unwrap_or_else(|| {
+            let cause = OpError::Unknown(format!("the numeric type and shape of `{}`", self.name()));
+            self.builder.fail(&OpKind::Constant.into(), cause);
+            Tensor::scalar(value)
+        });
+        self.builder.variable(name, initial)
+    }
+
     /// Any op that has this as its only input.
     pub fn apply(self, op: impl Into<Op>) -> Self {
         self.builder.op(op, [self])

@@ -1,7 +1,7 @@
 //! The layers of a network, as methods on expressions.
 
 use super::Expr;
-use crate::{Op, OpKind};
+use crate::{Op, OpKind, Tensor};
 
 /// How a convolution slides, alike along every spatial axis. The default is dense, with stride 1 and no padding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +69,22 @@ impl Expr<'_> {
     pub fn conv(self, weight: Self, bias: Option<Self>, options: ConvOptions) -> Self {
         let axes = weight.fact().rank().map_or(2, |rank| rank.saturating_sub(2));
         self.builder.op(options.op(axes), [Some(self), Some(weight), bias])
+    }
+
+    /// `self·kernel + bias` for `[batch, inputs]`, with the new constants `dense/kernel` and `dense/bias`.
+    pub fn dense(self, kernel: Tensor, bias: Tensor) -> Self {
+        let b = self.builder;
+        b.scope("dense", || {
+            b.op(OpKind::Gemm, [self, b.constant(kernel).named("kernel"), b.constant(bias).named("bias")])
+        })
+    }
+
+    /// Drops this share of the elements and scales up the rest, once a pass has activated it for training.
+    pub fn dropout(self, rate: f32) -> Self {
+        match self.builder.opset {
+            12.. => self.apply_with(OpKind::Dropout, Tensor::scalar(rate)),
+            _ => self.apply(Op::new(OpKind::Dropout).with("ratio", rate)),
+        }
     }
 
     /// Batch normalisation along axis 1, by the given statistics.

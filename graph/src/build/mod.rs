@@ -1,6 +1,7 @@
 //! Making graphs, and the new parts of a patch.
 
 mod arithmetic;
+mod embedding;
 mod expr;
 mod insert;
 mod layers;
@@ -8,6 +9,7 @@ mod layers;
 use std::cell::RefCell;
 use std::sync::Arc;
 
+pub use embedding::Combiner;
 pub use expr::{Expr, Operand};
 pub(crate) use insert::Inserted;
 pub use layers::ConvOptions;

@@ -69,6 +69,15 @@ kinds! {
     own:
         /// `ApplyMask(weight, mask)`: their product, marked as pruning.
         ApplyMask
+        /// `SelectMask(sparsity, threshold, scores..)`: the new threshold, and for each tensor of scores the
+        /// mask that keeps the highest of them all. Among equals, the lower index stays.
+        SelectMask
+        /// `SelectMByN(scores)`: the mask that drops the `m` lowest of every `n` scores along `axis`.
+        SelectMByN
+        /// `DropoutMask(x, step)`: in the shape of `x`, 0 with probability `rate` and else `1 / (1 − rate)`.
+        DropoutMask
+        /// `ZeroFraction(x..)`: the share of zeros among all their elements.
+        ZeroFraction
         /// `FakeQuant(x, min, max)`: `x` rounded to an integer grid, and still a float.
         FakeQuant
         /// `Switch(condition, a, b)`: `a` if the boolean scalar is true, else `b`. The other is not computed.

@@ -9,6 +9,7 @@ mod grad;
 mod index;
 mod kind;
 mod linear;
+mod mask;
 mod op;
 mod quant;
 mod reduce;
@@ -21,6 +22,7 @@ pub use grad::Grad;
 pub use index::{Concat, Gather, Slice, Stride, Transpose};
 pub use kind::OpKind;
 pub use linear::{BatchNorm, Gemm};
+pub use mask::{DropoutMask, SelectMByN, SelectMask};
 pub use op::{Attr, Op};
 pub use quant::{FakeQuant, Grid, Quantize, Rounding};
 pub use reduce::{Reduce, Softmax};
@@ -73,6 +75,10 @@ pub fn infer(call: &Call) -> Result<Vec<Fact>> {
         Grad => one(grad::grad(call)),
         QuantizeLinear | DequantizeLinear => one(quant::quantize(call)),
         FakeQuant => one(quant::fake_quant(call)),
+        SelectMask => mask::select_mask(call),
+        SelectMByN => one(mask::select_m_by_n(call)),
+        DropoutMask => one(mask::dropout_mask(call)),
+        ZeroFraction => one(mask::zero_fraction(call)),
         Other { .. } => Err(OpError::Unsupported("this op".into())),
     };
     match facts {

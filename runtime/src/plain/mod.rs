@@ -7,6 +7,7 @@ mod elementwise;
 mod grad;
 mod index;
 mod linear;
+mod mask;
 mod quant;
 mod reduce;
 mod window;
@@ -28,6 +29,7 @@ pub(crate) fn run(call: &Call, facts: &[Fact]) -> Result<Vec<Tensor>> {
     let tensor = match call.op.kind() {
         BatchNormalization => return linear::batch_norm(call, out),
         Dropout => return elementwise::dropout(call, &facts[1]),
+        SelectMask => return mask::select(call, out),
         _ if out.len() == 0 && call.outputs <= 1 => {
             Tensor::full(out.dtype, &out.shape, 0.0).map_err(Into::into)
         }
@@ -62,6 +64,9 @@ pub(crate) fn run(call: &Call, facts: &[Fact]) -> Result<Vec<Tensor>> {
         QuantizeLinear => quant::quantize(call, out),
         DequantizeLinear => quant::dequantize(call, out),
         FakeQuant => quant::fake_quant(call, out),
+        SelectMByN => mask::m_by_n(call, out),
+        DropoutMask => mask::dropout(call, out),
+        ZeroFraction => mask::zero_fraction(call),
         // Constant, Identity, Switch, Shape and the reshapes are computed by their shape rules.
         _ => Err(OpError::Unsupported("this op".into())),
     };
