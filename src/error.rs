@@ -26,6 +26,8 @@ pub enum Error {
     Train(TrainError),
     #[error("{}: {cause}", path.display())]
     Destination { path: PathBuf, cause: String },
+    #[error("{}: {cause}", path.as_deref().unwrap_or("the recipe".as_ref()).display())]
+    Recipe { path: Option<PathBuf>, cause: String },
     #[error("{0} needs data")]
     NeedsData(&'static str),
     #[error("`{step}` changed what the model computes, first at {first}")]

@@ -66,6 +66,8 @@ impl<'a> Job<'a> {
 
     /// The rewritten copy of `model`, and what was done to it.
     pub fn run(&self, model: &Graph) -> Result<(Graph, Report)> {
+        let model = &mut model.copy();
+        self.recipe.shapes.iter().try_for_each(|(name, shape)| model.set_input_shape(name, shape))?;
         model.validate()?;
         let Portions { working, measuring, note } = self.portions(model)?;
         let verifier = self.verifier(model, working.as_ref().or(measuring.as_ref()))?;
@@ -108,8 +110,12 @@ impl<'a> Job<'a> {
         if recipe.optimize && (recipe.pruning.is_some() || recipe.training.is_some()) {
             work.exact("simplify", optimize_for_training)?;
         }
-        if let Some(pruning) = &recipe.pruning {
-            work.lossy(|graph| Ok(passes::insert_masks(graph, pruning)?))?;
+        let steps =
+            recipe.training.as_ref().zip(samples).map_or(0, |(training, samples)| training.steps(samples).1);
+        match recipe.pruning.clone().map(|pruning| pruning.over(steps as u64)) {
+            Some(pruning) => drop(work.lossy(|graph| Ok(passes::insert_masks(graph, &pruning)?))?),
+            None if steps > 0 => work.log.extend(passes::mask_zeros(&mut work.graph)?),
+            None => {}
         }
         match &recipe.training {
             Some(training) => {
@@ -151,7 +157,9 @@ impl<'a> Job<'a> {
 
     fn portions(&self, model: &Graph) -> Result<Portions> {
         let samples = |data: &Option<Data>| data.as_ref().map(|data| data.samples(model)).transpose();
-        let (working, measuring) = (samples(&self.data)?, samples(&self.validation)?);
+        let data =
+            self.data.clone().map(|data| if self.recipe.labels { data } else { data.without_labels() });
+        let (working, measuring) = (samples(&data)?, samples(&self.validation)?);
         let (Some(all), None) = (&working, &measuring) else {
             return Ok(Portions { working, measuring, note: None });
         };

@@ -65,22 +65,23 @@ pub use ndarray;
 pub use recipe::Recipe;
 pub use regraft_graph::text::Plain;
 pub use regraft_graph::{
-    Attr, Builder, ConvOptions, DType, Dim, Element, Error as GraphError, Expr, Fact, Graph, Id, Log, Node,
-    NodeId, Op, OpError, OpKind, Operand, Outcome, Output, Patch, Reader, Rule, ScopeId, Skip, Skipped,
-    Source, Tensor, Update, Value, ValueId, dims,
+    Attr, Builder, Combiner, ConvOptions, DType, Dim, Element, Error as GraphError, Expr, Fact, Graph, Id,
+    Log, Nested, Node, NodeId, Op, OpError, OpKind, Operand, Outcome, Output, Patch, Reader, Rule, ScopeId,
+    Skip, Skipped, Source, Tensor, Update, Value, ValueId, dims, zero_fraction,
 };
 pub use regraft_passes::{
-    Error as PassError, GraphOptions, Part, Pruning, Scheme, collections, create_eval_graph,
-    create_training_graph,
+    Error as PassError, GraphOptions, LayerPruning, Padding, Part, Pooling, Pruning, Schedule, Scheme,
+    apply_mask, collections, create_eval_graph, create_training_graph, expand_tensor, factorized_pool,
+    summaries, weight_sparsity,
 };
 pub use regraft_runtime::{
-    Comparison, Difference, Error as RunError, Interpreter, Profile, Run, State, Tensors, Tolerance, compare,
-    compare_gradients, gradients, random_inputs,
+    Comparison, Difference, Error as RunError, Initializer, Interpreter, Profile, Run, State, Tensors,
+    Tolerance, compare, compare_gradients, gradients, random_inputs,
 };
 pub use regraft_train::data::{Batch, Data, DataError, Samples, save_npz};
 pub use regraft_train::{
-    Accuracy, Epoch, Error as TrainError, Fidelity, Observer, Optimizer, Progress, Silent, Trainer, Training,
-    calibrate, evaluate, fidelity, train,
+    Accuracy, Epoch, Error as TrainError, EventFile, Fidelity, Histogram, Observer, Optimizer, Progress,
+    Silent, Summaries, Trainer, Training, calibrate, evaluate, fidelity, train,
 };
 pub use report::{Check, Report};
 pub use summary::{Summary, Weight};
@@ -89,8 +90,8 @@ pub use timing::{Timing, time_inference, time_training};
 /// Rewrites that need no data. Each changes a graph in place, and returns a [`Log`] of what it did and left.
 pub mod passes {
     pub use regraft_passes::{
-        finalize, fold_batch_norms, insert_fake_quant, insert_masks, make_trainable, optimize, raise_opset,
-        rewrite, simplify, train_mode,
+        activate_dropout, finalize, fold_batch_norms, insert_fake_quant, insert_masks, make_trainable,
+        mask_zeros, optimize, prune_masks, raise_opset, rewrite, simplify, train_mode,
     };
 }
 

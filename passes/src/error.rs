@@ -18,6 +18,10 @@ pub enum Error {
     BadPattern { pattern: String, cause: String },
     #[error("`{0}` matches no layer's name and no weight's name")]
     UnusedPattern(String),
+    #[error("`{first}` and `{second}` both set the {setting} of `{weight}`")]
+    Ambiguous { first: String, second: String, setting: &'static str, weight: String },
+    #[error("the hparams cannot be read at `{at}`: {cause}")]
+    Hparams { at: String, cause: &'static str },
     #[error("the weight `{0}` holds NaN or infinity")]
     NotFinite(String),
     #[error("the model is quantized already (see node `{0}`); start from the float model")]

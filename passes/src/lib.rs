@@ -11,27 +11,35 @@ mod opset;
 mod quantize;
 mod select;
 mod simplify;
+pub mod summaries;
 mod training;
 
 pub use error::{Error, Result};
 pub use finalize::finalize;
 pub use fold::fold_batch_norms;
 pub use layer::Layer;
-pub use mask::{Pruning, insert_masks};
+pub use mask::{
+    LayerPruning, Padding, Pooling, Pruning, Schedule, apply_mask, expand_tensor, factorized_pool,
+    insert_masks, mask_zeros, prune_masks, weight_sparsity,
+};
 pub use opset::raise_opset;
 pub use quantize::{Scheme, Tracker, insert_fake_quant};
 pub use simplify::{optimize, optimize_for_training, simplify};
 pub use training::{
-    GraphOptions, Part, count_steps, create_eval_graph, create_training_graph, eval_mode, make_trainable,
-    recognize_batch_norms, train_mode,
+    GraphOptions, Part, activate_dropout, count_steps, create_eval_graph, create_training_graph, eval_mode,
+    make_trainable, recognize_batch_norms, train_mode,
 };
 
 use regraft_graph::{Graph, Log, Node, NodeId, Outcome, Patch, Rule, Skip};
 
-/// The names of the collections that passes fill, and of the group of updates that they add.
+/// The names of the collections that passes fill, and of the groups of updates that they add.
 pub mod collections {
     /// The group of updates that a training step commits.
     pub const TRAIN: &str = "train";
+    /// The group that selects masks again if their schedule says so. It is committed before each step.
+    pub const PRUNE: &str = "prune";
+    /// The group that selects masks again, whatever their schedule says.
+    pub const PRUNE_NOW: &str = "prune_now";
     /// The variables that an optimizer moves by their gradients.
     pub const TRAINABLE: &str = "trainable";
     /// The variables that set the ranges of quantizers below 8 bits. They learn too, by relative steps.
@@ -42,6 +50,8 @@ pub mod collections {
     pub const THRESHOLDS: &str = "thresholds";
     /// Each pruned weight times its mask.
     pub const MASKED_WEIGHTS: &str = "masked_weights";
+    /// The values to log while training, each named by its tag.
+    pub const SUMMARIES: &str = "summaries";
 }
 
 /// Applies rules to every node until none fires. Ops of constants in their patches are computed at once.

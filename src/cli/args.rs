@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::options::{Common, DataArgs, PruningArgs, QuantizingArgs};
+use crate::options::{Common, DataArgs, QuantizingArgs};
+use crate::pruning::PruningArgs;
 
 /// Fold, prune and quantize ONNX models, and check each result by running it.
 #[derive(Parser)]
@@ -26,10 +27,13 @@ Exit status: 0 done, 1 a check failed, 2 bad input or usage.";
 #[derive(Subcommand)]
 pub enum Command {
     /// Prune and quantize in one run, and show the model before and after
-    #[command(mut_arg("data", |data| data.required(true)))]
+    #[command(mut_arg("data", |data| data.required_unless_present("recipe")))]
     Compress {
         #[command(flatten)]
-        files: Files,
+        job: JobArgs,
+        /// Take the settings from this file; flags override it
+        #[arg(long, value_name = "R.ron")]
+        recipe: Option<PathBuf>,
         #[command(flatten)]
         pruning: PruningArgs,
         #[command(flatten)]
@@ -40,7 +44,7 @@ pub enum Command {
     /// Make only exact rewrites, and check that the outputs stay equal
     Optimize {
         #[command(flatten)]
-        files: Files,
+        job: JobArgs,
         /// The inputs to check on [default: seeded random ones]
         #[arg(long, value_name = "X")]
         inputs: Option<PathBuf>,
@@ -52,10 +56,10 @@ pub enum Command {
         opset: Option<i64>,
     },
     /// Set the smallest weights to zero, and keep every node and name
-    #[command(mut_arg("sparsity", |sparsity| sparsity.required(true)))]
+    #[command(mut_group("amount", |amount| amount.required(true)))]
     Prune {
         #[command(flatten)]
-        files: Files,
+        job: JobArgs,
         #[command(flatten)]
         pruning: PruningArgs,
         #[command(flatten)]
@@ -65,7 +69,7 @@ pub enum Command {
     #[command(mut_arg("data", |data| data.required(true)))]
     Quantize {
         #[command(flatten)]
-        files: Files,
+        job: JobArgs,
         #[command(flatten)]
         quantizing: QuantizingArgs,
         #[command(flatten)]
@@ -171,6 +175,15 @@ pub struct Files {
     pub out: PathBuf,
 }
 
+#[derive(Args)]
+pub struct JobArgs {
+    #[command(flatten)]
+    pub files: Files,
+    /// Print the run's recipe in place of its summary; `compress --recipe` repeats the run from it
+    #[arg(long)]
+    pub print_recipe: bool,
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Pass {
     /// Compute constants; remove identities and dead code
@@ -199,12 +212,11 @@ impl Command {
     /// The file or files that an error is about, unless it says otherwise.
     pub fn subject(&self) -> String {
         match self {
-            Self::Compress { files, .. }
-            | Self::Optimize { files, .. }
-            | Self::Prune { files, .. }
-            | Self::Quantize { files, .. }
-            | Self::Rewrite { files, .. }
-            | Self::Convert { files } => files.model.display().to_string(),
+            Self::Compress { job, .. }
+            | Self::Optimize { job, .. }
+            | Self::Prune { job, .. }
+            | Self::Quantize { job, .. } => job.files.model.display().to_string(),
+            Self::Rewrite { files, .. } | Self::Convert { files } => files.model.display().to_string(),
             Self::Inspect { model, .. } | Self::Run { model, .. } | Self::Bench { model, .. } => {
                 model.display().to_string()
             }

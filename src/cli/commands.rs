@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use regraft::{
-    Data, Graph, Interpreter, Job, Log, Plain, Pruning, Result, Scheme, Summary, Tensors, Tolerance, passes,
+    Data, Graph, Interpreter, Job, Log, Plain, Pruning, Recipe, Result, Scheme, Summary, Tensors, Tolerance,
+    passes,
 };
 use serde_json::json;
 
-use crate::args::{Command, Files, Pass, SchemeName};
+use crate::args::{Command, Files, JobArgs, Pass, SchemeName};
 use crate::console::Console;
 use crate::options::Common;
 use crate::print;
@@ -16,28 +17,29 @@ use crate::print;
 pub fn run(command: &Command, common: &Common, console: &Console) -> Result<bool> {
     let context = Context { common, console };
     match command {
-        Command::Compress { files, pruning, quantizing, data } => {
-            let recipe = pruning.add_to(common.recipe()).quantize(quantizing.scheme(Scheme::default()));
-            context.job(files, data.job(recipe)?)?;
+        Command::Compress { job, recipe, pruning, quantizing, data } => {
+            let recipe = recipe.as_ref().map_or_else(|| Ok(quantizing_recipe()), Recipe::load)?;
+            let recipe = data.add_to(quantizing.add_to(pruning.add_to(recipe)?))?;
+            context.job(job, recipe, |job| data.feed(job))?;
         }
-        Command::Optimize { files, inputs, no_verify, opset } => {
-            let recipe =
-                opset.iter().fold(common.recipe().verify(!no_verify), |recipe, &opset| recipe.opset(opset));
+        Command::Optimize { job, inputs, no_verify, opset } => {
+            let recipe = opset.iter().copied().fold(Recipe::default().verify(!no_verify), Recipe::opset);
             let inputs = inputs.as_ref().map(Data::open).transpose()?;
-            context.job(files, inputs.into_iter().fold(Job::new(recipe), Job::inputs))?;
+            context.job(job, recipe, |job| Ok(inputs.into_iter().fold(job, Job::inputs)))?;
         }
-        Command::Prune { files, pruning, data } => {
-            context.job(files, data.job(pruning.add_to(common.recipe().optimize(false)))?)?;
+        Command::Prune { job, pruning, data } => {
+            let recipe = data.add_to(pruning.add_to(Recipe::default().optimize(false))?)?;
+            context.job(job, recipe, |job| data.feed(job))?;
         }
-        Command::Quantize { files, quantizing, data } => {
-            context.job(files, data.job(common.recipe().quantize(quantizing.scheme(Scheme::default())))?)?;
+        Command::Quantize { job, quantizing, data } => {
+            context.job(job, data.add_to(quantizing.add_to(quantizing_recipe()))?, |job| data.feed(job))?;
         }
         Command::Rewrite { files, passes, scheme, pruning, quantizing } => {
             let scheme = quantizing.scheme(match scheme {
                 SchemeName::Onnxruntime => Scheme::onnxruntime(),
                 SchemeName::Contrib => Scheme::contrib(),
             });
-            context.rewrite(files, passes, &pruning.pruning().unwrap_or_default(), &scheme)?;
+            context.rewrite(files, passes, &pruning.pruning(None)?.unwrap_or_default(), &scheme)?;
         }
         Command::Convert { files } => {
             regraft::save(&common.load(&files.model)?, &files.out)?;
@@ -59,7 +61,7 @@ pub fn run(command: &Command, common: &Common, console: &Console) -> Result<bool
                     &b,
                     &feeds,
                     &upstream.unwrap_or_default(),
-                    common.seed,
+                    common.seed(),
                     tolerance,
                 )?
             } else {
@@ -90,6 +92,10 @@ pub fn run(command: &Command, common: &Common, console: &Console) -> Result<bool
     Ok(true)
 }
 
+fn quantizing_recipe() -> Recipe {
+    Recipe::default().quantize(Scheme::default())
+}
+
 /// What every command has at hand.
 struct Context<'a> {
     common: &'a Common,
@@ -97,12 +103,22 @@ struct Context<'a> {
 }
 
 impl Context<'_> {
-    fn job(&self, files: &Files, job: Job) -> Result<()> {
-        let model = self.common.load(&files.model)?;
+    /// Runs `recipe` with the data that `feed` gives its job.
+    fn job(&self, args: &JobArgs, recipe: Recipe, feed: impl FnOnce(Job) -> Result<Job>) -> Result<()> {
+        let (JobArgs { files, print_recipe }, recipe) = (args, self.common.add_to(recipe));
+        let text = print_recipe.then(|| recipe.to_ron()).transpose()?;
+        let (job, model) = (feed(Job::new(recipe))?, regraft::load(&files.model)?);
         regraft::check_destination(&files.out)?;
         let (graph, report) = job.observer(self.console).run(&model)?;
         regraft::save(&graph, &files.out)?;
-        self.console.summary(&report, || print::report(&report) + &print::written(&files.out));
+        match text {
+            Some(text) => {
+                let mut json = json!(report);
+                json["recipe"] = text.as_str().into();
+                self.console.answer(&json, || text);
+            }
+            None => self.console.summary(&report, || print::report(&report) + &print::written(&files.out)),
+        }
         Ok(())
     }
 
@@ -174,7 +190,7 @@ impl Context<'_> {
     fn inputs(&self, graph: &Graph, path: Option<&Path>, batch: usize) -> Result<Tensors> {
         Ok(match path {
             Some(path) => Data::open(path)?.feeds(graph)?,
-            None => regraft::random_inputs(graph, batch, self.common.seed)?,
+            None => regraft::random_inputs(graph, batch, self.common.seed())?,
         })
     }
 }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::Mutex;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use regraft::{Observer, Progress};
+use regraft::{Observer, Plain, Progress, Summaries};
 use serde::Serialize;
 
 use crate::options::Common;
@@ -57,6 +57,13 @@ impl Observer for Console {
             current.take_if(|_| progress.done >= progress.total).inspect(ProgressBar::finish_and_clear);
         }
         ControlFlow::Continue(())
+    }
+
+    fn summaries(&self, step: usize, summaries: &Summaries) {
+        let text: String =
+            summaries.to_string().lines().map(|line| format!("step {step}  {}\n", Plain(line))).collect();
+        let bar = self.bar.lock().ok().and_then(|bar| bar.clone()).unwrap_or_else(ProgressBar::hidden);
+        let _ = bar.suspend(|| write!(io::stderr(), "{text}"));
     }
 }
 

@@ -5,6 +5,7 @@ mod commands;
 mod console;
 mod options;
 mod print;
+mod pruning;
 
 use std::process::ExitCode;
 
@@ -49,6 +50,7 @@ fn names_its_file(error: &Error) -> bool {
         Error::Onnx(_)
             | Error::Data(_)
             | Error::Train(TrainError::Checkpoint { .. })
+            | Error::Recipe { .. }
             | Error::Destination { .. }
             | Error::Graph(GraphError::Io { .. } | GraphError::InFile { .. })
     )

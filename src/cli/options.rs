@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum, value_parser};
-use regraft::{Data, Graph, Job, Optimizer, Pruning, Recipe, Result, Scheme, Training};
+use regraft::{Data, Graph, Job, Optimizer, PassError, Recipe, Result, Scheme, Training};
 
 #[derive(Args)]
 #[command(next_help_heading = "General")]
@@ -18,9 +18,9 @@ pub struct Common {
     /// The number of threads [default: one for each core]
     #[arg(long, global = true, display_order = 100, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
-    /// The seed of every random choice
-    #[arg(long, global = true, display_order = 100, value_name = "N", default_value_t = 0)]
-    pub seed: u64,
+    /// The seed of every random choice [default: 0]
+    #[arg(long, global = true, display_order = 100, value_name = "N")]
+    seed: Option<u64>,
     /// Fix the shape of an input (repeatable)
     #[arg(long = "shape", global = true, display_order = 100, value_name = "NAME=1x3x224x224", value_parser = named_shape)]
     shapes: Vec<(String, Vec<usize>)>,
@@ -33,8 +33,13 @@ impl Common {
         Ok(graph)
     }
 
-    pub fn recipe(&self) -> Recipe {
-        Recipe::default().seed(self.seed)
+    pub fn seed(&self) -> u64 {
+        self.seed.unwrap_or_default()
+    }
+
+    pub fn add_to(&self, recipe: Recipe) -> Recipe {
+        let recipe = self.shapes.iter().fold(recipe, |recipe, (name, shape)| recipe.shape(name, shape));
+        self.seed.into_iter().fold(recipe, Recipe::seed)
     }
 }
 
@@ -46,44 +51,23 @@ fn named_shape(text: &str) -> Result<(String, Vec<usize>), String> {
     Ok((name.to_owned(), sizes.collect::<Result<_, _>>()?))
 }
 
-#[derive(Args)]
-#[command(next_help_heading = "Pruning")]
-pub struct PruningArgs {
-    /// The share of each weight to set to zero, such as 0.3
-    #[arg(long, value_name = "S", value_parser = share)]
-    sparsity: Option<f32>,
-    /// Leave alone the layers whose node or weight name holds this pattern (repeatable)
-    #[arg(long, value_name = "REGEX", requires = "sparsity")]
-    skip: Vec<String>,
-}
-
-impl PruningArgs {
-    pub fn pruning(&self) -> Option<Pruning> {
-        let pruning = Pruning::default().sparsity(self.sparsity?);
-        Some(self.skip.iter().fold(pruning, |pruning, pattern| pruning.skip(pattern)))
+/// Refuses a flag that would have no effect, for want of another. `flags` says which were given.
+pub fn refuse_unused(flags: &[(&'static str, bool)], expected: &'static str) -> Result<()> {
+    match flags.iter().find(|(_, given)| *given) {
+        Some(&(setting, _)) => Err(PassError::Setting { setting, value: "given".into(), expected }.into()),
+        None => Ok(()),
     }
-
-    pub fn add_to(&self, recipe: Recipe) -> Recipe {
-        self.pruning().into_iter().fold(recipe, Recipe::prune)
-    }
-}
-
-fn share(text: &str) -> Result<f32, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|share| (0.0..1.0).contains(share))
-        .ok_or("expected a number from 0 to below 1, such as 0.3")
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Quantizing")]
 pub struct QuantizingArgs {
-    /// The bits of weights; below 8, the first and last layers keep 8
-    #[arg(long, value_name = "BITS", default_value_t = 8, value_parser = value_parser!(u32).range(2..=16))]
-    weight_bits: u32,
-    /// The bits of activations
-    #[arg(long, value_name = "BITS", default_value_t = 8, value_parser = value_parser!(u32).range(2..=16))]
-    activation_bits: u32,
+    /// The bits of weights; below 8, the first and last layers keep 8 [default: 8]
+    #[arg(long, value_name = "BITS", value_parser = value_parser!(u32).range(2..=16))]
+    weight_bits: Option<u32>,
+    /// The bits of activations [default: 8]
+    #[arg(long, value_name = "BITS", value_parser = value_parser!(u32).range(2..=16))]
+    activation_bits: Option<u32>,
     /// Leave in float the layers whose node or weight name holds this pattern (repeatable)
     #[arg(long, value_name = "REGEX")]
     keep_float: Vec<String>,
@@ -94,8 +78,17 @@ pub struct QuantizingArgs {
 
 impl QuantizingArgs {
     pub fn scheme(&self, base: Scheme) -> Scheme {
-        let scheme = base.weight_bits(self.weight_bits).activation_bits(self.activation_bits);
+        let scheme = self.weight_bits.into_iter().fold(base, Scheme::weight_bits);
+        let scheme = self.activation_bits.into_iter().fold(scheme, Scheme::activation_bits);
         self.keep_float.iter().fold(scheme, |scheme, pattern| scheme.keep_float(pattern))
+    }
+
+    /// A recipe that does not quantize goes on so, unless a flag is given.
+    pub fn add_to(&self, recipe: Recipe) -> Recipe {
+        let given =
+            self.weight_bits.or(self.activation_bits).is_some() || !self.keep_float.is_empty() || self.fast;
+        let base = recipe.scheme().cloned().or_else(|| given.then(Scheme::default));
+        base.map(|base| self.scheme(base)).into_iter().fold(recipe, Recipe::quantize)
     }
 }
 
@@ -115,18 +108,24 @@ pub struct DataArgs {
     /// Fine-tune for this many passes over the data
     #[arg(long, value_name = "N", requires = "data")]
     epochs: Option<usize>,
-    /// The samples in a training step
-    #[arg(long, value_name = "N", default_value = "128", requires = "epochs")]
-    batch_size: NonZeroUsize,
+    /// The samples in a training step [default: 128]
+    #[arg(long, value_name = "N")]
+    batch_size: Option<NonZeroUsize>,
     /// The peak learning rate [default: from the size of the weights and the amount of data]
-    #[arg(long, value_name = "X", requires = "epochs")]
+    #[arg(long, value_name = "X")]
     lr: Option<f32>,
-    /// The optimizer
-    #[arg(long, default_value = "adamw", requires = "epochs")]
-    optimizer: OptimizerName,
+    /// The optimizer [default: adamw]
+    #[arg(long)]
+    optimizer: Option<OptimizerName>,
     /// Save progress in this folder, and resume from it
-    #[arg(long, value_name = "DIR", requires = "epochs")]
+    #[arg(long, value_name = "DIR")]
     checkpoint: Option<PathBuf>,
+    /// Write the loss, the accuracy, sparsities and histograms to this folder, for TensorBoard
+    #[arg(long, value_name = "DIR")]
+    logdir: Option<PathBuf>,
+    /// Print those summaries to standard error once in this many steps
+    #[arg(long, value_name = "N")]
+    print_summaries: Option<NonZeroUsize>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -136,26 +135,44 @@ enum OptimizerName {
 }
 
 impl DataArgs {
-    fn training(&self) -> Option<Training> {
-        let optimizer = match self.optimizer {
+    /// `base` with what the flags say of training.
+    fn training(&self, base: Option<&Training>) -> Result<Option<Training>> {
+        let mut training = match (self.epochs, base.cloned()) {
+            (Some(0), _) => return Ok(None),
+            (Some(epochs), base) => base.unwrap_or_default().epochs(epochs),
+            (None, Some(base)) => base,
+            (None, None) => {
+                let flags = [
+                    ("--batch-size", self.batch_size.is_some()),
+                    ("--lr", self.lr.is_some()),
+                    ("--optimizer", self.optimizer.is_some()),
+                    ("--checkpoint", self.checkpoint.is_some()),
+                    ("--logdir", self.logdir.is_some()),
+                    ("--print-summaries", self.print_summaries.is_some()),
+                ];
+                return refuse_unused(&flags, "used with --epochs").map(|()| None);
+            }
+        };
+        let optimizer = self.optimizer.map(|name| match name {
             OptimizerName::Adamw => Optimizer::AdamW,
             OptimizerName::Sgd => Optimizer::Sgd,
-        };
-        let epochs = self.epochs.filter(|&epochs| epochs > 0)?;
-        let training =
-            Training::default().epochs(epochs).batch_size(self.batch_size.get()).optimizer(optimizer);
-        let training = self.lr.into_iter().fold(training, Training::learning_rate);
-        Some(self.checkpoint.iter().fold(training, Training::checkpoint))
+        });
+        training = optimizer.into_iter().fold(training, Training::optimizer);
+        training = self.batch_size.map(usize::from).into_iter().fold(training, Training::batch_size);
+        training = self.lr.into_iter().fold(training, Training::learning_rate);
+        training = self.checkpoint.iter().fold(training, Training::checkpoint);
+        training = self.logdir.iter().fold(training, Training::logdir);
+        Ok(Some(self.print_summaries.map(usize::from).into_iter().fold(training, Training::show_summaries)))
     }
 
-    pub fn job(&self, recipe: Recipe) -> Result<Job<'static>> {
-        let mut job = Job::new(self.training().into_iter().fold(recipe, Recipe::train));
-        if let Some(data) = self.data.as_ref().map(Data::open).transpose()? {
-            job = job.data(if self.no_labels { data.without_labels() } else { data });
-        }
-        if let Some(path) = &self.validate {
-            job = job.validate(Data::open(path)?);
-        }
-        Ok(job)
+    pub fn add_to(&self, recipe: Recipe) -> Result<Recipe> {
+        let training = self.training(recipe.training())?;
+        Ok(if self.no_labels { recipe.labels(false) } else { recipe }.train(training))
+    }
+
+    pub fn feed<'a>(&self, job: Job<'a>) -> Result<Job<'a>> {
+        let [data, validation] =
+            [&self.data, &self.validate].map(|path| path.as_ref().map(Data::open).transpose());
+        Ok(validation?.into_iter().fold(data?.into_iter().fold(job, Job::data), Job::validate))
     }
 }

@@ -4,5 +4,7 @@ mod commands;
 mod compress;
 mod docs;
 mod faults;
+mod pruning;
+mod recipes;
 mod sandbox;
 mod training;

@@ -117,8 +117,17 @@ fn fingerprint(graph: &Graph, teacher: &Graph, samples: &Samples, settings: &Tra
             .filter_map(Value::stored)
             .for_each(|tensor| crc.update(tensor.bytes()));
     }
-    let Training { epochs, batch_size, learning_rate, optimizer, weight_decay, seed, checkpoint: _ } =
-        settings;
+    let Training {
+        epochs,
+        batch_size,
+        learning_rate,
+        optimizer,
+        weight_decay,
+        seed,
+        checkpoint: _,
+        logdir: _,
+        show_summaries: _,
+    } = settings;
     let count = samples.len();
     crc.update(
         format!("{epochs} {batch_size} {learning_rate:?} {optimizer:?} {weight_decay} {seed} {count}")

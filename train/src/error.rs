@@ -32,6 +32,8 @@ pub enum Error {
     Diverged { step: usize, what: String },
     #[error("{}: {cause}", path.display())]
     Checkpoint { path: std::path::PathBuf, cause: String },
+    #[error("`{0}` holds NaN or infinity, so it has no histogram")]
+    NoHistogram(String),
     #[error("cancelled")]
     Cancelled,
 }

@@ -11,6 +11,7 @@ mod optimizer;
 mod sampling;
 mod settings;
 mod statistics;
+mod summaries;
 mod trainer;
 mod training;
 
@@ -20,5 +21,6 @@ pub use evaluate::{Accuracy, Fidelity, evaluate, fidelity};
 pub use observer::{Observer, Progress, Silent};
 pub use sampling::{shuffled, split};
 pub use settings::{Optimizer, Training};
+pub use summaries::{EventFile, Histogram, Summaries};
 pub use trainer::Trainer;
 pub use training::{Epoch, train};

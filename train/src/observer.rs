@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use crate::{Error, Result};
+use crate::{Error, Result, Summaries};
 
 /// How far one stage of the work has come.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,6 +22,9 @@ pub struct Progress<'a> {
 pub trait Observer: Sync {
     /// Called after each step. `Break` ends the work with an error.
     fn observe(&self, progress: &Progress) -> ControlFlow<()>;
+
+    /// Called with the summaries of a training step, as often as the settings ask.
+    fn summaries(&self, _step: usize, _summaries: &Summaries) {}
 }
 
 impl<F: Fn(&Progress) -> ControlFlow<()> + Sync> Observer for F {

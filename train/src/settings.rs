@@ -3,11 +3,13 @@
 use std::f32::consts::PI;
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
+
 use crate::Result;
 use crate::data::Samples;
 
 /// How gradients become steps.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Optimizer {
     /// Adam with decoupled weight decay.
@@ -18,7 +20,8 @@ pub enum Optimizer {
 }
 
 /// The settings of fine-tuning. The defaults are meant to need no tuning.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Training {
     pub(crate) epochs: usize,
@@ -27,6 +30,9 @@ pub struct Training {
     pub(crate) optimizer: Optimizer,
     pub(crate) weight_decay: f32,
     pub(crate) checkpoint: Option<PathBuf>,
+    pub(crate) logdir: Option<PathBuf>,
+    pub(crate) show_summaries: Option<usize>,
+    #[serde(skip)]
     pub(crate) seed: u64,
 }
 
@@ -40,6 +46,8 @@ impl Default for Training {
             optimizer: Optimizer::AdamW,
             weight_decay: 0.01,
             checkpoint: None,
+            logdir: None,
+            show_summaries: None,
             seed: 0,
         }
     }
@@ -76,6 +84,16 @@ impl Training {
         Self { checkpoint: Some(folder.into()), ..self }
     }
 
+    /// Writes the loss, the accuracy and the graph's summaries to this folder, for TensorBoard.
+    pub fn logdir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { logdir: Some(folder.into()), ..self }
+    }
+
+    /// Shows the summaries to the [observer](crate::Observer::summaries) once in this many steps.
+    pub fn show_summaries(self, every: usize) -> Self {
+        Self { show_summaries: Some(every), ..self }
+    }
+
     /// Sets the seed of shuffling.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
@@ -99,6 +117,7 @@ impl Training {
         let (setting, value, expected) = match self {
             Self { epochs: 0, .. } => ("the number of epochs", 0.0, "at least 1"),
             Self { batch_size: 0, .. } => ("the batch size", 0.0, "at least 1"),
+            Self { show_summaries: Some(0), .. } => ("the interval of summaries", 0.0, "at least 1"),
             _ if !(rate.is_finite() && rate > 0.0) => ("the learning rate", rate, "above 0"),
             _ if !(0.0..=1e3).contains(&self.weight_decay) => {
                 ("the weight decay", self.weight_decay, "from 0 to 1000")

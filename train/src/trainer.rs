@@ -1,7 +1,7 @@
 //! One training step at a time.
 
 use regraft_graph::{DType, Graph, Tensor};
-use regraft_passes::collections::{RANGES, TRAIN, TRAINABLE};
+use regraft_passes::collections::{PRUNE, RANGES, TRAIN, TRAINABLE};
 use regraft_runtime::{Interpreter, Profile, State, gradients};
 
 use crate::data::{Batch, Samples};
@@ -23,6 +23,8 @@ const RANGE_RATE: f32 = 0.02;
 #[derive(Debug)]
 pub struct Trainer {
     interpreter: Interpreter,
+    /// Updates the masks, if they have a schedule.
+    pruner: Option<Interpreter>,
     objective: Objective,
     fetches: Vec<String>,
     pub(crate) parameters: Vec<Parameter>,
@@ -48,6 +50,7 @@ impl Trainer {
         let fetches = names.iter().map(|name| format!("{name}.grad")).chain([LOSS.to_owned()]).collect();
         Ok(Self {
             interpreter,
+            pruner: graph.updates().any(|update| update.group == PRUNE).then(|| Interpreter::new(graph)),
             objective,
             fetches,
             parameters,
@@ -57,7 +60,7 @@ impl Trainer {
         })
     }
 
-    /// Trains on one batch, and returns its loss.
+    /// Updates the masks if that is due, trains on one batch, and returns its loss.
     pub fn step(&mut self, batch: &Batch) -> Result<f32> {
         self.profiled_step(batch, &mut Profile::default())
     }
@@ -67,6 +70,9 @@ impl Trainer {
     pub fn profiled_step(&mut self, batch: &Batch, profile: &mut Profile) -> Result<f32> {
         let (feeds, step) = (self.objective.feeds(batch)?, self.step + 1);
         let diverged = |what: String| Error::Diverged { step, what };
+        if let Some(pruner) = &self.pruner {
+            pruner.with().state(&mut self.state, &[PRUNE]).fetch(&[""; 0]).run(&batch.inputs)?;
+        }
         let run =
             self.interpreter.with().state(&mut self.state, &[TRAIN]).fetch(&self.fetches).profile(profile);
         let fetched = run.run(&feeds).map_err(|error| match error {

@@ -9,6 +9,7 @@ use serde::Serialize;
 use crate::checkpoint::Checkpoint;
 use crate::data::Samples;
 use crate::statistics::estimate_statistics;
+use crate::summaries::Logger;
 use crate::{Observer, Progress, Result, Silent, Trainer, Training, fidelity, shuffled};
 
 /// How many batches the statistics of batch norms are estimated on at the end.
@@ -44,6 +45,7 @@ pub fn train(
     let mut trainer = Trainer::new(graph, teacher, samples, settings)?;
     let checkpoint = Checkpoint::new(graph, teacher, samples, settings)?;
     let mut epochs = checkpoint.restore(&mut trainer)?;
+    let mut logger = Logger::new(graph, settings, observer)?;
     let (batch, (steps_each, steps)) = (settings.batch(samples), settings.steps(samples));
     let in_order =
         |epoch: usize| shuffled(samples, steps_each * batch, settings.seed.wrapping_add(1 + epoch as u64));
@@ -55,8 +57,9 @@ pub fn train(
         let order = in_order(epoch);
         let rest = order.select(&(done * batch..order.len()).collect::<Vec<_>>());
         for (count, batch) in (done + 1..).zip(rest.batches(batch)) {
-            let loss = f64::from(trainer.step(&batch?)?);
-            epochs[epoch].loss += (loss - epochs[epoch].loss) / count as f64;
+            let batch = batch?;
+            let loss = trainer.step(&batch)?;
+            epochs[epoch].loss += (f64::from(loss) - epochs[epoch].loss) / count as f64;
             let ends_epoch = count == steps_each;
             if trainer.step == steps {
                 let batches = order.batches(settings.batch(samples)).take(BATCHES_FOR_STATISTICS);
@@ -65,6 +68,9 @@ pub fn train(
             if let Some(samples) = validation.filter(|_| ends_epoch) {
                 let measured = fidelity(teacher, &finalized(graph, &trainer.state)?, samples, &Silent)?;
                 (epochs[epoch].top1, epochs[epoch].agreement) = (measured.top1, Some(measured.agreement));
+            }
+            if let Some(logger) = &mut logger {
+                logger.log(&mut trainer, &batch, loss, ends_epoch.then_some(&epochs[epoch]))?;
             }
             if ends_epoch || Instant::now() >= next_save {
                 let started = Instant::now();

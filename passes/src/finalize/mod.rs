@@ -5,7 +5,7 @@ mod qdq;
 use regraft_graph::{Graph, Log, Node, Op, OpKind, Outcome, Patch, ScopeId, Skip, Value};
 use regraft_runtime::{Interpreter, Tensors, evaluate};
 
-use crate::collections::TRAINABLE;
+use crate::collections::{SUMMARIES, TRAINABLE};
 use crate::fold::fold_frozen_shift;
 use crate::layer::is_static;
 use crate::training::eval_mode;
@@ -21,12 +21,13 @@ pub fn finalize(graph: &mut Graph) -> Result<Log> {
     let mut log = Log::default();
     eval_mode(&mut plain)?;
     log.fired("freeze-variable", freeze_variables(&mut plain)?);
+    compute_static_inputs(&mut plain, OpKind::ApplyMask)?;
     log.extend(rewrite_once(&mut plain, "bake-mask", bake_mask)?);
 
     // A graph that was only pruned keeps its nodes.
     if plain.nodes().any(is_own) {
         rewrite_once(&mut plain, "remove-stop-gradient", remove_stop_gradient)?;
-        compute_quantized_weights(&mut plain)?;
+        compute_static_inputs(&mut plain, OpKind::FakeQuant)?;
         log.applied.extend(optimize(&mut plain)?.applied);
         log.extend(rewrite_once(&mut plain, "fold-frozen-shift", fold_frozen_shift)?);
         let opset = plain.nodes().filter_map(qdq::opset).max();
@@ -52,7 +53,7 @@ fn is_own(node: Node) -> bool {
 /// Returns how many there were.
 fn freeze_variables(graph: &mut Graph) -> Result<usize> {
     // What only training needed, such as summaries, goes with its collection.
-    let trained = graph.collection(TRAINABLE).next().is_some();
+    let trained = graph.collection(TRAINABLE).chain(graph.collection(SUMMARIES)).next().is_some();
     for collection in graph.collections().map(str::to_owned).collect::<Vec<_>>() {
         graph.remove_collection(&collection);
     }
@@ -66,13 +67,15 @@ fn freeze_variables(graph: &mut Graph) -> Result<usize> {
     Ok(count)
 }
 
-/// Makes constants of the weights and ranges that quantizers read, also where that adds floats for now.
-fn compute_quantized_weights(graph: &mut Graph) -> Result<()> {
-    let quantizers =
-        graph.nodes().filter(|node| *node.kind() == OpKind::FakeQuant && node.scope() == ScopeId::MAIN);
-    let inputs = quantizers.flat_map(Node::inputs).flatten();
+/// Makes constants of the weights and ranges that such nodes read, also where that adds floats for now.
+fn compute_static_inputs(graph: &mut Graph, kind: OpKind) -> Result<()> {
+    let nodes = graph.nodes().filter(|node| *node.kind() == kind && node.scope() == ScopeId::MAIN);
+    let inputs = nodes.flat_map(Node::inputs).flatten();
     let names: Vec<_> =
         inputs.filter(|&input| input.constant().is_none() && is_static(input)).map(Value::name).collect();
+    if names.is_empty() {
+        return Ok(());
+    }
     let patch = Patch::new(graph);
     for (name, tensor) in Interpreter::new(graph).fetch(&Tensors::new(), &names)? {
         patch.replace(graph.value_named(&name)?, patch.constant(tensor));

@@ -1,65 +1,117 @@
 //! Pruning: a mask on each weight, as a variable of the graph.
 
-mod magnitude;
+mod blocks;
+mod hparams;
+mod masked;
+mod prune;
+mod pruning;
+mod rule;
+mod schedule;
+mod updates;
 
 use foldhash::HashSet;
-use regraft_graph::{Graph, Log, OpKind, Outcome, Patch, ScopeId, Skip, Tensor, Value, ValueId};
+use regraft_graph::{
+    DType, Expr, Graph, Log, OpKind, Outcome, Patch, ScopeId, Skip, Tensor, Value, ValueId, zero_fraction,
+};
+use regraft_runtime::State;
 
-use crate::select::Selection;
+pub use blocks::{Padding, Pooling, expand_tensor, factorized_pool};
+pub use prune::prune_masks;
+pub use pruning::{LayerPruning, Pruning};
+pub use schedule::Schedule;
+
+use crate::select::{Selection, names};
 use crate::{Error, Layer, Result, collections};
 
 const RULE: &str = "insert-mask";
 
-/// Which weights to prune, and how far. The default masks every weight and prunes nothing yet.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[must_use]
-pub struct Pruning {
-    sparsity: f32,
-    skip: Vec<String>,
-}
-
-impl Pruning {
-    /// Prunes this share of each weight, in [0, 1): the elements of least magnitude.
-    pub fn sparsity(self, sparsity: f32) -> Self {
-        Self { sparsity, ..self }
-    }
-
-    /// Leaves alone each layer in whose node name or weight name this regular expression is found.
-    pub fn skip(mut self, pattern: &str) -> Self {
-        self.skip.push(pattern.to_owned());
-        self
-    }
-}
-
-/// Puts a mask on the weight of every layer but the depthwise ones.
+/// Puts a mask on the weight of every layer but the depthwise ones, and then [prunes](prune_masks).
 ///
 /// A weight `w` gets the variables `w/mask` and `w/threshold`, and its readers get `w/masked`. All three
 /// join their [`collections`]. Layers that share a weight share its mask.
 pub fn insert_masks(graph: &mut Graph, pruning: &Pruning) -> Result<Log> {
-    if !(0.0..1.0).contains(&pruning.sparsity) {
-        let value = pruning.sparsity.to_string();
-        return Err(Error::Setting { setting: "the sparsity", value, expected: "at least 0 and below 1" });
-    }
-    let mut log = Log::default();
-    let mut masks = Vec::new();
+    let (mut masked, mut log) = (graph.copy(), Log::default());
     for weight in prunable_weights(graph, pruning, &mut log)? {
-        let weight = graph.value(weight)?;
-        let Some(tensor) = weight.constant().or(weight.stored()) else { continue };
-        if !tensor.is_finite() {
-            return Err(Error::NotFinite(weight.name().to_owned()));
-        }
-        masks.push((weight.id(), magnitude::mask(tensor, pruning.sparsity)?));
+        let weight = masked.value(weight)?;
+        let patch = Patch::beside(weight);
+        // Collections hold values of the main scope alone.
+        patch.insert_after(weight, mask(patch.value(weight), weight.scope() == ScopeId::MAIN));
+        masked.apply(patch)?;
+        log.fired(RULE, 1);
     }
-    log.fired(RULE, masks.len());
-    for (weight, (mask, threshold)) in masks {
-        graph.apply(apply_mask(graph.value(weight)?, mask, threshold))?;
+    log.extend(prune_masks(&mut masked, pruning)?);
+    if pruning.keep_zeros {
+        log.extend(mask_zeros(&mut masked)?);
+    }
+    *graph = masked;
+    Ok(log)
+}
+
+/// `weight` times a new mask of ones, with the variables that [`insert_masks`] would give it.
+///
+/// [`prune_masks`] prunes it once the graph is built. A partitioned variable, which is a Concat of
+/// variables, is masked as one tensor.
+///
+/// ```
+/// # use regraft_graph::{Builder, Tensor};
+/// # use regraft_passes::{Pruning, apply_mask, prune_masks, weight_sparsity};
+/// let b = Builder::new();
+/// b.output("y", apply_mask(b.variable("w", Tensor::vector([1f32, -4.0, 2.0, 3.0]))));
+/// let mut graph = b.finish()?;
+/// prune_masks(&mut graph, &Pruning::default().sparsity(0.75))?;
+/// assert_eq!(weight_sparsity(&graph, &Default::default())?, [("w/mask", 0.75)]);
+/// # Ok::<(), regraft_passes::Error>(())
+/// ```
+pub fn apply_mask(weight: Expr<'_>) -> Expr<'_> {
+    mask(weight, true)
+}
+
+fn mask(weight: Expr<'_>, collect_product: bool) -> Expr<'_> {
+    let b = weight.builder();
+    weight.within(|| {
+        let zero = Tensor::full(weight.dtype(), &[], 0.0).unwrap_or_else(|_| Tensor::scalar(0f32));
+        let (mask, threshold) = (weight.variable_like("mask", 1.0), b.variable("threshold", zero));
+        let masked = weight.apply_with(OpKind::ApplyMask, mask).named("masked");
+        b.collect(collections::MASKS, mask);
+        b.collect(collections::THRESHOLDS, threshold);
+        if collect_product {
+            b.collect(collections::MASKED_WEIGHTS, masked);
+        }
+        masked
+    })
+}
+
+/// Holds the zeros of each layer's constant weight where they are, through any training that follows.
+///
+/// A weight `w` that has zeros and no mask gets the fixed mask `w/pattern`.
+pub fn mask_zeros(graph: &mut Graph) -> Result<Log> {
+    let (mut log, mut seen) = (Log::default(), HashSet::default());
+    let weights = Layer::all(graph).map(|layer| layer.source().id()).filter(|&weight| seen.insert(weight));
+    for weight in weights.collect::<Vec<_>>() {
+        let weight = graph.value(weight)?;
+        let Some(tensor) = weight.constant().filter(|tensor| tensor.dtype().is_float()) else { continue };
+        if tensor.count_zeros()? > 0 {
+            let patch = Patch::beside(weight);
+            let pattern = patch.variable(&format!("{}/pattern", weight.name()), nonzero(tensor)?);
+            let masked = patch.value(weight).apply_with(OpKind::ApplyMask, pattern);
+            patch.insert_after(weight, masked.named(&format!("{}/masked", weight.name())));
+            graph.apply(patch)?;
+            log.fired("mask-zeros", 1);
+        }
     }
     Ok(log)
 }
 
+/// The name of each mask, and its share of zeros in `state`, or at the start if `state` lacks it.
+pub fn weight_sparsity<'g>(graph: &'g Graph, state: &State) -> Result<Vec<(&'g str, f32)>> {
+    let masks = graph.collection(collections::MASKS);
+    let masks = masks.filter_map(|mask| Some((mask.name(), state.get(mask.name()).or(mask.stored())?)));
+    masks.map(|(name, tensor)| Ok((name, zero_fraction(tensor)?))).collect()
+}
+
 /// The stored weights to mask, each once. One that any of its layers wants left alone is left alone.
 fn prunable_weights(graph: &Graph, pruning: &Pruning, log: &mut Log) -> Result<Vec<ValueId>> {
-    let skipped = Selection::new(&pruning.skip, graph)?;
+    let skipped = selection(&pruning.skip, graph)?;
     let (mut weights, mut passed) = (Vec::new(), HashSet::default());
     for node in graph.nodes() {
         let verdict = Layer::of(node).and_then(|layer| {
@@ -85,25 +137,37 @@ fn prunable(layer: &Layer, skipped: &Selection) -> Outcome {
         Some(OpKind::ApplyMask) => return Err(Skip::NoMatch),
         _ if let Some(pattern) = skipped.find(layer) => format!("it matches `{pattern}`"),
         _ if layer.is_depthwise() => "depthwise weights are few, and each matters".to_owned(),
-        Some(kind) if source.constant().is_none() => format!("its weight is computed by a {kind}"),
+        Some(kind) if source.constant().is_none() && !is_partitioned(source) => {
+            format!("its weight is computed by a {kind}")
+        }
         _ if !source.fact().dtype().is_float() => format!("its weight is {}", source.fact().dtype()),
         _ => return Ok(()),
     };
     Err(Skip::Because(reason))
 }
 
-fn apply_mask(weight: Value, mask: Tensor, threshold: Tensor) -> Patch {
-    let patch = Patch::beside(weight);
-    patch.scope(weight.name(), || {
-        let (mask, threshold) = (patch.variable("mask", mask), patch.variable("threshold", threshold));
-        let masked = patch.value(weight).apply_with(OpKind::ApplyMask, mask).named("masked");
-        patch.insert_after(weight, masked);
-        patch.collect(collections::MASKS, mask);
-        patch.collect(collections::THRESHOLDS, threshold);
-        // Collections hold values of the main scope alone.
-        if weight.scope() == ScopeId::MAIN {
-            patch.collect(collections::MASKED_WEIGHTS, masked);
-        }
-    });
-    patch
+fn is_partitioned(weight: Value) -> bool {
+    let concat =
+        weight.producer().filter(|node| *node.kind() == OpKind::Concat && node.scope() == ScopeId::MAIN);
+    concat.is_some_and(|node| node.inputs().flatten().all(|shard| shard.stored().is_some()))
+}
+
+/// Patterns for layers, and for weights that have a mask but no layer.
+fn selection(patterns: &[String], graph: &Graph) -> Result<Selection> {
+    let masked = graph.collection(collections::MASKED_WEIGHTS).filter_map(|value| value.producer()?.input(0));
+    let names = Layer::all(graph).flat_map(|layer| names(&layer)).chain(masked.map(Value::name));
+    Selection::among(patterns, &names.collect::<Vec<_>>())
+}
+
+/// The mask of the elements that are not 0.
+fn nonzero(weight: &Tensor) -> Result<Tensor> {
+    Ok(weight.cast(DType::Bool)?.cast(weight.dtype())?)
+}
+
+fn check(holds: bool, setting: &'static str, value: impl ToString, expected: &'static str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::Setting { setting, value: value.to_string(), expected }) }
+}
+
+fn check_share(setting: &'static str, share: f64) -> Result<()> {
+    check((0.0..1.0).contains(&share), setting, share, "at least 0 and below 1")
 }

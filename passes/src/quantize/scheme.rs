@@ -1,11 +1,13 @@
 //! What to quantize, and to which grids.
 
 use regraft_graph::{Graph, Node};
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
 /// Where FakeQuant nodes go, and with which grid. The default is [`Scheme::onnxruntime`].
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Scheme {
     pub(super) weight_bits: u32,
@@ -19,7 +21,7 @@ pub struct Scheme {
     scope: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Placement {
     Onnxruntime,
     Contrib,

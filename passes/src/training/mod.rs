@@ -1,5 +1,6 @@
 //! The training graph and the evaluation graph: one model, rewritten twice, with state that moves by name.
 
+mod dropout;
 mod mode;
 mod recognize;
 mod variables;
@@ -8,6 +9,7 @@ use std::fmt;
 
 use regraft_graph::{Graph, Node, NodeId, ValueId};
 
+pub use dropout::activate_dropout;
 pub use mode::{count_steps, eval_mode, train_mode};
 pub(crate) use mode::{has_moving_statistics, reached, step};
 pub use recognize::recognize_batch_norms;

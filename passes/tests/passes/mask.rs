@@ -23,7 +23,7 @@ fn dense(elements: &[f32]) -> Graph {
 /// Which of a weight's elements stay, and the threshold.
 fn mask_of(elements: &[f32], sparsity: &serde_json::Value) -> (Vec<f32>, f32) {
     let mut graph = dense(elements);
-    insert_masks(&mut graph, &Pruning::default().sparsity(sparsity.as_f64().unwrap() as f32)).unwrap();
+    insert_masks(&mut graph, &Pruning::default().sparsity(sparsity.as_f64().unwrap())).unwrap();
     (
         tensor(&graph, "w/mask").as_slice().unwrap().to_vec(),
         tensor(&graph, "w/threshold").item().unwrap() as f32,
@@ -146,7 +146,7 @@ fn finalize_gives_back_the_same_nodes_and_names_with_zeros_in_the_weights() {
 fn bad_settings_and_weights_are_refused() {
     for (pruning, element, message) in [
         (half().sparsity(1.0), 1.0, "the sparsity is 1, but must be at least 0 and below 1"),
-        (half().sparsity(f32::NAN), 1.0, "the sparsity is NaN, but must be at least 0 and below 1"),
+        (half().sparsity(f64::NAN), 1.0, "the sparsity is NaN, but must be at least 0 and below 1"),
         (half().skip("typo"), 1.0, "`typo` matches no layer's name and no weight's name"),
         (half().skip("("), 1.0, "`(` is no regular expression: unclosed group"),
         (half(), f32::NAN, "the weight `w` holds NaN or infinity"),

@@ -1,23 +1,44 @@
 //! What to do to a model.
 
+mod text;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
 use crate::{Pruning, Scheme, Training};
 
 /// The settings of a [`Job`](crate::Job). The default optimizes, and checks that the outputs stay equal.
-#[derive(Clone, Debug, PartialEq)]
+///
+/// ```
+/// # use regraft::{Pruning, Recipe};
+/// let recipe: Recipe = "(version: 1, pruning: (sparsity: 0.9))".parse()?;
+/// assert_eq!(recipe, Recipe::default().prune(Pruning::default().sparsity(0.9)));
+/// # Ok::<(), regraft::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Recipe {
+    version: u32,
+    pub(crate) seed: u64,
     pub(crate) optimize: bool,
     pub(crate) verify: bool,
     pub(crate) opset: Option<i64>,
+    pub(crate) shapes: BTreeMap<String, Vec<usize>>,
+    pub(crate) labels: bool,
     pub(crate) pruning: Option<Pruning>,
+    #[serde(rename = "quantizing")]
     pub(crate) scheme: Option<Scheme>,
     pub(crate) training: Option<Training>,
-    pub(crate) seed: u64,
 }
 
 impl Default for Recipe {
     fn default() -> Self {
         Self {
+            version: text::VERSION,
+            shapes: BTreeMap::new(),
+            labels: true,
             optimize: true,
             verify: true,
             opset: None,
@@ -45,7 +66,18 @@ impl Recipe {
         Self { opset: Some(opset), ..self }
     }
 
-    /// Prunes weights.
+    /// Fixes the shape of one of the model's inputs.
+    pub fn shape(mut self, input: &str, shape: &[usize]) -> Self {
+        self.shapes.insert(input.to_owned(), shape.to_vec());
+        self
+    }
+
+    /// Sets whether the data's labels are used. Without them, the original model's outputs stand in.
+    pub fn labels(self, labels: bool) -> Self {
+        Self { labels, ..self }
+    }
+
+    /// Prunes weights: gradually if the recipe trains, and else at once.
     pub fn prune(self, pruning: Pruning) -> Self {
         Self { pruning: Some(pruning), ..self }
     }
@@ -56,12 +88,27 @@ impl Recipe {
     }
 
     /// Fine-tunes the pruned or quantized model, which needs data. The recipe's seed is the one that counts.
-    pub fn train(self, training: Training) -> Self {
-        Self { training: Some(training), ..self }
+    pub fn train(self, training: impl Into<Option<Training>>) -> Self {
+        Self { training: training.into(), ..self }
     }
 
     /// Sets the seed of every random choice. The same seed, model and data give the same bytes.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
+    }
+
+    /// How it prunes, if it does.
+    pub fn pruning(&self) -> Option<&Pruning> {
+        self.pruning.as_ref()
+    }
+
+    /// How it quantizes, if it does.
+    pub fn scheme(&self) -> Option<&Scheme> {
+        self.scheme.as_ref()
+    }
+
+    /// How it trains, if it does.
+    pub fn training(&self) -> Option<&Training> {
+        self.training.as_ref()
     }
 }

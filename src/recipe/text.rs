@@ -1,0 +1,88 @@
+//! A recipe as RON.
+
+use std::path::Path;
+use std::str::FromStr;
+
+use ron::error::SpannedError;
+use ron::extensions::Extensions;
+use ron::ser::PrettyConfig;
+use serde::Deserialize;
+
+use crate::{Error, GraphError, Recipe, Result};
+
+pub(super) const VERSION: u32 = 1;
+
+/// Just the version, which is readable whatever the rest looks like.
+#[derive(Deserialize)]
+#[serde(rename = "Recipe")]
+struct Header {
+    version: Option<u32>,
+}
+
+impl Recipe {
+    /// Reads a recipe from a RON file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref().to_owned();
+        let bytes = std::fs::read(&path).map_err(|cause| GraphError::Io { path: path.clone(), cause })?;
+        let text = String::from_utf8(bytes).map_err(|_| "it is not text in UTF-8".to_owned());
+        text.and_then(|text| parse(&text)).map_err(|cause| Error::Recipe { path: Some(path), cause })
+    }
+
+    /// Every setting as RON, defaults included. Parsing that gives this recipe again.
+    pub fn to_ron(&self) -> Result<String> {
+        let style = PrettyConfig::new().depth_limit(3).compact_arrays(true).new_line("\n");
+        let text = options().to_string_pretty(self, style);
+        text.map(|text| text + "\n").map_err(|error| Error::Recipe { path: None, cause: error.to_string() })
+    }
+}
+
+/// Reads RON. Settings that are left out have their defaults, but the `version` must be there.
+impl FromStr for Recipe {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        parse(text).map_err(|cause| Error::Recipe { path: None, cause })
+    }
+}
+
+fn options() -> ron::Options {
+    ron::Options::default().with_default_extension(Extensions::IMPLICIT_SOME)
+}
+
+fn parse(text: &str) -> Result<Recipe, String> {
+    let text = text.trim_start_matches('\u{feff}');
+    let version = options().from_str(text).ok().and_then(|header: Header| header.version);
+    if let Some(other) = version.filter(|&version| version != VERSION) {
+        return Err(format!("its format is version {other}, and this release reads version {VERSION}"));
+    }
+    let recipe = options().from_str(text).map_err(describe)?;
+    version.map(|_| recipe).ok_or_else(|| format!("it must say `version: {VERSION}`"))
+}
+
+fn describe(SpannedError { code, span }: SpannedError) -> String {
+    let (what, found, valid) = match &code {
+        ron::Error::NoSuchStructField { found, expected, .. } => ("key", found, expected),
+        ron::Error::NoSuchEnumVariant { found, expected, .. } => ("choice", found, expected),
+        _ => return format!("line {}: {code}", span.end.line),
+    };
+    let nearest = valid.iter().min_by_key(|name| distance(&found.to_lowercase(), &name.to_lowercase()));
+    format!(
+        "line {}: there is no {what} `{found}`; the nearest is `{}`",
+        span.end.line,
+        nearest.unwrap_or(&"")
+    )
+}
+
+/// How many bytes must be added, removed or changed to make one text the other.
+fn distance(a: &str, b: &str) -> usize {
+    let mut row: Vec<usize> = (0..=b.len()).collect();
+    for x in a.bytes() {
+        let mut diagonal = row[0];
+        row[0] += 1;
+        for (j, y) in b.bytes().enumerate() {
+            let best = (diagonal + usize::from(x != y)).min(row[j] + 1).min(row[j + 1] + 1);
+            diagonal = std::mem::replace(&mut row[j + 1], best);
+        }
+    }
+    row[b.len()]
+}
