@@ -18,6 +18,8 @@ pub(super) struct Masked<'g> {
     pub tensor: Tensor,
     /// The weight's axes in TensorFlow's order, which ends in inputs and outputs.
     pub axes: Vec<usize>,
+    /// The layers that read it with other axes as their inputs and outputs.
+    pub crosswise: Vec<&'g str>,
     /// What a pattern is searched for in: the names of the weight and of its layers.
     pub names: Vec<&'g str>,
 }
@@ -36,8 +38,10 @@ impl<'g> Masked<'g> {
             };
             let (tensor, layers) = (initial(graph, weight)?, layers.remove(&masked.id()).unwrap_or_default());
             let axes = layers.first().map_or_else(|| usual_axes(tensor.rank()), stored_axes);
+            let crosswise = layers.iter().filter(|layer| stored_axes(layer) != axes);
+            let crosswise = crosswise.map(|layer| layer.node.label()).collect();
             let names = layers.iter().flat_map(names).chain([weight.name()]).collect();
-            all.push(Self { weight, mask, threshold, tensor, axes, names });
+            all.push(Self { weight, mask, threshold, tensor, axes, crosswise, names });
         }
         Ok(all)
     }

@@ -11,7 +11,8 @@ mod updates;
 
 use foldhash::HashSet;
 use regraft_graph::{
-    DType, Expr, Graph, Log, OpKind, Outcome, Patch, ScopeId, Skip, Tensor, Value, ValueId, zero_fraction,
+    DType, Expr, Graph, Log, OpKind, Outcome, Patch, ScopeId, Skip, Source, Tensor, Value, ValueId,
+    zero_fraction,
 };
 use regraft_runtime::State;
 
@@ -149,7 +150,7 @@ fn prunable(layer: &Layer, skipped: &Selection) -> Outcome {
 fn is_partitioned(weight: Value) -> bool {
     let concat =
         weight.producer().filter(|node| *node.kind() == OpKind::Concat && node.scope() == ScopeId::MAIN);
-    concat.is_some_and(|node| node.inputs().flatten().all(|shard| shard.stored().is_some()))
+    concat.is_some_and(|node| node.inputs().flatten().all(|shard| shard.source() == Source::Variable))
 }
 
 /// Patterns for layers, and for weights that have a mask but no layer.

@@ -60,6 +60,13 @@ impl<'g> Target<'g> {
                 log.skip("prune-blocks", masked.names[0], "its weight is no matrix, so single elements go");
             }
         }
+        for layer in masked.crosswise.iter().filter(|_| m_by_n.is_some() || blocks.is_some()) {
+            log.skip(
+                "align-pattern",
+                layer,
+                format!("its weight has the pattern of `{}`, along other axes", masked.names[0]),
+            );
+        }
         let keeps_zeros =
             pruning.keep_zeros && masked.weight.constant().is_some() && masked.tensor.count_zeros()? > 0;
         Ok(Self { sparsity: amount.and_then(|layer| layer.sparsity), m_by_n, blocks, keeps_zeros, masked })

@@ -198,6 +198,16 @@ fn blocks_on_a_kernel_give_way_to_elements_and_say_so() {
 }
 
 #[test]
+fn a_tied_weight_has_the_pattern_of_its_first_layer_and_the_other_is_reported() {
+    let mut graph = build(|b| {
+        let shared = weight(b, "w", &[4, 4]);
+        input(b, &[1, 4]).matmul(shared).named("encoder").matmul(shared.transpose(&[1, 0]))
+    });
+    let log = insert_masks(&mut graph, &Pruning::default().m_by_n(2, 4)).unwrap();
+    assert_eq!(log.skipped[0].reason, "its weight has the pattern of `encoder`, along other axes");
+}
+
+#[test]
 fn zeros_that_are_there_stay_masked_also_in_skipped_layers() {
     let sparse = map(&noise("w", &[4, 4]), |i, x| if i % 2 == 0 { 0.0 } else { x });
     let pattern = map(&sparse, |_, x| f32::from(x != 0.0));
