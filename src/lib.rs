@@ -107,3 +107,7 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/quantization.md")]
 struct QuantizationPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/pruning.md")]
+struct PruningPage;
