@@ -7,7 +7,8 @@ use regraft_passes::collections::TRAIN;
 use regraft_runtime::{Interpreter, State, Tensors, gradients};
 
 use crate::check::assert_close;
-use crate::samples::{build, input, json, json_tensor};
+use crate::golden::tensor_of;
+use crate::samples::{build, input, json};
 
 #[test]
 fn each_step_moves_the_range_and_then_rounds_to_it() {
@@ -28,19 +29,19 @@ fn each_step_moves_the_range_and_then_rounds_to_it() {
             symmetric: args["symmetric"] == true,
         };
         let graph = build(|b| {
-            let x = input(b, json_tensor(&steps[0]["x"]).shape());
+            let x = input(b, tensor_of(&steps[0]["x"]).shape());
             let [min, max] = tracker.tracked(x, settings);
             b.op(settings, [x, min, max])
         });
         let interpreter = Interpreter::new(&gradients(&graph, &["y"], &["x"]).unwrap());
         let mut state = State::of(&graph);
         for (index, step) in steps.iter().enumerate() {
-            let feeds = Tensors::from([("x".into(), json_tensor(&step["x"]))]);
+            let feeds = Tensors::from([("x".into(), tensor_of(&step["x"]))]);
             let got = interpreter.with().state(&mut state, &[TRAIN]).run(&feeds).unwrap();
             let [min, max]: [&Tensor; 2] = ["min", "max"].map(|end| state.get(end).unwrap());
             for (key, got) in [("min", min), ("max", max), ("y", &got["y"]), ("dx", &got["x.grad"])] {
                 let what = format!("{} {args}, step {index}: {key}", case["kind"]);
-                assert_close(&what, &json_tensor(&step[key]), got, 1e-6);
+                assert_close(&what, &tensor_of(&step[key]), got, 1e-6);
             }
         }
     }

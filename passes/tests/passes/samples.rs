@@ -142,15 +142,3 @@ pub fn golden(stem: &str) -> (Graph, impl Fn(&str) -> Tensor + use<>) {
     let array = move |key: &str| data.array(key).unwrap().unwrap_or_else(|| panic!("there is no `{key}`"));
     (regraft_onnx::load(fixture(&format!("{stem}.onnx"))).unwrap(), array)
 }
-
-/// A number, or a tensor as its `shape` and `data`.
-pub fn json_tensor(json: &serde_json::Value) -> Tensor {
-    let list = |key: &str| json[key].as_array().unwrap().iter().map(|number| number.as_f64().unwrap());
-    match json.as_f64() {
-        Some(number) => Tensor::scalar(number as f32),
-        None => {
-            let shape: Vec<_> = list("shape").map(|size| size as usize).collect();
-            Tensor::new(&shape, list("data").map(|x| x as f32).collect()).unwrap()
-        }
-    }
-}
