@@ -137,7 +137,7 @@ fn backward<'g, 'p>(
 fn rule<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Option<Expr<'p>>, OpError> {
     use OpKind::*;
     Ok(Some(match step.node.kind() {
-        Floor | Ceil | Round | Sign | DropoutMask | ZeroFraction => return Ok(None),
+        Floor | Ceil | Round | Sign | SelectMByN | DropoutMask | ZeroFraction => return Ok(None),
         CastLike | Dropout if slot > 0 => return Ok(None),
         Abs | Neg | Sqrt | Exp | Log | Reciprocal | Erf | Tanh | Sigmoid | Relu | LeakyRelu | HardSigmoid
         | HardSwish | Identity | Dropout | Cast | CastLike => elementwise::unary(step)?,

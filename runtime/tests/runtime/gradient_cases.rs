@@ -35,6 +35,11 @@ fn elementwise() -> Vec<Case> {
     cases.extend(
         [Sqrt, Log, Reciprocal].map(|kind| case(&[&[2, 3]], move |x| (x[0] + 2.0).apply(kind.clone()))),
     );
+    cases.extend([
+        case(&[&[4, 5]], |x| x[0] * x[0].apply(Op::new(SelectMByN).with("m", 1).with("n", 2))),
+        case(&[&[4, 5]], |x| x[0] * x[0].apply_with(DropoutMask, Tensor::scalar(3i64))),
+        case(&[&[4, 5]], |x| x[0] * x[0].relu().apply(ZeroFraction).cast(x[0].dtype())),
+    ]);
     let broadcast: [[&[usize]; 2]; 4] =
         [[&[2, 3], &[2, 3]], [&[2, 1, 4], &[3, 1]], [&[], &[2, 3]], [&[1, 3], &[2, 1]]];
     for shapes in broadcast {

@@ -83,7 +83,7 @@ fn the_rules_hold_in_old_opsets() {
 #[test]
 fn every_op_has_a_case_or_a_reason_to_have_none() {
     use OpKind::*;
-    let reasons: [(&str, &[OpKind]); 6] = [
+    let reasons: [(&str, &[OpKind]); 7] = [
         (
             "its result is no float",
             &[And, Or, Not, Equal, LessOrEqual, GreaterOrEqual, Shape, Size, QuantizeLinear],
@@ -92,6 +92,7 @@ fn every_op_has_a_case_or_a_reason_to_have_none() {
         ("its gradient is not its slope, and is held to TensorFlow's", &[FakeQuant]),
         ("its gradient is not its slope, and is tested with the flow of gradients", &[StopGradient]),
         ("its scale is never f64, so it is tested against a formula", &[DequantizeLinear]),
+        ("only updates of state read it, and a gradient through it is refused", &[SelectMask]),
         ("backward kernels have no gradient of their own", &[Grad]),
     ];
     let graphs: Vec<_> = cases().map(|case| case.graph(18, false)).collect();
