@@ -25,13 +25,18 @@ pub enum Error {
     #[error(transparent)]
     Train(TrainError),
     #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
     Destination { path: PathBuf, cause: String },
     #[error("{}: {cause}", path.as_deref().unwrap_or("the recipe".as_ref()).display())]
+    #[non_exhaustive]
     Recipe { path: Option<PathBuf>, cause: String },
+    #[error("the model must be run for this, and regraft cannot compute {}", .0.join(", "))]
+    UnknownOps(Vec<String>),
     #[error("{0} needs data")]
     NeedsData(&'static str),
     #[error("`{step}` changed what the model computes, first at {first}")]
-    Mismatch { step: &'static str, first: Difference },
+    #[non_exhaustive]
+    Mismatch { step: String, first: Difference },
 }
 
 /// Keeps each kind of fault in one variant, wherever it arose.

@@ -56,13 +56,14 @@ mod recipe;
 mod report;
 mod summary;
 mod timing;
-mod verify;
 
 pub use error::{Error, Result};
-pub use files::{check_destination, load, save};
+#[doc(hidden)]
+pub use files::check_destination;
+pub use files::{load, save};
 pub use job::Job;
-pub use ndarray;
 pub use recipe::Recipe;
+#[doc(hidden)]
 pub use regraft_graph::text::Plain;
 pub use regraft_graph::{
     Attr, Builder, Combiner, ConvOptions, DType, Dim, Element, Error as GraphError, Expr, Fact, Graph, Id,
@@ -85,7 +86,8 @@ pub use regraft_train::{
 };
 pub use report::{Check, Report};
 pub use summary::{Summary, Weight};
-pub use timing::{Timing, time_inference, time_training};
+pub use timing::{OpTime, Timing, time_inference, time_training};
+pub use {half, ndarray};
 
 /// Rewrites that need no data. Each changes a graph in place, and returns a [`Log`] of what it did and left.
 pub mod passes {

@@ -29,7 +29,7 @@ pub struct Report {
 #[non_exhaustive]
 pub struct Check {
     /// The step.
-    pub step: &'static str,
+    pub step: String,
     /// The largest absolute error of any output.
     pub max_error: f64,
     /// The signal-to-noise ratio of the worst output, in decibels.

@@ -4,8 +4,10 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+use crate::job::Work;
 use crate::{
-    Data, Error, Graph, Interpreter, Job, Profile, Recipe, Result, Scheme, Tensor, Tensors, Trainer, Training,
+    Data, Error, Graph, Interpreter, Profile, Recipe, Result, Scheme, Silent, Tensor, Tensors, Trainer,
+    Training,
 };
 
 const WARM_UP: Duration = Duration::from_millis(200);
@@ -22,8 +24,18 @@ pub struct Timing {
     pub min_ms: f64,
     /// How many runs were timed.
     pub runs: usize,
-    /// Each op's mean milliseconds in one run, slowest first.
-    pub ops: Vec<(String, f64)>,
+    /// Where the time goes, slowest first.
+    pub ops: Vec<OpTime>,
+}
+
+/// The time that all nodes of one op take in a run.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct OpTime {
+    /// The op.
+    pub op: String,
+    /// The mean, in milliseconds.
+    pub ms: f64,
 }
 
 /// Runs `graph` on `inputs` for about a second.
@@ -39,12 +51,12 @@ pub fn time_training(graph: &Graph, inputs: &Tensors, scheme: Option<Scheme>) ->
     let rows = inputs.values().find_map(|input| input.shape().first().copied()).unwrap_or(1);
     let labels = ("labels".to_owned(), Tensor::from_fn(&[rows], |row| row as i64 % 2));
     let samples = Data::from_arrays(inputs.clone().into_iter().chain([labels])).samples(graph)?;
-    // As many as a real run has, so that batch norms use batch statistics and the rate does not run out.
-    let many = samples.select(&(0..rows).cycle().take(rows * 10_000).collect::<Vec<_>>());
-    let training = Training::default().batch_size(rows).learning_rate(1e-6);
+    let training = Training::default().epochs(100_000).batch_size(rows).learning_rate(1e-6);
     let recipe = scheme.into_iter().fold(Recipe::default().train(training.clone()), Recipe::quantize);
-    let (student, teacher) = Job::new(recipe).training_graph(graph, &many)?;
-    let mut trainer = Trainer::new(&student, &teacher, &many, &training)?;
+    let mut work = Work::new(&recipe, graph);
+    work.batch_statistics = true;
+    work.prepare(Some(&samples), &Silent)?;
+    let mut trainer = Trainer::new(&work.graph, graph, &samples, &training)?;
     let batches = samples.batches(rows).collect::<Result<Vec<_>, _>>()?;
     time(|profile| Ok(trainer.profiled_step(&batches[0], profile).map(drop)?))
 }
@@ -63,7 +75,10 @@ fn time(mut run: impl FnMut(&mut Profile) -> Result<()>) -> Result<Timing> {
     let (mut times, profile) = repeat(MEASURE, FEWEST_RUNS)?;
     times.sort_by(f64::total_cmp);
     let runs = times.len();
-    let ops = profile.by_op().into_iter().map(|(op, time)| (op.to_owned(), milliseconds(time) / runs as f64));
+    let ops = profile
+        .by_op()
+        .into_iter()
+        .map(|(op, time)| OpTime { op: op.to_owned(), ms: milliseconds(time) / runs as f64 });
     Ok(Timing { median_ms: times[runs / 2], min_ms: times[0], runs, ops: ops.collect() })
 }
 

@@ -259,8 +259,8 @@ pub(crate) fn chain<'g>(
     })
 }
 
-/// The end of that [`chain`].
-pub(crate) fn behind<'g>(value: Value<'g>, see_through: impl Fn(&OpKind) -> bool) -> Value<'g> {
+/// The value that `value` comes from, seen through nodes of some kinds by their main inputs.
+pub fn behind<'g>(value: Value<'g>, see_through: impl Fn(&OpKind) -> bool) -> Value<'g> {
     chain(value, see_through).last().unwrap_or(value)
 }
 

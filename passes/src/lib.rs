@@ -17,7 +17,7 @@ mod training;
 pub use error::{Error, Result};
 pub use finalize::finalize;
 pub use fold::fold_batch_norms;
-pub use layer::Layer;
+pub use layer::{Layer, behind};
 pub use mask::{
     LayerPruning, Padding, Pooling, Pruning, Schedule, apply_mask, expand_tensor, factorized_pool,
     insert_masks, mask_zeros, prune_masks, weight_sparsity,

@@ -103,6 +103,7 @@ impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.max_error {
             0.0 if self.agrees => write!(f, "{}: equal", self.name),
+            f64::INFINITY => write!(f, "{}: another type or shape, or not finite on one side", self.name),
             error => write!(f, "{}: largest error {error:.2e}, SQNR {:.1} dB", self.name, self.sqnr_db),
         }
     }
@@ -126,25 +127,48 @@ impl Comparison {
 }
 
 /// Runs both graphs on `inputs` and compares their outputs, which must have the same names.
+///
+/// Outputs that agree only by being mostly NaN are an error.
 pub fn compare(a: &Graph, b: &Graph, inputs: &Tensors, tolerance: Tolerance) -> Result<Comparison> {
     let [names, others] = [a, b].map(|graph| graph.outputs().map(|output| output.name).collect::<Vec<_>>());
     if names.len() != others.len() || !names.iter().all(|name| others.contains(name)) {
         return Err(Error::DifferentOutputs(format!("{names:?}"), format!("{others:?}")));
     }
-    let differences = |names: &[&str]| {
-        let (want, got) =
-            (Interpreter::new(a).fetch(inputs, names)?, Interpreter::new(b).fetch(inputs, names)?);
-        Ok::<Vec<_>, Error>(
-            names.iter().map(|&name| Difference::between(name, &want[name], &got[name], tolerance)).collect(),
-        )
-    };
-    let mut comparison = Comparison { outputs: differences(&names)?, first: None };
-    if !comparison.agrees() {
-        // An inner value may be dead code that cannot run; the outputs then have to do.
-        let inner = differences(&common_values(a, b)).unwrap_or_default();
-        comparison.first = inner.iter().chain(&comparison.outputs).find(|value| !value.agrees).cloned();
+    let (want, got) = (Interpreter::new(a).run(inputs)?, Interpreter::new(b).run(inputs)?);
+    let mut comparison = Comparison { outputs: between(&names, &want, &got, tolerance), first: None };
+    if comparison.agrees() {
+        return check_numbers(want.values()).map(|()| comparison);
     }
+    // An inner value may be dead code that cannot run; the outputs then have to do.
+    let names = common_values(a, b);
+    let [want, got] = [a, b].map(|graph| Interpreter::new(graph).fetch(inputs, &names).ok());
+    let inner = want.zip(got).map(|(want, got)| between(&names, &want, &got, tolerance)).unwrap_or_default();
+    comparison.first = inner.iter().chain(&comparison.outputs).find(|value| !value.agrees).cloned();
     Ok(comparison)
+}
+
+fn between(
+    names: &[impl AsRef<str>],
+    want: &Tensors,
+    got: &Tensors,
+    tolerance: Tolerance,
+) -> Vec<Difference> {
+    names
+        .iter()
+        .map(AsRef::as_ref)
+        .map(|name| Difference::between(name, &want[name], &got[name], tolerance))
+        .collect()
+}
+
+/// Fails if most elements are NaN, since any two graphs that give NaN would count as equal.
+pub fn check_numbers<'t>(outputs: impl IntoIterator<Item = &'t Tensor>) -> Result<()> {
+    let (mut nans, mut elements) = (0, 0);
+    for output in outputs {
+        elements += output.len();
+        nans +=
+            if output.is_finite() { 0 } else { output.to_floats()?.iter().filter(|x| x.is_nan()).count() };
+    }
+    if 2 * nans > elements { Err(Error::MostlyNan) } else { Ok(()) }
 }
 
 /// As [`compare`], and also compares the gradients of the float inputs, as `NAME.grad`.
@@ -176,9 +200,7 @@ pub fn compare_gradients(
     let [want, got] =
         [a, b].map(|graph| Interpreter::new(&gradients(graph, &of, &sources)?).fetch(&feeds, &names));
     let (want, got) = (want?, got?);
-    comparison
-        .outputs
-        .extend(names.iter().map(|name| Difference::between(name, &want[name], &got[name], tolerance)));
+    comparison.outputs.extend(between(&names, &want, &got, tolerance));
     comparison.first =
         comparison.first.or_else(|| comparison.outputs.iter().find(|output| !output.agrees).cloned());
     Ok(comparison)

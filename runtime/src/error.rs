@@ -20,6 +20,10 @@ pub enum Error {
     Unguessable { name: String, fact: String },
     #[error("`{name}` is {fact}, and only floats have gradients")]
     NoGradient { name: String, fact: String },
+    #[error("most of the outputs are NaN on these inputs, and NaN is no evidence; give real inputs")]
+    MostlyNan,
+    #[error("no variable of the graph has a name that the state has")]
+    ForeignState,
     #[error("the graphs have different outputs: {0} and {1}")]
     DifferentOutputs(String, String),
 }

@@ -20,7 +20,7 @@ mod tuned;
 use std::collections::BTreeMap;
 
 pub use batch_norm::Statistics;
-pub use compare::{Comparison, Difference, Tolerance, compare, compare_gradients};
+pub use compare::{Comparison, Difference, Tolerance, check_numbers, compare, compare_gradients};
 pub use error::{Error, Result};
 pub use gradient::gradients;
 pub use initializer::Initializer;

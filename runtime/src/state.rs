@@ -2,7 +2,7 @@
 
 use regraft_graph::{Graph, Tensor};
 
-use crate::{Result, Tensors};
+use crate::{Error, Result, Tensors};
 
 /// The tensors of variables, by name. A variable that is not here has its initial tensor.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -35,9 +35,15 @@ impl State {
     }
 
     /// Makes these tensors the initial ones of the variables of `graph` that have their names.
+    ///
+    /// If both have variables and share no name, the state is another graph's, and that is an error.
     pub fn store_in(&self, graph: &mut Graph) -> Result<()> {
         let known = graph.variables().filter_map(|value| Some((value.id(), self.get(value.name())?.clone())));
-        for (variable, tensor) in known.collect::<Vec<_>>() {
+        let known: Vec<_> = known.collect();
+        if known.is_empty() && !self.0.is_empty() && graph.variables().next().is_some() {
+            return Err(Error::ForeignState);
+        }
+        for (variable, tensor) in known {
             graph.set_initial(variable, tensor)?;
         }
         Ok(())

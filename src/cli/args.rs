@@ -133,10 +133,10 @@ pub enum Command {
         #[arg(long)]
         grad: bool,
         /// The absolute error allowed
-        #[arg(long, default_value_t = 1e-4)]
+        #[arg(long, default_value_t = 1e-4, value_parser = tolerance)]
         atol: f64,
         /// The error allowed on top of that, as a share of A's value
-        #[arg(long, default_value_t = 1e-3)]
+        #[arg(long, default_value_t = 1e-3, value_parser = tolerance)]
         rtol: f64,
     },
     /// Measure a classifier's top-1 accuracy
@@ -224,4 +224,8 @@ impl Command {
             Self::Compare { a, b, .. } => format!("{} against {}", a.display(), b.display()),
         }
     }
+}
+
+fn tolerance(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|&tolerance| tolerance >= 0.0).ok_or("expected a number that is not negative")
 }

@@ -45,6 +45,9 @@ impl Console {
             bar.finish_and_clear();
         }
         let _ = writeln!(io::stderr(), "error: {message}");
+        if self.json {
+            self.answer(&serde_json::json!({ "error": message }), String::new);
+        }
     }
 }
 

@@ -40,13 +40,22 @@ pub fn summary(summary: &Summary) -> String {
     }
 }
 
-fn figures(summary: &Summary) -> [(&'static str, String); 5] {
+fn figures(summary: &Summary) -> [(&'static str, String); 6] {
+    let sizes = || {
+        summary
+            .weights
+            .iter()
+            .map(|weight| (weight.shape.iter().product::<usize>() as f64, weight.bits as f64))
+    };
+    let bits = sizes().map(|(size, bits)| size * bits).sum::<f64>()
+        / sizes().map(|(size, _)| size).sum::<f64>().max(1.0);
     [
         ("size", scaled(summary.bytes as f64, ["B", "kB", "MB", "GB"])),
         ("nodes", summary.nodes.to_string()),
         ("parameters", count(summary.parameters as u64)),
         ("MACs", summary.macs.map_or("?".into(), count)),
         ("sparsity", percent(summary.sparsity)),
+        ("weight bits", format!("{:.1}", bits.abs())),
     ]
 }
 
@@ -59,7 +68,9 @@ pub fn report(report: &Report) -> String {
         if let Some((before, after)) = fidelity.top1_before.zip(fidelity.top1) {
             rows.push(["top-1".into(), format!("{before:.2}%"), format!("{after:.2}%")]);
         }
-        rows.push(["agreement".into(), String::new(), format!("{:.2}%", fidelity.agreement)]);
+        rows.extend(
+            fidelity.agreement.map(|share| ["agreement".into(), String::new(), format!("{share:.2}%")]),
+        );
         rows.push(["SQNR".into(), String::new(), decibels(fidelity.sqnr_db)]);
         lines.push(format!("Measured on {} samples.", fidelity.samples));
     }
@@ -117,8 +128,9 @@ pub fn comparison(comparison: &Comparison) -> String {
 }
 
 pub fn timing(timing: &Timing) -> String {
-    let total: f64 = timing.ops.iter().map(|(_, time)| time).sum();
-    let rows = timing.ops.iter().map(|(op, time)| [op.clone(), format!("{time:.3}"), percent(time / total)]);
+    let total: f64 = timing.ops.iter().map(|time| time.ms).sum();
+    let rows =
+        timing.ops.iter().map(|time| [time.op.clone(), format!("{:.3}", time.ms), percent(time.ms / total)]);
     let Timing { median_ms, min_ms, runs, .. } = timing;
     format!(
         "median {median_ms:.3} ms, fastest {min_ms:.3} ms, {runs} runs\n\n{}",

@@ -92,6 +92,6 @@ fn bench_times_inference_and_training() {
     for (flags, op) in [("", "Conv"), ("--qat --batch-size 8", "FakeQuantGrad")] {
         let timing = sandbox.json(&format!("bench model.onnx {flags}"));
         assert!(number(&timing, "/median_ms") >= number(&timing, "/min_ms"));
-        assert!(timing["ops"].as_array().unwrap().iter().any(|entry| entry[0] == op), "{timing}");
+        assert!(timing["ops"].as_array().unwrap().iter().any(|entry| entry["op"] == op), "{timing}");
     }
 }

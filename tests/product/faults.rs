@@ -42,6 +42,7 @@ fn each_fault_is_named_and_leaves_the_output_untouched() {
         ("prune model.onnx -o out.onnx --sparsity 0.5 --skip tail", &["`tail` matches no"]),
         ("prune model.onnx -o out.onnx --sparsity 0.5 --skip (", &["`(`", "regular expression"]),
         ("rewrite model.onnx -o out.onnx --pass insert-masks", &["out.onnx", "finalize"]),
+        ("run model.onnx --inputs images.npz -o out.onnx", &["out.onnx", ".npz"]),
         ("eval model.onnx --data bare.npz", &["bare.npz", "no labels"]),
         ("eval model.onnx --data many.npz", &["label 10", "10 classes"]),
         ("run model.onnx --inputs images.npz -o y.npz --output nothing", &["`nothing`"]),

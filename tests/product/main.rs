@@ -8,3 +8,4 @@ mod pruning;
 mod recipes;
 mod sandbox;
 mod training;
+mod warnings;

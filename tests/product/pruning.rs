@@ -27,7 +27,7 @@ fn pruning_gradually_reaches_the_sparsity_and_wins_back_what_one_shot_loses() {
             format!("prune model.onnx --data images.npz --sparsity 0.8 --skip stem|head -o p.onnx {flags}");
         number(&sandbox.json(&line), "/fidelity/top1")
     };
-    let (at_once, gradually) = (prune(""), prune("--epochs 2 --batch-size 32 --lr 1e-3"));
+    let (at_once, gradually) = (prune(""), prune("--epochs 2 --batch-size 32"));
     assert!(gradually > 85.0 && gradually > at_once + 20.0, "{at_once} became {gradually}");
     let weights = weights(&sandbox, "p.onnx");
     for weight in &weights[1..weights.len() - 1] {

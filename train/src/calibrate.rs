@@ -61,7 +61,8 @@ fn tracked(node: Node) -> Option<(String, [ValueId; 2])> {
     (owner == node).then_some((node.input(0)?.name().to_owned(), [min?.id(), max?.id()]))
 }
 
-fn without_quantizers(graph: &Graph) -> Result<Graph> {
+/// The graph as it computes in float.
+pub fn without_quantizers(graph: &Graph) -> Result<Graph> {
     let mut float = graph.copy();
     let patch = Patch::new(graph);
     // From the outputs back, since one quantizer may read another.

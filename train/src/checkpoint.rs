@@ -100,7 +100,7 @@ fn refusal(path: &Path, cause: impl ToString) -> Error {
     Error::Checkpoint { path: path.to_owned(), cause: cause.to_string() }
 }
 
-/// A checksum of what decides a run's result: both graphs, the settings, and a spread of the samples.
+/// A checksum of what decides a run's result: both graphs, the settings, and the samples.
 fn fingerprint(graph: &Graph, teacher: &Graph, samples: &Samples, settings: &Training) -> Result<i64> {
     let mut crc = Crc::new();
     // Calibrated ranges differ in their last bits from one CPU to another, and are restored anyway.
@@ -133,7 +133,7 @@ fn fingerprint(graph: &Graph, teacher: &Graph, samples: &Samples, settings: &Tra
         format!("{epochs} {batch_size} {learning_rate:?} {optimizer:?} {weight_decay} {seed} {count}")
             .as_bytes(),
     );
-    for batch in samples.select(&(0..count).step_by(count.div_ceil(64)).collect::<Vec<_>>()).batches(1) {
+    for batch in samples.batches(16) {
         let batch = batch?;
         batch.inputs.values().for_each(|tensor| crc.update(tensor.bytes()));
         crc.update(format!("{:?}", batch.labels).as_bytes());

@@ -1,7 +1,7 @@
 //! Measuring a model on data: against labels, and against the model that it was made from.
 
 use regraft_graph::{Fact, Graph, Tensor};
-use regraft_runtime::Interpreter;
+use regraft_runtime::{Interpreter, check_numbers};
 use serde::Serialize;
 
 use crate::data::{Batch, Samples};
@@ -28,8 +28,9 @@ pub struct Fidelity {
     pub top1_before: Option<f64>,
     /// The new model's top-1 in percent, likewise.
     pub top1: Option<f64>,
-    /// The percentage of rows of the first output whose largest element is in the same place.
-    pub agreement: f64,
+    /// The percentage of rows of the first output whose largest element is in the same place, if that
+    /// output holds scores: a row for each sample, or for each step of a sequence.
+    pub agreement: Option<f64>,
     /// The signal-to-noise ratio of the worst output, in decibels.
     pub sqnr_db: f64,
 }
@@ -57,11 +58,14 @@ pub fn fidelity(
     let mut powers = vec![(0.0, 0.0); original.outputs().count()];
     for_each_batch(samples, "measuring", observer, |batch| {
         let (want, got) = (outputs(&interpreters[0], &batch)?, outputs(&interpreters[1], &batch)?);
+        check_numbers(&want)?;
         labelled &= want.first().is_some_and(|scores| classes(scores.shape(), batch.len).is_some());
         if labelled {
             right = [right[0] + correct(want.first(), &batch)?, right[1] + correct(got.first(), &batch)?];
         }
-        if let Some((want, got)) = want.first().zip(got.first()) {
+        if let Some((want, got)) =
+            want.first().zip(got.first()).filter(|(want, _)| holds_scores(want.shape()))
+        {
             let (want, got) = (winners(want)?, winners(got)?);
             agreeing += want.iter().zip(&got).filter(|(a, b)| a == b).count();
             rows += want.len();
@@ -77,7 +81,13 @@ pub fn fidelity(
     let [top1_before, top1] = right.map(|right| labelled.then(|| percent(right, samples.len())));
     let sqnr_db =
         powers.iter().map(|(signal, noise)| 10.0 * (signal / noise).log10()).fold(f64::INFINITY, f64::min);
-    Ok(Fidelity { samples: samples.len(), top1_before, top1, agreement: percent(agreeing, rows), sqnr_db })
+    Ok(Fidelity {
+        samples: samples.len(),
+        top1_before,
+        top1,
+        agreement: (rows > 0).then(|| percent(agreeing, rows)),
+        sqnr_db,
+    })
 }
 
 /// The outputs in the graph's order, without the rows that only fill a fixed batch.
@@ -100,6 +110,10 @@ fn outputs(interpreter: &Interpreter, batch: &Batch) -> Result<Vec<Tensor>> {
 pub(crate) fn classes(shape: &[usize], rows: usize) -> Option<usize> {
     let mut wide = shape.iter().skip(1).filter(|&&size| size != 1);
     wide.next().copied().filter(|&classes| classes > 0 && shape[0] == rows && wide.next().is_none())
+}
+
+fn holds_scores(shape: &[usize]) -> bool {
+    matches!(shape, [_, _, (2..)]) || shape.first().is_some_and(|&rows| classes(shape, rows).is_some())
 }
 
 fn correct(scores: Option<&Tensor>, batch: &Batch) -> Result<usize> {

@@ -8,6 +8,7 @@ mod evaluate;
 mod loss;
 mod observer;
 mod optimizer;
+mod rate;
 mod sampling;
 mod settings;
 mod statistics;
@@ -15,7 +16,7 @@ mod summaries;
 mod trainer;
 mod training;
 
-pub use calibrate::calibrate;
+pub use calibrate::{calibrate, without_quantizers};
 pub use error::{Error, Result};
 pub use evaluate::{Accuracy, Fidelity, evaluate, fidelity};
 pub use observer::{Observer, Progress, Silent};

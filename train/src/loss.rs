@@ -1,6 +1,7 @@
 //! What training minimises, as nodes of the graph.
 
 use regraft_graph::{DType, Dim, Expr, Fact, Graph, Op, OpKind, Patch, Tensor, Value, dims};
+use regraft_passes::behind;
 use regraft_runtime::{Interpreter, Tensors};
 
 use crate::data::Batch;
@@ -10,71 +11,63 @@ use crate::{Error, Result};
 /// The name of the loss among a graph's outputs.
 pub(crate) const LOSS: &str = "regraft/loss";
 
+/// The name of the input that holds the labels, one-hot.
+const LABELS: &str = "regraft/labels";
+
 /// Where the targets of the loss come from.
 #[derive(Debug)]
-pub(crate) enum Objective {
-    /// Cross-entropy against the labels.
-    Labels { classes: usize },
-    /// The squared distance from the original model's outputs, each as a share of that output's power.
-    Teacher { teacher: Box<Interpreter>, names: Vec<String> },
+pub(crate) struct Objective {
+    /// The number of classes, if the first output is held to the labels by cross-entropy.
+    classes: Option<usize>,
+    teacher: Interpreter,
+    /// The teacher's values that the other outputs are held to, each by its squared distance as a share of
+    /// that value's power.
+    taught: Vec<String>,
 }
 
 impl Objective {
-    /// Adds the loss to `graph`: by the labels if there are some and it is a classifier, and else by `teacher`.
+    /// Adds the loss to `graph`. It covers every float output, so that none drifts while another learns.
     pub fn add_to(graph: &mut Graph, teacher: &Graph, example: &Batch) -> Result<Self> {
         let outputs = Interpreter::new(graph).run(&example.inputs)?;
-        let first = graph.outputs().next().map(|output| (output.value, &outputs[output.name]));
+        // Scores behind a Sigmoid are independent, which cross-entropy over the classes would not keep.
+        let first = graph.outputs().next().filter(|first| input_of(OpKind::Sigmoid, first.value).is_none());
         let classes = first
             .zip(example.labels.as_ref())
-            .and_then(|((_, scores), labels)| classes(scores.shape(), labels.len()));
+            .and_then(|(first, labels)| classes(outputs[first.name].shape(), labels.len()));
 
         let patch = Patch::new(graph);
-        let (objective, loss) = match first.zip(classes) {
-            Some(((scores, _), classes)) => {
-                let targets = patch.input(&target(0), Fact::new(DType::F32, dims![Dim::Unknown, classes]));
-                (
-                    Self::Labels { classes },
-                    cross_entropy(patch.value(logits(scores)).cast(DType::F32), targets, classes),
-                )
-            }
-            None => {
-                let pairs = graph
-                    .outputs()
-                    .zip(teacher.outputs())
-                    .filter(|(output, _)| output.value.fact().dtype().is_float());
-                let (own, names): (Vec<_>, Vec<_>) =
-                    pairs.map(|(own, theirs)| matched(own.value, theirs.value)).unzip();
-                let errors = own.into_iter().enumerate().map(|(index, own)| {
-                    let targets = patch.input(&target(index), own.fact().without_contents());
-                    relative_error(patch.value(own).cast(DType::F32), targets.cast(DType::F32))
-                });
-                let loss =
-                    errors.reduce(|a, b| a + b).ok_or(Error::NothingToTrain("no output is a float"))?;
-                (Self::Teacher { teacher: Box::new(Interpreter::new(teacher)), names }, loss)
-            }
-        };
-        patch.output(LOSS, loss);
+        let by_labels = first.zip(classes).map(|(scores, classes)| {
+            let labels = patch.input(LABELS, Fact::new(DType::F32, dims![Dim::Unknown, classes]));
+            let logits = input_of(OpKind::Softmax, scores.value).unwrap_or(scores.value);
+            cross_entropy(patch.value(logits).cast(DType::F32), labels, classes)
+        });
+        let others = graph.outputs().zip(teacher.outputs()).skip(usize::from(classes.is_some()));
+        let others = others.filter(|(own, _)| own.value.fact().dtype().is_float());
+        let (own, taught): (Vec<_>, Vec<_>) =
+            others.map(|(own, theirs)| matched(own.value, theirs.value)).unzip();
+        let by_teacher = own.into_iter().enumerate().map(|(index, own)| {
+            let targets = patch.input(&target(index), own.fact().without_contents());
+            relative_error(patch.value(own).cast(DType::F32), targets.cast(DType::F32))
+        });
+        let loss = by_labels.into_iter().chain(by_teacher).reduce(|a, b| a + b);
+        patch.output(LOSS, loss.ok_or(Error::NothingToTrain("no output is a float"))?);
         graph.apply(patch)?;
-        Ok(objective)
+        Ok(Self { classes, teacher: Interpreter::new(teacher), taught })
     }
 
     /// The batch's inputs together with its targets.
     pub fn feeds(&self, batch: &Batch) -> Result<Tensors> {
         let mut feeds = batch.inputs.clone();
-        match self {
-            Self::Labels { classes } => {
-                let labels = batch.labels.as_ref().ok_or(Error::NoLabels)?;
-                check_labels(labels, *classes)?;
-                let one_hot = |i: usize| f32::from(labels[i / classes] == i % classes);
-                feeds.insert(target(0), Tensor::from_fn(&[labels.len(), *classes], one_hot));
-            }
-            Self::Teacher { teacher, names } => {
-                let targets = teacher.fetch(&batch.inputs, names)?;
-                feeds.extend(
-                    names.iter().enumerate().map(|(index, name)| (target(index), targets[name].clone())),
-                );
-            }
+        if let Some(classes) = self.classes {
+            let labels = batch.labels.as_ref().ok_or(Error::NoLabels)?;
+            check_labels(labels, classes)?;
+            let one_hot = |i: usize| f32::from(labels[i / classes] == i % classes);
+            feeds.insert(LABELS.to_owned(), Tensor::from_fn(&[labels.len(), classes], one_hot));
         }
+        let targets = self.teacher.fetch(&batch.inputs, &self.taught)?;
+        feeds.extend(
+            self.taught.iter().enumerate().map(|(index, name)| (target(index), targets[name].clone())),
+        );
         Ok(feeds)
     }
 }
@@ -83,29 +76,20 @@ fn target(index: usize) -> String {
     format!("regraft/target_{index}")
 }
 
-/// The input of the Softmax that `output` comes from, if it does. Probabilities hide most of a model's errors.
-fn before_softmax(output: Value) -> Option<Value> {
-    let mut value = output;
-    loop {
-        let node = value.producer()?;
-        match node.kind() {
-            OpKind::Softmax => return node.input(0),
-            OpKind::Identity | OpKind::Reshape | OpKind::Flatten | OpKind::Squeeze | OpKind::FakeQuant => {
-                value = node.input(0)?
-            }
-            OpKind::Switch => value = node.input(2)?,
-            _ => return None,
-        }
-    }
+/// The input of the node of this kind that `output` comes from, if it does.
+fn input_of(kind: OpKind, output: Value) -> Option<Value> {
+    use OpKind::{FakeQuant, Flatten, Identity, Reshape, Squeeze, Switch};
+    let node =
+        behind(output, |kind| matches!(kind, Identity | Reshape | Flatten | Squeeze | FakeQuant | Switch))
+            .producer()?;
+    node.input(0).filter(|_| *node.kind() == kind)
 }
 
-fn logits(output: Value) -> Value {
-    before_softmax(output).unwrap_or(output)
-}
-
-/// A value of the student, and the name of the teacher's value that it is to match.
+/// A value of the student, and the name of the teacher's value that it is to match. Probabilities hide most
+/// of a model's errors, so their logits are taken.
 fn matched<'g>(own: Value<'g>, theirs: Value) -> (Value<'g>, String) {
-    let (own, theirs) = before_softmax(own).zip(before_softmax(theirs)).unwrap_or((own, theirs));
+    let (own, theirs) =
+        input_of(OpKind::Softmax, own).zip(input_of(OpKind::Softmax, theirs)).unwrap_or((own, theirs));
     (own, theirs.name().to_owned())
 }
 

@@ -7,14 +7,9 @@ use regraft_runtime::{Interpreter, Profile, State, gradients};
 use crate::data::{Batch, Samples};
 use crate::loss::{LOSS, Objective};
 use crate::optimizer::{Motion, Parameter};
+use crate::rate::default_rate;
 use crate::settings::schedule;
-use crate::{Error, Optimizer, Result, Training};
-
-/// AdamW's peak rate as a share of a typical weight, when there is a sample for each parameter.
-const ADAM_RATE: f32 = 0.02;
-
-/// SGD's peak rate, when there is a sample for each parameter.
-const SGD_RATE: f32 = 0.02;
+use crate::{Error, Result, Training};
 
 /// The share of itself by which a range moves in a step, at the peak.
 const RANGE_RATE: f32 = 0.02;
@@ -113,18 +108,12 @@ fn parameters(graph: &Graph, samples: usize, settings: &Training) -> Result<Vec<
             .collection(collection)
             .filter_map(|value| Some((value.name(), value.stored().filter(|x| x.dtype() == DType::F32)?)))
     };
-    let count: usize = learning(TRAINABLE).map(|(_, tensor)| tensor.len()).sum();
-    if count == 0 {
-        return Err(Error::NothingToTrain("the model has no f32 parameters"));
+    let tensors: Vec<&Tensor> = learning(TRAINABLE).map(|(_, tensor)| tensor).collect();
+    if tensors.is_empty() {
+        return Err(Error::NothingToTrain("no weight is a constant of type f32"));
     }
-    // Large steps on few samples would teach the model those samples and make it forget the rest.
-    let caution = (samples as f32 / count as f32).min(1.0).sqrt();
-    let rate = settings.learning_rate.unwrap_or_else(|| match settings.optimizer {
-        Optimizer::AdamW => {
-            caution * ADAM_RATE * typical_weight(learning(TRAINABLE).map(|(_, tensor)| tensor))
-        }
-        Optimizer::Sgd => caution * SGD_RATE,
-    });
+    let rate =
+        settings.learning_rate.unwrap_or_else(|| default_rate(graph, &tensors, samples, settings.optimizer));
     let weights = learning(TRAINABLE).map(|(name, tensor)| {
         let decay = if tensor.rank() > 1 { settings.weight_decay } else { 0.0 };
         Parameter::new(name, tensor.len(), Motion::Additive { optimizer: settings.optimizer, rate, decay })
@@ -132,18 +121,4 @@ fn parameters(graph: &Graph, samples: usize, settings: &Training) -> Result<Vec<
     let ranges = learning(RANGES)
         .map(|(name, tensor)| Parameter::new(name, tensor.len(), Motion::Relative { rate: RANGE_RATE }));
     Ok(weights.chain(ranges).collect())
-}
-
-/// The root mean square of the tensor that holds the median parameter.
-fn typical_weight<'t>(tensors: impl Iterator<Item = &'t Tensor>) -> f32 {
-    let size = |tensor: &Tensor| {
-        let squares: f64 =
-            tensor.as_slice::<f32>().unwrap_or_default().iter().map(|&x| f64::from(x * x)).sum();
-        ((squares / tensor.len().max(1) as f64).sqrt() as f32, tensor.len())
-    };
-    let mut sizes: Vec<(f32, usize)> = tensors.map(size).filter(|&(rms, _)| rms > 0.0).collect();
-    sizes.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let mut left = sizes.iter().map(|&(_, len)| len).sum::<usize>() / 2;
-    let median = sizes.into_iter().find(|&(_, len)| left.checked_sub(len).map(|rest| left = rest).is_none());
-    median.map_or(0.1, |(rms, _)| rms)
 }

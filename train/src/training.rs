@@ -67,7 +67,7 @@ pub fn train(
             }
             if let Some(samples) = validation.filter(|_| ends_epoch) {
                 let measured = fidelity(teacher, &finalized(graph, &trainer.state)?, samples, &Silent)?;
-                (epochs[epoch].top1, epochs[epoch].agreement) = (measured.top1, Some(measured.agreement));
+                (epochs[epoch].top1, epochs[epoch].agreement) = (measured.top1, measured.agreement);
             }
             if let Some(logger) = &mut logger {
                 logger.log(&mut trainer, &batch, loss, ends_epoch.then_some(&epochs[epoch]))?;

@@ -13,9 +13,17 @@ pub struct Expr<'b> {
 }
 
 /// What can stand beside an [`Expr`] in an op: another one, a tensor, or a number of the expression's type.
-pub trait Operand<'b> {
+pub trait Operand<'b>: sealed::Sealed {
     /// The operand as a value of the same builder as `other`.
     fn beside(self, other: Expr<'b>) -> Expr<'b>;
+}
+
+mod sealed {
+    pub trait Sealed {}
+
+    impl Sealed for super::Expr<'_> {}
+    impl Sealed for crate::Tensor {}
+    impl Sealed for f64 {}
 }
 
 impl<'b> Operand<'b> for Expr<'b> {

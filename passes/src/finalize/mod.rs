@@ -2,7 +2,7 @@
 
 mod qdq;
 
-use regraft_graph::{Graph, Log, Node, Op, OpKind, Outcome, Patch, ScopeId, Skip, Value};
+use regraft_graph::{Graph, Log, Node, Op, OpKind, Outcome, Patch, ScopeId, Skip, Source, Value};
 use regraft_runtime::{Interpreter, Tensors, evaluate};
 
 use crate::collections::{SUMMARIES, TRAINABLE};
@@ -20,6 +20,7 @@ pub fn finalize(graph: &mut Graph) -> Result<Log> {
     let mut plain = graph.copy();
     let mut log = Log::default();
     eval_mode(&mut plain)?;
+    note_placeholders(&plain, &mut log);
     log.fired("freeze-variable", freeze_variables(&mut plain)?);
     compute_static_inputs(&mut plain, OpKind::ApplyMask)?;
     log.extend(rewrite_once(&mut plain, "bake-mask", bake_mask)?);
@@ -44,6 +45,24 @@ pub fn finalize(graph: &mut Graph) -> Result<Log> {
     }
     *graph = plain;
     Ok(log)
+}
+
+/// Says so if no range was ever set. A single one may equal its placeholder, as that of a Relu6 does.
+fn note_placeholders(graph: &Graph, log: &mut Log) {
+    let end = |node: Node, slot| {
+        node.input(slot).filter(|end| end.source() == Source::Variable)?.stored()?.item().ok()
+    };
+    let quantizers = graph.nodes().filter(|node| *node.kind() == OpKind::FakeQuant);
+    let ranges: Vec<_> = quantizers.filter_map(|node| Some((node, end(node, 1)?, end(node, 2)?))).collect();
+    if ranges.iter().all(|&(_, min, max)| [-6.0, 0.0].contains(&min) && max == 6.0) {
+        for (node, ..) in ranges {
+            log.skip(
+                "calibrate",
+                node.label(),
+                "the range is still a placeholder, so the model may be far off",
+            );
+        }
+    }
 }
 
 fn is_own(node: Node) -> bool {

@@ -51,7 +51,10 @@ fn per_reader<'g>(
             sites.push(match axis {
                 None => activation(value, bits, scheme),
                 Some(_) => {
-                    let axis = axis.filter(|_| scheme.per_channel);
+                    // onnxruntime's integer MatMul takes several scales only for the columns of one matrix.
+                    let columns = value.fact().rank() == Some(2) && reader.input(1) == Some(value);
+                    let axis =
+                        axis.filter(|_| scheme.per_channel && (columns || *reader.kind() != OpKind::MatMul));
                     let settings = FakeQuant { bits, narrow_range: true, axis, rounding: Rounding::HalfEven };
                     Site { value: value.id(), role: "quant", settings, range: Range::OfWeight, readers: None }
                 }

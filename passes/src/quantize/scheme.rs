@@ -98,6 +98,12 @@ impl Scheme {
         Self { scope: Some(scope.trim_matches('/').to_owned()), ..self }
     }
 
+    /// Whether any grid has fewer than 8 bits.
+    #[doc(hidden)]
+    pub fn is_coarse(&self) -> bool {
+        self.weight_bits.min(self.activation_bits) < 8
+    }
+
     pub(super) fn covers(&self, node: Node) -> bool {
         let inside = |scope: &String| {
             let rest = node.label().trim_start_matches('/').strip_prefix(scope.as_str());

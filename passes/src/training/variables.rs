@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use regraft_graph::{Graph, Log, Node, OpKind, Patch, ScopeId, Tensor, Value};
+use foldhash::HashSet;
+use regraft_graph::{Graph, Log, Node, OpKind, Patch, ScopeId, Tensor, Value, ValueId};
 
 use crate::collections::TRAINABLE;
-use crate::layer::behind;
+use crate::layer::{behind, is_static};
 use crate::{Layer, Result};
 
 /// Constants beyond this are masks, such as the -1e4 of attention, and no parameters.
@@ -14,11 +15,13 @@ const LARGEST_PARAMETER: f64 = 5e3;
 /// Turns the parameters into variables of the same names, in the collection [`TRAINABLE`].
 ///
 /// Parameters are the weights and biases of layers, γ and β of batch norms, embedding tables, and vectors
-/// that are added or multiplied in. A γ of all ones beside a trained β stands for a batch norm without
+/// that are added or multiplied in after any of those. A γ of all ones beside a trained β stands for a batch norm without
 /// scale, and stays constant.
 pub fn make_trainable(graph: &mut Graph) -> Result<Log> {
     let nodes = graph.nodes().filter(|node| node.scope() == ScopeId::MAIN);
-    let parameters: BTreeSet<_> = nodes.flat_map(parameters).filter_map(stored).map(Value::id).collect();
+    let mut learned = HashSet::default();
+    let parameters: BTreeSet<_> =
+        nodes.flat_map(|node| parameters(node, &mut learned)).filter_map(stored).map(Value::id).collect();
     let patch = Patch::new(graph);
     let mut log = Log::default();
     for parameter in parameters {
@@ -34,7 +37,22 @@ pub fn make_trainable(graph: &mut Graph) -> Result<Log> {
     Ok(log)
 }
 
-fn parameters(node: Node) -> Vec<Value> {
+/// `learned` gathers the values that a parameter affects. Nodes must come in order.
+fn parameters<'g>(node: Node<'g>, learned: &mut HashSet<ValueId>) -> Vec<Value<'g>> {
+    let follows = node.inputs().flatten().any(|input| learned.contains(&input.id()));
+    // Before the first layer, arithmetic with a vector is preprocessing.
+    let own = if follows || !matches!(node.kind(), OpKind::Add | OpKind::Mul) {
+        candidates(node)
+    } else {
+        Vec::new()
+    };
+    if follows || own.iter().any(|&candidate| is_static(candidate)) {
+        learned.extend(node.outputs().flatten().map(Value::id));
+    }
+    own
+}
+
+fn candidates(node: Node) -> Vec<Value> {
     if let Ok(layer) = Layer::of(node) {
         return [layer.weight].into_iter().chain(layer.bias).collect();
     }

@@ -52,7 +52,12 @@ pub fn gradients(
         sums.add(result, &[], seed);
     }
     for &node in nodes.iter().rev().filter(|node| node.scope() == ScopeId::MAIN) {
-        backward(node, &patch, &active, &mut sums).map_err(|cause| node.error(cause))?;
+        backward(node, &patch, &active, &mut sums).map_err(|cause| match cause {
+            OpError::Unknown(what) => {
+                node.error(OpError::Unknown(format!("{what}, which simplifying the graph may settle,")))
+            }
+            cause => node.error(cause),
+        })?;
     }
     for &(name, source) in &sources {
         patch.output(&format!("{name}.grad"), sums.total(source));

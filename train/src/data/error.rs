@@ -31,6 +31,16 @@ pub enum DataError {
 }
 
 impl DataError {
+    /// Whether the fault is only that the labels are no classes.
+    #[doc(hidden)]
+    pub fn is_about_classes(&self) -> bool {
+        match self {
+            Self::InFile { cause, .. } => cause.is_about_classes(),
+            Self::Array { array, .. } | Self::Sample { array, .. } => array == super::LABELS,
+            _ => false,
+        }
+    }
+
     pub(super) fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { path: path.to_owned(), cause }
     }

@@ -57,6 +57,9 @@ fn member(archive: &Archive, index: usize, file: &Arc<File>) -> io::Result<Arc<d
 /// below 16 bits, are refused.
 pub fn save_npz(path: impl AsRef<Path>, tensors: &Tensors) -> Result<()> {
     let path = path.as_ref();
+    if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npz")) {
+        return Err(DataError::io(path)(invalid("the extension must be .npz")));
+    }
     file::write(path, |out| {
         let mut archive = ZipWriter::new(out);
         for (name, tensor) in tensors {

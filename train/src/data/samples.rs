@@ -19,6 +19,7 @@ pub struct Samples {
     set: Arc<Set>,
     /// The positions in the set; none for all of them in order.
     selection: Option<Arc<[usize]>>,
+    labelled: bool,
 }
 
 /// The inputs of one run.
@@ -79,7 +80,7 @@ impl Samples {
         }
         let labels = labels.map(|labels| labels::read(&**labels)).transpose()?;
         let set = Set { path: data.path.clone(), feeds, settings, labels, len, fixed_batch, sample_bytes };
-        Ok(Self { set: Arc::new(set), selection: None })
+        Ok(Self { labelled: set.labels.is_some(), set: Arc::new(set), selection: None })
     }
 
     /// How many there are.
@@ -94,7 +95,13 @@ impl Samples {
 
     /// Whether each has a class.
     pub fn has_labels(&self) -> bool {
-        self.set.labels.is_some()
+        self.labelled
+    }
+
+    /// The same samples without their classes.
+    #[must_use]
+    pub fn without_labels(self) -> Self {
+        Self { labelled: false, ..self }
     }
 
     /// The only batch size that the model takes, if it has one.
@@ -115,10 +122,7 @@ impl Samples {
     #[must_use]
     pub fn select(&self, indices: &[usize]) -> Self {
         assert!(indices.iter().all(|&index| index < self.len()), "a sample's index is out of range");
-        Self {
-            set: self.set.clone(),
-            selection: Some(indices.iter().map(|&index| self.position(index)).collect()),
-        }
+        Self { selection: Some(indices.iter().map(|&index| self.position(index)).collect()), ..self.clone() }
     }
 
     /// All samples in order, in batches of `size` or else of the [fixed](Self::fixed_batch) size.
@@ -130,7 +134,9 @@ impl Samples {
             let len = size.min(samples.len() - first);
             let rows = (first..first + len).map(|index| samples.position(index));
             let rows: Vec<usize> = rows.cycle().take(samples.fixed_batch().unwrap_or(len)).collect();
-            samples.set.batch(&rows, len).map_err(|error| error.at(samples.set.path.as_deref()))
+            let batch =
+                samples.set.batch(&rows, len).map_err(|error| error.at(samples.set.path.as_deref()))?;
+            Ok(Batch { labels: batch.labels.filter(|_| samples.labelled), ..batch })
         })
     }
 

@@ -1,7 +1,10 @@
 //! Checking a step by running the graph before and after it.
 
+use regraft_runtime::check_numbers;
+
 use crate::{
-    Check, Difference, Error, Graph, Interpreter, Result, Tensors, Tolerance, compare, random_inputs,
+    Check, Difference, Error, Graph, Interpreter, Result, RunError, Tensors, Tolerance, compare,
+    random_inputs,
 };
 
 /// A difference this far below the signal passes, however little quantizing itself changed.
@@ -24,6 +27,7 @@ impl Verifier {
         let made_up = given.is_none();
         let ran = given.map_or_else(|| random_inputs(graph, 2, seed), Ok).and_then(|inputs| {
             let outputs = Interpreter::new(graph).run(&inputs)?;
+            check_numbers(outputs.values())?;
             Ok(Self { inputs: Some(inputs), latest: Some((graph.copy(), outputs)), ..Self::default() })
         });
         let note = match ran {
@@ -31,6 +35,7 @@ impl Verifier {
             Err(error) if error.is_unsupported() => {
                 format!("Nothing was checked, since regraft cannot run the model: {error}")
             }
+            Err(error @ RunError::MostlyNan) => format!("Nothing was checked: {error}"),
             Err(error) if made_up => {
                 format!("Nothing was checked; give real inputs, since made-up ones failed: {error}")
             }
@@ -52,7 +57,7 @@ impl Verifier {
     }
 
     /// Checks that `step` has changed the outputs by no more than another order of arithmetic does.
-    pub fn exact(&mut self, step: &'static str, graph: &Graph) -> Result<()> {
+    pub fn exact(&mut self, step: &str, graph: &Graph) -> Result<()> {
         self.check(step, graph, |difference| difference.agrees)
     }
 
@@ -60,34 +65,27 @@ impl Verifier {
     ///
     /// One value that rounds the other way makes later ones do so, until the two graphs' errors are
     /// independent. They are then 3 dB further from each other than from the float graph, and no more.
-    pub fn same_rounding(
-        &mut self,
-        step: &'static str,
-        graph: &Graph,
-        quantizing: &[Difference],
-    ) -> Result<()> {
+    pub fn same_rounding(&mut self, step: &str, graph: &Graph, quantizing: &[Difference]) -> Result<()> {
         let least =
             quantizing.iter().map(|difference| difference.sqnr_db - 10.0).fold(SAME_ROUNDING_DB, f64::min);
         self.check(step, graph, |difference| difference.sqnr_db >= least)
     }
 
-    fn check(
-        &mut self,
-        step: &'static str,
-        graph: &Graph,
-        holds: impl Fn(&Difference) -> bool,
-    ) -> Result<()> {
+    fn check(&mut self, step: &str, graph: &Graph, holds: impl Fn(&Difference) -> bool) -> Result<()> {
         let (Some(inputs), Some((before, _))) = (self.inputs.clone(), self.latest.clone()) else {
             return Ok(());
         };
         let differences = self.accept(graph)?;
         if let Some(output) = differences.iter().find(|&difference| !holds(difference)) {
             let first = compare(&before, graph, &inputs, Tolerance::rounding())?.first;
-            return Err(Error::Mismatch { step, first: first.unwrap_or_else(|| output.clone()) });
+            return Err(Error::Mismatch {
+                step: step.to_owned(),
+                first: first.unwrap_or_else(|| output.clone()),
+            });
         }
         let max_error = differences.iter().map(|difference| difference.max_error).fold(0.0, f64::max);
         let sqnr_db = differences.iter().map(|difference| difference.sqnr_db).fold(f64::INFINITY, f64::min);
-        self.checks.push(Check { step, max_error, sqnr_db });
+        self.checks.push(Check { step: step.to_owned(), max_error, sqnr_db });
         Ok(())
     }
 }

@@ -1,0 +1,167 @@
+//! The pipeline: simplify, mask, fold, quantize, calibrate, train, finalize, and a check after each exact step.
+
+mod portions;
+mod verify;
+mod work;
+
+use std::collections::{BTreeSet, HashSet};
+use std::fmt;
+
+use portions::Portions;
+use verify::Verifier;
+pub(crate) use work::Work;
+
+use crate::{
+    Data, Epoch, Error, Fidelity, Graph, Log, Observer, OpKind, Recipe, Report, Result, Samples, Silent,
+    Summary, fidelity, passes, train,
+};
+
+/// How many samples the exact steps are checked on.
+const SAMPLES_TO_CHECK: usize = 4;
+
+/// A [`Recipe`] together with its data.
+#[must_use]
+pub struct Job<'a> {
+    recipe: Recipe,
+    data: Option<Data>,
+    validation: Option<Data>,
+    inputs: Option<Data>,
+    observer: &'a dyn Observer,
+}
+
+impl<'a> Job<'a> {
+    /// A job without data, which is enough to optimize and to prune in one shot.
+    pub fn new(recipe: Recipe) -> Self {
+        Self { recipe, data: None, validation: None, inputs: None, observer: &Silent }
+    }
+
+    /// Sets the samples to calibrate and train on. Without [validation](Self::validate) data, a part is held out.
+    pub fn data(self, data: Data) -> Self {
+        Self { data: Some(data), ..self }
+    }
+
+    /// Sets the samples to measure the result on.
+    pub fn validate(self, data: Data) -> Self {
+        Self { validation: Some(data), ..self }
+    }
+
+    /// Sets the inputs to check exact steps on, in place of a few samples or made-up values.
+    pub fn inputs(self, inputs: Data) -> Self {
+        Self { inputs: Some(inputs), ..self }
+    }
+
+    /// Reports progress to `observer`, which can also cancel the job.
+    pub fn observer(self, observer: &'a dyn Observer) -> Self {
+        Self { observer, ..self }
+    }
+
+    /// The rewritten copy of `model`, and what was done to it.
+    pub fn run(&self, model: &Graph) -> Result<(Graph, Report)> {
+        let model = &mut model.copy();
+        self.recipe.shapes.iter().try_for_each(|(name, shape)| model.set_input_shape(name, shape))?;
+        model.validate()?;
+        if self.recipe.scheme.is_some() || self.recipe.training.is_some() {
+            check_computable(model)?;
+        }
+        let Portions { working, measuring, mut notes } =
+            Portions::new(model, &self.recipe, self.data.as_ref(), self.validation.as_ref())?;
+        let (working, measuring) = (working.as_ref(), measuring.as_ref());
+
+        let mut work = Work::new(&self.recipe, model);
+        work.verifier = self.verifier(model, working.or(measuring))?;
+        let training = self.recipe.training.as_ref().zip(working);
+        work.batch_statistics = training
+            .is_some_and(|(training, samples)| Work::wants_batch_statistics(&self.recipe, training, samples));
+        work.prepare(working, self.observer)?;
+        let untrained = work.graph.copy();
+        let epochs = self.train(&mut work.graph, model, working, measuring)?;
+        work.finalize()?;
+
+        let Work { graph, mut log, verifier, .. } = work;
+        graph.validate()?;
+        let measure = |graph: &Graph| {
+            measuring.map(|samples| fidelity(model, graph, samples, self.observer)).transpose()
+        };
+        let fidelity = measure(&graph)?;
+        // A gradually pruned graph starts dense, so only a quantized one has a start to be held to.
+        if !epochs.is_empty() && self.recipe.pruning.is_none() {
+            let mut untrained = untrained;
+            passes::finalize(&mut untrained)?;
+            notes.extend(
+                measure(&untrained)?.zip(fidelity).and_then(|(without, with)| setback(without, with)),
+            );
+        }
+        notes.extend(verifier.notes.into_iter().chain(self.untouched(&log)));
+        let mut seen = HashSet::new();
+        log.skipped.retain(|skipped| seen.insert(skipped.to_string()));
+        let (before, after) = (Summary::of(model), Summary::of(&graph));
+        Ok((graph, Report { before, after, fidelity, epochs, checks: verifier.checks, log, notes }))
+    }
+
+    fn train(
+        &self,
+        graph: &mut Graph,
+        model: &Graph,
+        working: Option<&Samples>,
+        measuring: Option<&Samples>,
+    ) -> Result<Vec<Epoch>> {
+        let Some((training, samples)) = self.recipe.training.clone().zip(working) else {
+            return Ok(Vec::new());
+        };
+        let mut teacher = model.copy();
+        passes::optimize(&mut teacher)?;
+        Ok(train(graph, &teacher, samples, measuring, &training.seed(self.recipe.seed), self.observer)?)
+    }
+
+    /// A note for each thing that was asked for and found no layer to be done to.
+    fn untouched(&self, log: &Log) -> impl Iterator<Item = String> {
+        let asked = [
+            (self.recipe.pruning.is_some(), "insert-mask", "pruned"),
+            (self.recipe.scheme.is_some(), "insert-fake-quant", "quantized"),
+        ];
+        let undone = asked.into_iter().filter(|&(asked, rule, _)| asked && !log.applied.contains_key(rule));
+        undone.map(|(.., done)| format!("Warning: no layer could be {done}."))
+    }
+
+    fn verifier(&self, model: &Graph, samples: Option<&Samples>) -> Result<Verifier> {
+        if !self.recipe.verify {
+            return Ok(Verifier::default());
+        }
+        let inputs = match (&self.inputs, samples) {
+            (Some(inputs), _) => Some(inputs.feeds(model)?),
+            (None, Some(samples)) => {
+                samples.batches(SAMPLES_TO_CHECK).next().transpose()?.map(|batch| batch.inputs)
+            }
+            (None, None) => None,
+        };
+        Verifier::new(model, inputs, self.recipe.seed)
+    }
+}
+
+/// Names all the ops at once that stand in the way of calibrating and training.
+fn check_computable(model: &Graph) -> Result<()> {
+    let mut live = model.copy();
+    live.remove_dead_code();
+    let unknown = live.nodes().map(|node| node.kind()).filter(|kind| matches!(kind, OpKind::Other { .. }));
+    let unknown: BTreeSet<String> = unknown.map(ToString::to_string).collect();
+    if unknown.is_empty() { Ok(()) } else { Err(Error::UnknownOps(unknown.into_iter().collect())) }
+}
+
+/// A warning if training did harm, by more than the figures vary.
+fn setback(without: Fidelity, with: Fidelity) -> Option<String> {
+    let start = match without.top1.zip(with.top1) {
+        Some((before, after)) => (after < before - 0.5).then(|| format!("a top-1 of {before:.2}%")),
+        None => {
+            (with.sqnr_db < without.sqnr_db - 1.0).then(|| format!("an SQNR of {:.1} dB", without.sqnr_db))
+        }
+    };
+    start.map(|start| {
+        format!("Warning: without training, the model had {start}. Try no epochs, or a lower rate.")
+    })
+}
+
+impl fmt::Debug for Job<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job").field("recipe", &self.recipe).field("data", &self.data).finish_non_exhaustive()
+    }
+}

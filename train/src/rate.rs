@@ -1,0 +1,56 @@
+//! The learning rate, when none is given.
+
+use regraft_graph::ops::BatchNorm;
+use regraft_graph::{Graph, Node, OpKind, Tensor};
+use regraft_passes::collections::{MASKS, RANGES};
+
+use crate::Optimizer;
+
+/// The peak rate for training these parameters of `graph` on this many samples.
+///
+/// The more a model has to make up for, the further its weights must move. The factors were chosen on
+/// held-out training images of Fashion-MNIST.
+pub(crate) fn default_rate(
+    graph: &Graph,
+    parameters: &[&Tensor],
+    samples: usize,
+    optimizer: Optimizer,
+) -> f32 {
+    let has = |collection| graph.collection(collection).next().is_some();
+    // Large steps on few samples would teach the model those samples and make it forget the rest.
+    let count: usize = parameters.iter().map(|tensor| tensor.len()).sum();
+    let caution = (samples as f32 / count as f32).min(1.0).sqrt();
+    let finely_quantized = !has(RANGES) && graph.nodes().any(|node| *node.kind() == OpKind::FakeQuant);
+    let mut share = match (has(MASKS), finely_quantized) {
+        (true, _) => 0.2 * caution.sqrt(),
+        (false, false) => 0.02 * caution,
+        (false, true) => 0.002 * caution,
+    };
+    // Batch statistics absorb a step that shifts or scales a whole channel. Without them, steps must be smaller.
+    if !graph.nodes().any(uses_batch_statistics) {
+        share = 0.3 * share.min(0.04);
+    }
+    match optimizer {
+        Optimizer::AdamW => share * typical_weight(parameters),
+        Optimizer::Sgd => share.min(0.05),
+    }
+}
+
+fn uses_batch_statistics(node: Node) -> bool {
+    *node.kind() == OpKind::Moments || node.view::<BatchNorm>().is_ok_and(|norm| norm.training)
+}
+
+/// The root mean square of the tensor that holds the median parameter.
+fn typical_weight(tensors: &[&Tensor]) -> f32 {
+    let size = |tensor: &Tensor| {
+        let squares: f64 =
+            tensor.as_slice::<f32>().unwrap_or_default().iter().map(|&x| f64::from(x * x)).sum();
+        ((squares / tensor.len().max(1) as f64).sqrt() as f32, tensor.len())
+    };
+    let mut sizes: Vec<(f32, usize)> =
+        tensors.iter().copied().map(size).filter(|&(rms, _)| rms > 0.0).collect();
+    sizes.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let mut left = sizes.iter().map(|&(_, len)| len).sum::<usize>() / 2;
+    let median = sizes.into_iter().find(|&(_, len)| left.checked_sub(len).map(|rest| left = rest).is_none());
+    median.map_or(0.1, |(rms, _)| rms)
+}
