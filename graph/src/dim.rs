@@ -7,9 +7,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{OpError, require};
+
 /// The size of an axis: fixed, unknown, or a sum of products of names, such as `2*batch + 1`.
 ///
-/// Make one from a number or a name: `Dim::from(3)`, `Dim::from("batch")`.
+/// Make one from a number or a name: `Dim::from(3)`, `Dim::from("batch")`. Within a graph, a computed
+/// size that nothing is known of prints as `?`, but equals the sizes that derive from it unchanged.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Dim {
@@ -28,7 +31,31 @@ type Terms = BTreeMap<Vec<Arc<str>>, i64>;
 /// Keeps a chain of products from growing without bound.
 const MOST_TERMS: usize = 16;
 
+/// What a made-up name starts with. It stands for a size that nothing is known of, but that it equals itself.
+const MADE_UP: char = '\0';
+
 impl Dim {
+    /// A name for an axis of a value, by which the shapes that derive from it can be related.
+    pub(crate) fn made_up(value: u64, axis: usize) -> Self {
+        Self::from(&*format!("{MADE_UP}{value}.{axis}"))
+    }
+
+    /// Whether it means nothing outside its graph: it is unknown, or has a made-up name in it.
+    pub(crate) fn is_nameless(&self) -> bool {
+        match self {
+            Self::Symbolic(terms) => terms.keys().flatten().any(|name| name.starts_with(MADE_UP)),
+            other => *other == Self::Unknown,
+        }
+    }
+
+    /// Whether it is at least 0, whatever sizes the names stand for.
+    pub(crate) fn is_size(&self) -> bool {
+        match self {
+            Self::Symbolic(terms) => terms.values().all(|&factor| factor > 0),
+            other => other.size().is_some(),
+        }
+    }
+
     /// The size, if it is a number and not negative.
     pub fn size(&self) -> Option<usize> {
         self.number()?.try_into().ok()
@@ -42,7 +69,7 @@ impl Dim {
     pub fn name(&self) -> Option<&str> {
         let Self::Symbolic(terms) = self else { return None };
         match terms.first_key_value()? {
-            (names, 1) if terms.len() == 1 && names.len() == 1 => Some(&names[0]),
+            (names, 1) if terms.len() == 1 && names.len() == 1 && !self.is_nameless() => Some(&names[0]),
             _ => None,
         }
     }
@@ -70,6 +97,13 @@ impl Dim {
             Self::sum(quotients)
         };
         divide().unwrap_or_default()
+    }
+
+    /// As [`exact_div`](Self::exact_div), where a remainder is a fault.
+    pub(crate) fn divide(&self, divisor: &Self) -> Result<Self, OpError> {
+        let quotient = self.exact_div(divisor);
+        require!(quotient != Self::Unknown || self.number().is_none(), "{self} is no multiple of {divisor}");
+        Ok(quotient)
     }
 
     pub(crate) fn product<'a>(dims: impl IntoIterator<Item = &'a Self>) -> Self {
@@ -104,6 +138,9 @@ impl Add for &Dim {
     type Output = Dim;
 
     fn add(self, other: Self) -> Dim {
+        if let (Dim::Fixed(a), Dim::Fixed(b)) = (self, other) {
+            return a.checked_add(*b).map_or(Dim::Unknown, Dim::Fixed);
+        }
         let terms = self.terms().zip(other.terms());
         terms.and_then(|(a, b)| Dim::sum(a.into_iter().chain(b).map(Some))).unwrap_or_default()
     }
@@ -149,7 +186,7 @@ impl From<&str> for Dim {
 
 impl fmt::Display for Dim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(terms) = self.terms() else { return f.write_str("?") };
+        let Some(terms) = self.terms().filter(|_| !self.is_nameless()) else { return f.write_str("?") };
         let terms = terms.iter().rev().map(|(names, factor)| match (names.join("*"), factor) {
             (names, _) if names.is_empty() => factor.to_string(),
             (names, 1) => names,

@@ -98,12 +98,36 @@ impl Fact {
         self
     }
 
-    /// The elements of a small integer tensor, each as far as it is known.
-    pub(crate) fn elements(&self) -> Option<Vec<Dim>> {
-        let count = Dim::product(self.shape()?).size()?;
-        if count > MOST_ELEMENTS || !matches!(self.dtype, DType::I64 | DType::I32) {
-            return None;
+    /// Gives each unknown size a name of its own, given the id of the value that has this fact.
+    pub(crate) fn with_named_sizes(mut self, value: u64) -> Self {
+        for (axis, dim) in
+            self.shape.iter_mut().flatten().enumerate().filter(|(_, dim)| **dim == Dim::Unknown)
+        {
+            *dim = Dim::made_up(value, axis);
         }
+        self
+    }
+
+    /// The type and the shape as a file or another graph can declare them: without made-up names.
+    #[doc(hidden)]
+    pub fn declarable(&self) -> Self {
+        let public = |dim: &Dim| if dim.is_nameless() { Dim::Unknown } else { dim.clone() };
+        Self::shaped(self.dtype, self.shape().map(|dims| dims.iter().map(public).collect()))
+    }
+
+    /// The type and shape of a value that is either of the two.
+    pub(crate) fn join(&self, other: &Self) -> Self {
+        let shapes = self.shape().zip(other.shape()).filter(|(a, b)| a.len() == b.len());
+        let common = |(a, b): (&Dim, &Dim)| if a == b { a.clone() } else { Dim::Unknown };
+        let dtype = if self.dtype == DType::Unknown { other.dtype } else { self.dtype };
+        Self::shaped(dtype, shapes.map(|(a, b)| a.iter().zip(b).map(common).collect()))
+    }
+
+    /// The elements of a small integer or boolean tensor, each as far as it is known.
+    #[doc(hidden)]
+    pub fn elements(&self) -> Option<Vec<Dim>> {
+        matches!(self.dtype, DType::I64 | DType::I32 | DType::Bool).then_some(())?;
+        let count = Dim::product(self.shape()?).size().filter(|&count| count <= MOST_ELEMENTS)?;
         Some(match &self.contents {
             Contents::Unknown => vec![Dim::Unknown; count],
             Contents::Symbolic(elements) => elements.clone(),

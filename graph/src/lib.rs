@@ -24,7 +24,7 @@ pub use dim::Dim;
 pub use error::{Error, OpError, Result};
 pub use fact::Fact;
 pub use graph::{Graph, Id, Node, NodeId, Output, Reader, ScopeId, Source, Update, Value, ValueId};
-pub use ops::{Attr, Op, OpKind};
+pub use ops::{Attr, CustomOp, Op, OpKind};
 pub use rewrite::{Evaluator, Log, Outcome, Patch, Rule, Skip, Skipped, rewrite};
 pub use tensor::{DType, Element, Tensor};
 pub use zeros::{Nested, zero_fraction};

@@ -1,6 +1,6 @@
 //! Scalar functions without branches or calls, so that loops over them vectorise. All keep NaN.
 
-use std::f32::consts::LOG2_E;
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
 
 /// Adding this to a small number rounds it to an integer, which then sits in the lowest bits.
 const ROUNDER: f32 = (3 << 22) as f32;
@@ -77,6 +77,17 @@ pub(crate) fn erf(x: f32) -> f32 {
     let size = clamp(x.abs(), 0.0, 5.0);
     let t = 1.0 / (1.0 + 0.327_591_1 * size);
     let far = 1.0 - t * polynomial(t, TAIL) * exp(-size * size);
-    let near = std::f32::consts::FRAC_2_SQRT_PI * size * polynomial(size * size, TAYLOR);
+    let near = FRAC_2_SQRT_PI * size * polynomial(size * size, TAYLOR);
     (if size < 0.5 { near } else { far }).copysign(x)
+}
+
+#[inline(always)]
+pub(crate) fn gelu(x: f32) -> f32 {
+    0.5 * x * (1.0 + erf(x * FRAC_1_SQRT_2))
+}
+
+#[inline(always)]
+pub(crate) fn gelu_tanh(x: f32) -> f32 {
+    // (1 + tanh u) / 2 is the sigmoid of 2u.
+    x * sigmoid(2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044_715 * x * x * x))
 }

@@ -12,6 +12,12 @@ pub enum Unary {
     Abs,
     /// `√x`.
     Sqrt,
+    /// `x²`.
+    Square,
+    /// `x³`.
+    Cube,
+    /// `1 / x`.
+    Reciprocal,
     /// `e^x`, within a few ulp.
     Exp,
     /// `1 / (1 + e^−x)`, within a few ulp.
@@ -20,6 +26,10 @@ pub enum Unary {
     Tanh,
     /// The error function, within 10⁻⁶.
     Erf,
+    /// `x` times the normal distribution function of `x`.
+    Gelu,
+    /// The same, with a tanh in place of the error function.
+    GeluTanh,
     /// `min(max(x, lo), hi)`, given `lo` and `hi`.
     Clamp(f32, f32),
     /// `a·x` below zero and `x` above, given `a`.
@@ -36,6 +46,11 @@ pub fn unary(op: Unary, x: &[f32], out: &mut [f32]) {
         Unary::Neg => map(x, out, |x| -x),
         Unary::Abs => map(x, out, f32::abs),
         Unary::Sqrt => map(x, out, f32::sqrt),
+        Unary::Square => map(x, out, |x| x * x),
+        Unary::Cube => map(x, out, |x| x * x * x),
+        Unary::Reciprocal => map(x, out, f32::recip),
+        Unary::Gelu => map(x, out, math::gelu),
+        Unary::GeluTanh => map(x, out, math::gelu_tanh),
         Unary::Exp => map(x, out, math::exp),
         Unary::Sigmoid => map(x, out, math::sigmoid),
         Unary::Tanh => map(x, out, math::tanh),

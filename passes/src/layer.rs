@@ -274,6 +274,8 @@ pub(crate) fn is_static(value: Value) -> bool {
         match value.source() {
             _ if value.constant().is_some() => {}
             Source::Constant | Source::Variable => {}
+            // A subgraph may read values that are not among its node's inputs.
+            Source::Node(node, _) if node.op().subgraphs().next().is_some() => return false,
             Source::Node(node, _) if !matches!(node.kind(), OpKind::Other { .. }) => {
                 for input in node.inputs().flatten() {
                     if !seen.contains(&input) {

@@ -1,17 +1,13 @@
 //! The interpreter: names and state on the outside, cached plans on the inside.
 
-use std::collections::VecDeque;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Mutex;
 
 use foldhash::HashSet;
-use regraft_graph::{DType, Fact, Graph, OpKind, ScopeId, Tensor, Value, ValueId};
+use regraft_graph::{Graph, OpKind, ScopeId, Tensor, Value, ValueId};
 
-use crate::plan::{Buffers, Hooks, Plan, Request};
+use crate::plan::{Buffers, Hooks, Plans, Request, lock, planned_fact};
 use crate::{Result, Run, Tensors, batch_norm};
-
-/// Each plan holds packed weights, so only the latest few are kept.
-const MOST_PLANS: usize = 6;
 
 /// Runs a graph, on all the threads of rayon's current pool.
 ///
@@ -35,7 +31,7 @@ pub struct Interpreter {
     /// The conditions of Switch nodes that no input affects, and that are so cheap to decide beforehand.
     pub(crate) switches: Vec<ValueId>,
     plain: bool,
-    plans: Mutex<VecDeque<(Request, Arc<Plan>)>>,
+    plans: Plans,
     buffers: Mutex<Buffers>,
 }
 
@@ -59,7 +55,7 @@ impl Interpreter {
             switches.extend(condition.filter(|condition| !flowing.contains(condition)));
         }
         let variables = graph.variables().map(Value::id).collect();
-        Self { graph, variables, switches, plain, plans: Mutex::default(), buffers: Mutex::default() }
+        Self { graph, variables, switches, plain, plans: Plans::default(), buffers: Mutex::default() }
     }
 
     /// An interpreter that uses no tuned kernel, to test those against.
@@ -99,7 +95,7 @@ impl Interpreter {
         let decided = request.feeds.iter().filter_map(|(_, fact)| fact.constant().cloned());
         let tensors = decided.chain(feeds.iter().map(|(_, tensor)| tensor.clone())).collect();
         request.feeds.extend(feeds.iter().map(|(value, tensor)| (*value, planned_fact(tensor))));
-        let plan = self.plan(Request { plain: self.plain, ..request })?;
+        let plan = self.plans.get(&self.graph, Request { plain: self.plain, ..request })?;
 
         // Taken out of the lock, so that runs on other threads go on with buffers of their own.
         let mut buffers = std::mem::take(&mut *lock(&self.buffers));
@@ -108,39 +104,10 @@ impl Interpreter {
         *lock(&self.buffers) = buffers;
         fetched
     }
-
-    fn plan(&self, request: Request) -> Result<Arc<Plan>> {
-        let cached = {
-            let mut plans = lock(&self.plans);
-            plans.iter().position(|(other, _)| *other == request).and_then(|at| plans.remove(at))
-        };
-        let plan = match cached {
-            Some((_, plan)) => plan,
-            None => Arc::new(Plan::compile(&self.graph, &request)?),
-        };
-        let mut plans = lock(&self.plans);
-        plans.push_front((request, plan.clone()));
-        plans.truncate(MOST_PLANS);
-        Ok(plan)
-    }
 }
 
 impl fmt::Debug for Interpreter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Interpreter").finish_non_exhaustive()
     }
-}
-
-/// What a plan may rely on of a fed tensor. A flag gets a plan for each value, without the work it rules out.
-fn planned_fact(tensor: &Tensor) -> Fact {
-    if tensor.dtype() == DType::Bool && tensor.rank() == 0 {
-        tensor.clone().into()
-    } else {
-        Fact::like(tensor)
-    }
-}
-
-/// The caches stay sound whatever a panicking thread was doing.
-fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

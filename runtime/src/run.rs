@@ -61,8 +61,11 @@ impl<'r> Run<'r> {
             .take()
             .unwrap_or_else(|| graph.outputs().map(|output| output.name.to_owned()).collect());
         let (watched, mut callback) = self.watch.take().unwrap_or_else(|| (Vec::new(), Box::new(|_, _| {})));
-        let mut hooks =
-            Hooks { watch: &mut |index, tensor| callback(&watched[index], tensor), profile: self.profile };
+        let mut hooks = Hooks {
+            watch: &mut |index, tensor| callback(&watched[index], tensor),
+            profile: self.profile,
+            rounds: 0,
+        };
 
         // Conditions are decided first, and the plan for their outcome leaves out what they rule out.
         let mut updates: Vec<Update> =

@@ -131,7 +131,7 @@ impl Builder {
 
     /// An input of the graph.
     pub fn input(&self, name: &str, fact: Fact) -> Expr<'_> {
-        self.add_value(Role::Input, fact.without_contents(), None, "input").named(name)
+        self.add_value(Role::Input, fact.declarable(), None, "input").named(name)
     }
 
     /// A constant.
@@ -171,7 +171,7 @@ impl Builder {
 
     /// Makes `value` an output of the graph.
     pub fn output(&self, name: &str, value: Expr<'_>) {
-        let (index, declared) = (self.index(value), value.fact().without_contents());
+        let (index, declared) = (self.index(value), value.fact().declarable());
         let mut draft = self.draft.borrow_mut();
         if let Some(unnamed) = draft.values.get_mut(index).filter(|value| value.naming == Naming::MadeUp) {
             (unnamed.data.name, unnamed.naming) = (name.into(), Naming::Given);
@@ -209,9 +209,11 @@ impl Builder {
     fn add_value(&self, role: Role, fact: Fact, stored: Option<Tensor>, kind: &str) -> Expr<'_> {
         let draft = self.draft.borrow();
         let scope = if matches!(role, Role::Input | Role::Variable) { ScopeId::MAIN } else { draft.scope };
+        let id = fresh_id();
+        let fact = if role == Role::Computed { fact.with_named_sizes(id) } else { fact };
         let data = ValueData::new(draft.made_up(kind).into(), role, fact, stored, scope);
         drop(draft);
-        self.push(DraftValue { id: fresh_id(), data, naming: Naming::MadeUp })
+        self.push(DraftValue { id, data, naming: Naming::MadeUp })
     }
 
     pub(crate) fn push(&self, value: DraftValue) -> Expr<'_> {

@@ -1,7 +1,7 @@
 //! From a graph to its definition.
 
 use super::{AttrDef, GraphDef, NodeDef, OutputDef, Real, ScopeDef, TensorDef, UpdateDef};
-use crate::{Attr, Fact, Graph, Node, OpKind, ScopeId, Source, Value};
+use crate::{Attr, Fact, Graph, Node, ScopeId, Source, Value};
 
 /// A graph's nodes and stored values, sorted into their scopes.
 pub(crate) struct Layout<'g> {
@@ -33,14 +33,14 @@ impl<'g> Layout<'g> {
     }
 
     fn scope(&self, scope: ScopeId) -> ScopeDef {
-        let typed = |value: Value| (name(value), value.fact().without_contents());
-        let opaque = self.nodes(scope).filter(|node| matches!(node.kind(), OpKind::Other { .. }));
+        let typed = |value: Value| (name(value), value.fact().declarable());
+        let opaque = self.nodes(scope).filter(|node| node.kind().is_foreign());
         let hinted =
             opaque.flat_map(Node::outputs).flatten().filter(|value| *value.fact() != Fact::default());
         let outputs = self.graph.outputs_of(scope).map(|output| OutputDef {
             name: output.name.to_owned(),
             value: name(output.value),
-            fact: output.declared.clone(),
+            fact: output.declared.declarable(),
         });
         ScopeDef {
             inputs: self.inputs(scope).map(typed).collect(),

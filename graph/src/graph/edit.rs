@@ -153,12 +153,13 @@ impl Graph {
     /// A node that breaks its shape rule gets unknown facts: it may lie in a branch that is never taken.
     /// [`validate`](Self::validate) and the interpreter report it.
     pub(crate) fn infer(&mut self, node: At) {
-        let mut facts = ops::infer(&self.node_at(node).call()).unwrap_or_default().into_iter();
+        let mut facts = ops::infer_node(self.node_at(node)).unwrap_or_default().into_iter();
         for output in self.arena.outputs(node).to_vec() {
             let fact = facts.next().unwrap_or_default();
             if let Some(output) = output {
+                let id = self.arena.id(output);
                 let known = &mut self.arena.value_mut(output).fact;
-                *known = fact.or_hint(known);
+                *known = fact.or_hint(known).with_named_sizes(id);
             }
         }
     }

@@ -115,7 +115,7 @@ impl Graph {
 
     /// The inputs, in order. Those with a [stored](Value::stored) default need not be fed.
     pub fn inputs(&self) -> impl Iterator<Item = Value<'_>> {
-        self.scopes[0].inputs.iter().map(|&at| self.value_at(at))
+        self.inputs_of(ScopeId::MAIN)
     }
 
     /// The outputs, in order.
@@ -142,6 +142,12 @@ impl Graph {
     pub fn collection(&self, name: &str) -> impl Iterator<Item = Value<'_>> + use<'_> {
         let members = self.collections.get(name).into_iter().flatten();
         members.filter_map(|&member| self.input_at(member, 0))
+    }
+
+    /// The inputs of the graph or of a subgraph, in order.
+    #[doc(hidden)]
+    pub fn inputs_of(&self, scope: ScopeId) -> impl Iterator<Item = Value<'_>> {
+        self.scopes[scope.0].inputs.iter().map(|&at| self.value_at(at))
     }
 
     /// The outputs of the graph or of a subgraph, in order.

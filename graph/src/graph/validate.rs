@@ -9,7 +9,7 @@ impl Graph {
     pub fn validate(&self) -> Result<()> {
         self.check_links()?;
         for node in self.nodes().filter(|node| node.scope() == ScopeId::MAIN) {
-            if let Err(cause @ OpError::Invalid(_)) = ops::infer(&node.call()) {
+            if let Err(cause @ OpError::Invalid(_)) = ops::infer_node(node) {
                 return Err(node.error(cause));
             }
         }

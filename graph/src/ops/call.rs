@@ -1,6 +1,7 @@
 //! An op with its inputs: what views, shape rules and kernels are given.
 
-use super::{Op, OpKind, Result, result_type};
+use super::elementwise::{is_single, show};
+use super::{Op, OpKind, Result, output_type};
 use crate::{DType, Dim, Fact, OpError, Tensor, require};
 
 /// An op together with what is known of its inputs. At run time, all of them are constants.
@@ -64,6 +65,55 @@ impl<'a> Call<'a> {
         Ok(Some(self.tensor(slot)?.to_ints()?.into_iter().map(|x| x as i64).collect()))
     }
 
+    /// As [`list`](Self::list), with each entry as far as it is known.
+    pub(super) fn dims(&self, name: &str, slot: usize) -> Result<Option<Vec<Dim>>> {
+        match self.list(name, slot) {
+            Err(OpError::Unknown(_)) => self.elements(slot).map(Some),
+            list => Ok(list?.map(|list| list.into_iter().map(Dim::Fixed).collect())),
+        }
+    }
+
+    /// An input that holds one size, as far as it is known.
+    pub(super) fn count(&self, slot: usize) -> Result<Dim> {
+        self.expect_single(slot)?;
+        let count = match self.input(slot)?.constant() {
+            Some(tensor) => Dim::Fixed(tensor.item()? as i64),
+            None => self.elements(slot).ok().and_then(|mut all| all.pop()).unwrap_or_default(),
+        };
+        require!(count.number().is_none_or(|count| count >= 0), "input {slot} is {count}, which is no size");
+        Ok(count)
+    }
+
+    /// An attribute that must be there, and a positive number.
+    pub(super) fn positive(&self, name: &str) -> Result<usize> {
+        let number = self.op.int(name).filter(|number| (1..=i32::MAX.into()).contains(number));
+        number
+            .map(|number| number as usize)
+            .ok_or_else(|| OpError::Invalid(format!("it has no valid {name}")))
+    }
+
+    /// What a string attribute stands for. The first choice is the default.
+    pub(super) fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
+        let word = self.op.string(name).unwrap_or(choices[0].0);
+        let found = choices.iter().find(|(known, _)| *known == word);
+        found.map(|&(_, choice)| choice).ok_or_else(|| OpError::Unsupported(format!("{name}={word}")))
+    }
+
+    /// Checks that an input, if it is there, can have these dims.
+    pub(super) fn expect(&self, slot: usize, dims: impl IntoIterator<Item = impl Into<Dim>>) -> Result<()> {
+        let Some(input) = self.optional(slot) else { return Ok(()) };
+        let expected = Fact::new(input.dtype(), dims);
+        require!(input.agrees_with(&expected), "input {slot} is {input}, not {expected}");
+        Ok(())
+    }
+
+    /// Checks that an input, if it is there, can be a single element.
+    pub(super) fn expect_single(&self, slot: usize) -> Result<()> {
+        let Some(input) = self.optional(slot) else { return Ok(()) };
+        require!(input.shape().is_none_or(is_single), "input {slot} is {input}, not a scalar");
+        Ok(())
+    }
+
     /// The attribute `axis`, counted from the front of input 0.
     pub(super) fn axis(&self, default: i64) -> Result<usize> {
         axis(self.op.int("axis").unwrap_or(default), self.shape(0)?.len())
@@ -82,7 +132,14 @@ impl<'a> Call<'a> {
 
     /// The fact of a first output with these dims.
     pub(super) fn result(&self, dims: impl Into<Vec<Dim>>) -> Fact {
-        Fact::shaped(result_type(self), Some(dims.into()))
+        Fact::shaped(output_type(self, 0), Some(dims.into()))
+    }
+
+    /// As [`result`](Self::result), for dims that come from an input's elements and may be negative.
+    pub(super) fn checked_result(&self, dims: Vec<Dim>) -> Result<Fact> {
+        let valid = dims.iter().all(|dim| dim.number().is_none_or(|size| size >= 0));
+        require!(valid, "{} is no shape", show(&dims));
+        Ok(self.result(dims))
     }
 }
 

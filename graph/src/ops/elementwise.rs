@@ -1,6 +1,6 @@
 //! Ops that work on each element alone, with broadcasting.
 
-use super::{Call, OpKind, Result, View, result_type};
+use super::{Call, OpKind, Result, View, output_type, symbolic};
 use crate::{DType, Dim, Fact, OpError, require};
 
 /// The bounds of a Clip or a Relu.
@@ -25,22 +25,25 @@ impl View for Clip {
     }
 }
 
-/// The slope and offset of a LeakyRelu, HardSigmoid or HardSwish.
+/// The slope and offset of a LeakyRelu, HardSigmoid, HardSwish, Elu or Selu.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Activation {
     /// The slope.
     pub alpha: f32,
-    /// The offset.
+    /// The offset; for an Elu or a Selu, the factor of the whole result.
     pub beta: f32,
 }
 
 impl View for Activation {
-    const KINDS: &[OpKind] = &[OpKind::LeakyRelu, OpKind::HardSigmoid, OpKind::HardSwish];
+    const KINDS: &[OpKind] =
+        &[OpKind::LeakyRelu, OpKind::HardSigmoid, OpKind::HardSwish, OpKind::Elu, OpKind::Selu];
 
     fn of(call: &Call) -> Result<Self> {
         let (alpha, beta) = match call.op.kind() {
             OpKind::LeakyRelu => (0.01, 0.0),
             OpKind::HardSigmoid => (0.2, 0.5),
+            OpKind::Elu => (1.0, 1.0),
+            OpKind::Selu => (1.673_263_2, call.op.float("gamma").unwrap_or(1.050_701)),
             _ => (1.0 / 6.0, 0.5),
         };
         Ok(Self {
@@ -50,15 +53,42 @@ impl View for Activation {
     }
 }
 
+/// The settings of a Gelu.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gelu {
+    /// Whether a tanh stands in for the error function.
+    pub tanh: bool,
+}
+
+impl View for Gelu {
+    const KINDS: &[OpKind] = &[OpKind::Gelu];
+
+    fn of(call: &Call) -> Result<Self> {
+        Ok(Self { tanh: call.choice("approximate", &[("none", false), ("tanh", true)])? })
+    }
+}
+
+/// The fact of a result of these dims, with its elements if it is a small one of integers.
+fn result(call: &Call, dims: Vec<Dim>) -> Fact {
+    let fact = call.result(dims);
+    let elements = fact.elements().and_then(|all| symbolic::elements(call, all.len()));
+    fact.with_elements(elements)
+}
+
 pub(super) fn unary(call: &Call) -> Result<Fact> {
-    Ok(call.result(call.shape(0)?))
+    Ok(result(call, call.shape(0)?.to_vec()))
 }
 
 pub(super) fn clip(call: &Call) -> Result<Fact> {
     call.same_type(0..3)?;
-    for bound in (1..3).filter_map(|slot| call.optional(slot)) {
-        require!(bound.shape().is_none_or(is_single), "the bound {bound} is not a scalar");
-    }
+    (1..3).try_for_each(|slot| call.expect_single(slot))?;
+    unary(call)
+}
+
+pub(super) fn prelu(call: &Call) -> Result<Fact> {
+    require!(call.inputs.len() == 2, "it has {} inputs, not 2", call.inputs.len());
+    call.same_type(0..2)?;
+    check_broadcasts_to(call, 1, call.shape(0)?)?;
     unary(call)
 }
 
@@ -77,22 +107,21 @@ pub(super) fn switch(call: &Call) -> Result<Fact> {
 }
 
 pub(super) fn dropout(call: &Call) -> Result<Vec<Fact>> {
-    let output = unary(call)?;
-    let mask = if call.opset < 10 { output.dtype() } else { DType::Bool };
-    Ok(vec![output, Fact::new(mask, call.shape(0)?.to_vec())])
+    Ok(vec![unary(call)?, Fact::new(output_type(call, 1), call.shape(0)?.to_vec())])
 }
 
 pub(super) fn cast(call: &Call) -> Result<Fact> {
-    let input = call.input(0)?;
-    if *call.op.kind() == OpKind::Cast && result_type(call) == DType::Unknown {
+    let (input, to) = (call.input(0)?, output_type(call, 0));
+    if *call.op.kind() == OpKind::Cast && to == DType::Unknown {
         return Err(OpError::Unsupported("its target type".into()));
     }
-    Ok(unary(call)?.with_elements(input.elements()))
+    let elements = input.elements().map(|all| all.into_iter().map(|x| symbolic::cast(x, to)).collect());
+    Ok(call.result(call.shape(0)?).with_elements(elements))
 }
 
 pub(super) fn broadcasting(call: &Call) -> Result<Fact> {
     let (count, typed_from) = match call.op.kind() {
-        OpKind::Min | OpKind::Max | OpKind::Sum => (call.inputs.len().max(1), 0),
+        OpKind::Min | OpKind::Max | OpKind::Sum | OpKind::Mean => (call.inputs.len().max(1), 0),
         OpKind::Where => (3, 1),
         OpKind::Pow => (2, 1),
         _ => (2, 0),
@@ -103,28 +132,16 @@ pub(super) fn broadcasting(call: &Call) -> Result<Fact> {
         return Err(OpError::Unsupported("broadcasting as in opset 6".into()));
     }
     let dims = (0..count).try_fold(Vec::new(), |dims, slot| broadcast(&dims, call.shape(slot)?))?;
-    let elements = if dims.len() <= 1 { arithmetic(call) } else { None };
-    Ok(call.result(dims).with_elements(elements))
+    Ok(result(call, dims))
 }
 
-/// Shape arithmetic, element by element.
-fn arithmetic(call: &Call) -> Option<Vec<Dim>> {
-    let combine: fn(&Dim, &Dim) -> Dim = match call.op.kind() {
-        OpKind::Add => |a, b| a + b,
-        OpKind::Sub => |a, b| a - b,
-        OpKind::Mul => |a, b| a * b,
-        OpKind::Div => Dim::exact_div,
-        _ => return None,
-    };
-    let (a, b) = (call.optional(0)?.elements()?, call.optional(1)?.elements()?);
-    Some(
-        a.iter()
-            .cycle()
-            .zip(b.iter().cycle())
-            .take(a.len().max(b.len()))
-            .map(|(a, b)| combine(a, b))
-            .collect(),
-    )
+/// Checks that an input, if it is there, broadcasts to `dims` and leaves them as they are.
+pub(super) fn check_broadcasts_to(call: &Call, slot: usize, dims: &[Dim]) -> Result<()> {
+    let Some(own) = call.optional(slot).and_then(Fact::shape) else { return Ok(()) };
+    let mut pairs = own.iter().rev().zip(dims.iter().rev());
+    let fits = own.len() <= dims.len() && pairs.all(|(own, dim)| *own == Dim::Fixed(1) || own.may_equal(dim));
+    require!(fits, "input {slot} is {}, which does not broadcast to {}", show(own), show(dims));
+    Ok(())
 }
 
 /// The shape that two shapes broadcast to.

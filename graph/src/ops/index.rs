@@ -1,9 +1,9 @@
-//! Ops that move or select elements.
+//! Ops that reorder, join or cut axes.
 
 use super::call::axes;
 use super::elementwise::show;
 use super::{Call, OpKind, Result, View};
-use crate::{DType, Dim, Fact, OpError, require};
+use crate::{Dim, Fact, OpError, require};
 
 /// The settings of a Transpose.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,7 +65,7 @@ pub(super) fn concat(call: &Call) -> Result<Fact> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Slice {
     /// For each axis of the input, its start, end and step as written, if it is cut.
-    cuts: Vec<Option<[i64; 3]>>,
+    pub cuts: Vec<Option<[i64; 3]>>,
 }
 
 /// Which indices a slice takes from one axis.
@@ -80,102 +80,125 @@ pub struct Stride {
 }
 
 impl Stride {
+    fn new([start, end, step]: [i64; 3], size: usize) -> Self {
+        let size = size as i64;
+        let from_front = |index: i64| if index < 0 { index + size } else { index };
+        let (start, end) = match step {
+            _ if size == 0 => (0, 0),
+            1.. => (from_front(start).clamp(0, size), from_front(end).clamp(0, size)),
+            _ => (from_front(start).clamp(0, size - 1), from_front(end).clamp(-1, size - 1)),
+        };
+        let span = ((end - start) * step.signum()).max(0) as u64;
+        Self { start, step, count: span.div_ceil(step.unsigned_abs()) as usize }
+    }
+
     /// The indices.
     pub fn indices(self) -> impl Iterator<Item = usize> {
         (0..self.count as i64).map(move |i| (self.start + i * self.step) as usize)
     }
 }
 
+/// Each axis that a Slice cuts, with its start, end and step as far as they are known.
+fn cuts(call: &Call) -> Result<Vec<(usize, [Dim; 3])>> {
+    let starts = call.dims("starts", 1)?.unwrap_or_default();
+    let ends = call.dims("ends", 2)?.unwrap_or_default();
+    let listed = call.list("axes", 3)?.unwrap_or_else(|| (0..starts.len() as i64).collect());
+    let steps = call.dims("steps", 4)?.unwrap_or_else(|| vec![Dim::Fixed(1); starts.len()]);
+    require!([ends.len(), listed.len(), steps.len()] == [starts.len(); 3], "its lists differ in length");
+    require!(!steps.contains(&Dim::Fixed(0)), "a step is 0");
+    let cuts = (0..starts.len()).map(|i| [&starts[i], &ends[i], &steps[i]].map(Dim::clone));
+    Ok(axes(&listed, call.shape(0)?.len())?.into_iter().zip(cuts).collect())
+}
+
 impl View for Slice {
     const KINDS: &[OpKind] = &[OpKind::Slice];
 
     fn of(call: &Call) -> Result<Self> {
-        let rank = call.shape(0)?.len();
-        let (starts, ends) =
-            (call.list("starts", 1)?.unwrap_or_default(), call.list("ends", 2)?.unwrap_or_default());
-        let axes = axes(&call.list("axes", 3)?.unwrap_or_else(|| (0..starts.len() as i64).collect()), rank)?;
-        let steps = call.list("steps", 4)?.unwrap_or_else(|| vec![1; starts.len()]);
-        require!([ends.len(), axes.len(), steps.len()] == [starts.len(); 3], "its lists differ in length");
-        require!(!steps.contains(&0), "a step is 0");
-        let mut cuts = vec![None; rank];
-        for (i, &axis) in axes.iter().enumerate() {
-            cuts[axis] = Some([starts[i], ends[i], steps[i]]);
+        let mut slice = Self { cuts: vec![None; call.shape(0)?.len()] };
+        for (axis, cut) in cuts(call)? {
+            let [Some(start), Some(end), Some(step)] = cut.map(|bound| bound.number()) else {
+                return Err(OpError::Unknown(format!("the cut of axis {axis}")));
+            };
+            slice.cuts[axis] = Some([start, end, step]);
         }
-        Ok(Self { cuts })
+        Ok(slice)
     }
 }
 
 impl Slice {
     /// What is taken from `axis`, which has `size` elements.
     pub fn along(&self, axis: usize, size: usize) -> Stride {
-        let (Some([start, end, step]), 1..) = (self.cuts[axis], size) else {
-            return Stride { start: 0, step: 1, count: size };
-        };
-        let size = size as i64;
-        let from_front = |index: i64| if index < 0 { index + size } else { index };
-        let (start, end) = match step {
-            1.. => (from_front(start).clamp(0, size), from_front(end).clamp(0, size)),
-            _ => (from_front(start).clamp(0, size - 1), from_front(end).clamp(-1, size - 1)),
-        };
-        let span = ((end - start) * step.signum()).max(0) as u64;
-        Stride { start, step, count: span.div_ceil(step.unsigned_abs()) as usize }
+        Stride::new(self.cuts[axis].unwrap_or([0, i64::MAX, 1]), size)
+    }
+
+    /// Whether it takes all of an axis in order, whatever its size.
+    fn keeps(cut: [&Dim; 3], size: &Dim) -> bool {
+        // Exporters write "to the end" as the largest 32- or 64-bit integer.
+        let to_end = cut[1].number().is_some_and(|end| end >= i32::MAX.into()) || (cut[1] - size).is_size();
+        [cut[0], cut[2]] == [&Dim::Fixed(0), &Dim::Fixed(1)] && to_end
     }
 }
 
 pub(super) fn slice(call: &Call) -> Result<Fact> {
-    let dims = call.shape(0)?;
-    let slice = match Slice::of(call) {
-        Err(OpError::Unknown(_)) => return Ok(call.result(vec![Dim::Unknown; dims.len()])),
-        slice => slice?,
-    };
-    let cut = |(axis, dim): (usize, &Dim)| match (dim.size(), slice.cuts[axis]) {
-        (Some(size), _) => slice.along(axis, size).count.into(),
-        (None, None | Some([0, i64::MAX, 1])) => dim.clone(),
-        (None, Some(_)) => Dim::Unknown,
-    };
-    let elements = call.elements(0).ok().filter(|_| dims.len() == 1);
-    let elements = elements.map(|all| slice.along(0, all.len()).indices().map(|i| all[i].clone()).collect());
-    Ok(call.result(dims.iter().enumerate().map(cut).collect::<Vec<_>>()).with_elements(elements))
+    let mut dims = call.shape(0)?.to_vec();
+    let cuts = cuts(call)?;
+    let mut elements = call.elements(0).ok().filter(|_| dims.len() == 1);
+    for (axis, [start, end, step]) in cuts {
+        let known = [&start, &end, &step].map(Dim::number);
+        if let ([Some(start), Some(end), Some(step)], Some(size)) = (known, dims[axis].size()) {
+            let stride = Stride::new([start, end, step], size);
+            elements = elements.map(|all| stride.indices().map(|i| all[i].clone()).collect());
+            dims[axis] = stride.count.into();
+        } else if !Slice::keeps([&start, &end, &step], &dims[axis]) {
+            (dims[axis], elements) = (Dim::Unknown, None);
+        }
+    }
+    Ok(call.result(dims).with_elements(elements))
 }
 
-/// The settings of a Gather.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Gather {
-    /// The axis that the indices select from.
+/// The settings of a Split.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Split {
+    /// The axis that is cut.
     pub axis: usize,
+    /// The size of each part, as far as it is known.
+    pub sizes: Vec<Dim>,
 }
 
-impl View for Gather {
-    const KINDS: &[OpKind] = &[OpKind::Gather];
+impl View for Split {
+    const KINDS: &[OpKind] = &[OpKind::Split];
 
     fn of(call: &Call) -> Result<Self> {
-        Ok(Self { axis: call.axis(0)? })
-    }
-}
-
-impl Gather {
-    /// Input `slot` as indices from the front of an axis of `size` elements.
-    pub fn indices(call: &Call, slot: usize, size: usize) -> Result<Vec<usize>> {
-        let from_front = |index: i128| {
-            require!(
-                (-(size as i128)..size as i128).contains(&index),
-                "index {index} is outside an axis of {size}"
-            );
-            Ok(index.rem_euclid(size as i128) as usize)
+        let (axis, parts) = (call.axis(0)?, call.outputs.max(1));
+        let whole = &call.shape(0)?[axis];
+        let sizes = match (call.dims("split", 1)?.filter(|sizes| !sizes.is_empty()), whole.size()) {
+            (Some(sizes), _) => sizes,
+            // The last part takes what is left.
+            (None, Some(whole)) => {
+                let start = |part: usize| whole.min(part * whole.div_ceil(parts));
+                (0..parts).map(|part| (start(part + 1) - start(part)).into()).collect()
+            }
+            (None, None) => vec![whole.exact_div(&parts.into()); parts],
         };
-        call.tensor(slot)?.to_ints()?.into_iter().map(from_front).collect()
+        let total = sizes.iter().fold(Dim::Fixed(0), |total, size| &total + size);
+        let valid = sizes.len() == parts
+            && total.may_equal(whole)
+            && sizes
+                .iter()
+                .filter_map(Dim::number)
+                .all(|size| (0..=whole.number().unwrap_or(size)).contains(&size));
+        require!(valid, "{whole} cannot be split into {parts} parts of {}", show(&sizes));
+        Ok(Self { axis, sizes })
     }
 }
 
-pub(super) fn gather(call: &Call) -> Result<Fact> {
-    let (Gather { axis }, dims) = (Gather::of(call)?, call.shape(0)?);
-    let indices = call.input(1)?;
-    require!(
-        matches!(indices.dtype(), DType::I64 | DType::I32 | DType::Unknown),
-        "its indices are {indices}"
-    );
-    let elements = call.elements(0).ok().filter(|_| dims.len() == 1).and_then(|all| {
-        Some(Gather::indices(call, 1, all.len()).ok()?.into_iter().map(|i| all[i].clone()).collect())
-    });
-    Ok(call.result([&dims[..axis], call.shape(1)?, &dims[axis + 1..]].concat()).with_elements(elements))
+pub(super) fn split(call: &Call) -> Result<Vec<Fact>> {
+    let (Split { axis, sizes }, dims) = (Split::of(call)?, call.shape(0)?);
+    let known = dims.len() == 1 && sizes.iter().all(|size| size.size().is_some());
+    let mut rest = call.elements(0).ok().filter(|_| known).map(Vec::into_iter);
+    let part = |size: Dim| {
+        let elements = rest.as_mut().zip(size.size()).map(|(rest, size)| rest.take(size).collect());
+        call.result([&dims[..axis], &[size], &dims[axis + 1..]].concat()).with_elements(elements)
+    };
+    Ok(sizes.into_iter().map(part).collect())
 }

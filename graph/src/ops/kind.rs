@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::custom::Definition;
 use crate::graph::is_standard;
 
 macro_rules! kinds {
@@ -13,6 +14,12 @@ macro_rules! kinds {
         pub enum OpKind {
             $(#[doc = concat!("ONNX's `", stringify!($standard), "`.")] $standard,)+
             $($(#[$doc])+ $own,)+
+            /// A user's own op, from [`custom`](Self::custom).
+            #[non_exhaustive]
+            Custom {
+                #[doc(hidden)]
+                definition: Definition,
+            },
             /// An op that regraft keeps as it is. Make one with [`parse`](Self::parse), and tell them
             /// apart by [`name`](Self::name): a later release may know it.
             #[non_exhaustive]
@@ -25,7 +32,7 @@ macro_rules! kinds {
         }
 
         impl OpKind {
-            /// Every kind but `Other`.
+            /// Every kind but `Custom` and `Other`.
             pub const KNOWN: &[Self] = &[$(Self::$standard,)+ $(Self::$own,)+];
 
             /// The kind that an ONNX file calls `name` in `domain`.
@@ -42,6 +49,7 @@ macro_rules! kinds {
                 match self {
                     $(Self::$standard => stringify!($standard),)+
                     $(Self::$own => stringify!($own),)+
+                    Self::Custom { definition } => definition.0.name(),
                     Self::Other { name, .. } => name,
                 }
             }
@@ -50,6 +58,7 @@ macro_rules! kinds {
             pub fn domain(&self) -> &str {
                 match self {
                     $(Self::$own)|+ => Self::OWN_DOMAIN,
+                    Self::Custom { definition } => definition.0.domain(),
                     Self::Other { domain, .. } => domain,
                     _ => "",
                 }
@@ -60,12 +69,17 @@ macro_rules! kinds {
 
 kinds! {
     standard:
-        Abs Add And AveragePool BatchNormalization Cast CastLike Ceil Clip Concat Constant ConstantOfShape
-        Conv ConvTranspose DequantizeLinear Div Dropout Equal Erf Exp Expand Flatten Floor Gather Gemm
-        GlobalAveragePool GlobalMaxPool Greater GreaterOrEqual HardSigmoid HardSwish Identity LeakyRelu Less
-        LessOrEqual Log LogSoftmax MatMul Max MaxPool Min Mod Mul Neg Not Or Pow QuantizeLinear Reciprocal
-        ReduceMax ReduceMean ReduceMin ReduceSum Relu Reshape Round Shape Sigmoid Sign Size Slice Softmax
-        Sqrt Squeeze Sub Sum Tanh Transpose Unsqueeze Where;
+        Abs Add And ArgMax ArgMin AveragePool BatchNormalization Cast CastLike Ceil Clip Concat Constant
+        ConstantOfShape Conv ConvInteger ConvTranspose Cos CumSum DepthToSpace DequantizeLinear Div Dropout
+        DynamicQuantizeLinear Einsum Elu Equal Erf Exp Expand Flatten Floor GRU Gather GatherElements
+        GatherND Gelu Gemm GlobalAveragePool GlobalMaxPool Greater GreaterOrEqual GroupNormalization
+        HardSigmoid HardSwish Identity If InstanceNormalization IsInf IsNaN LRN LSTM LayerNormalization
+        LeakyRelu Less LessOrEqual Log LogSoftmax Loop MatMul MatMulInteger Max MaxPool Mean Min Mish Mod Mul
+        Neg NonZero Not OneHot Or PRelu Pad Pow QuantizeLinear RMSNormalization Range Reciprocal ReduceL1
+        ReduceL2 ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu
+        Reshape Resize Round ScatterElements ScatterND Selu Shape Sigmoid Sign Sin Size Slice Softmax
+        Softplus SpaceToDepth Split Sqrt Squeeze Sub Sum Tanh Tile TopK Transpose Trilu Unsqueeze Upsample
+        Where Xor;
     own:
         /// `ApplyMask(weight, mask)`: their product, marked as pruning.
         ApplyMask
@@ -101,13 +115,18 @@ impl OpKind {
     pub fn is_quantizer(&self) -> bool {
         matches!(self, Self::QuantizeLinear | Self::DequantizeLinear | Self::FakeQuant)
     }
+
+    /// Whether it is none of the [`KNOWN`](Self::KNOWN) kinds.
+    pub(crate) fn is_foreign(&self) -> bool {
+        matches!(self, Self::Custom { .. } | Self::Other { .. })
+    }
 }
 
 impl fmt::Display for OpKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Other { domain, name } if !domain.is_empty() => write!(f, "{domain}.{name}"),
-            _ => f.write_str(self.name()),
+        if self.is_foreign() && !self.domain().is_empty() {
+            write!(f, "{}.", self.domain())?;
         }
+        f.write_str(self.name())
     }
 }

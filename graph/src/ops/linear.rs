@@ -1,6 +1,6 @@
 //! Matrix products and batch normalisation.
 
-use super::elementwise::{broadcast, show};
+use super::elementwise::{broadcast, check_broadcasts_to, show};
 use super::{Call, OpKind, Result, View};
 use crate::{Dim, Fact, OpError, require};
 
@@ -30,23 +30,28 @@ impl View for Gemm {
 pub(super) fn gemm(call: &Call) -> Result<Fact> {
     call.same_type(0..3)?;
     let gemm = Gemm::of(call)?;
-    let matrix = |slot, transposed| match call.input(slot)?.shape() {
-        Some([rows, cols]) if transposed => Ok([cols.clone(), rows.clone()]),
-        Some([rows, cols]) => Ok([rows.clone(), cols.clone()]),
-        Some(other) => Err(OpError::Invalid(format!("input {slot} is {}, not a matrix", show(other)))),
-        None => Ok([Dim::Unknown, Dim::Unknown]),
+    let matrix = |slot, transposed| {
+        let mut dims = call.input(slot)?.shape().map_or(vec![Dim::Unknown; 2], <[Dim]>::to_vec);
+        // From opset 29 on, A may have any rank.
+        if slot == 0 && call.opset >= 29 {
+            call.shape(0)?;
+        } else {
+            require!(dims.len() == 2, "input {slot} is {}, not a matrix", show(&dims));
+        }
+        if let ([.., rows, cols], true) = (&mut dims[..], transposed) {
+            std::mem::swap(rows, cols);
+        }
+        Ok::<_, OpError>(dims)
     };
     let dims = product(&matrix(0, gemm.trans_a)?, &matrix(1, gemm.trans_b)?)?;
-    if let Some(bias) = call.optional(2).and_then(Fact::shape) {
-        let fits =
-            Fact::new(Default::default(), broadcast(&dims, bias)?).agrees_with(&call.result(dims.clone()));
-        require!(fits, "the bias {} is larger than the product {}", show(bias), show(&dims));
-    }
+    check_broadcasts_to(call, 2, &dims)?;
     Ok(call.result(dims))
 }
 
 pub(super) fn matmul(call: &Call) -> Result<Fact> {
-    call.same_type(0..2)?;
+    if *call.op.kind() == OpKind::MatMul {
+        call.same_type(0..2)?;
+    }
     Ok(call.result(product(call.shape(0)?, call.shape(1)?)?))
 }
 

@@ -99,6 +99,11 @@ impl Op {
         if let Attr::Float(value) = self.attr(name)? { Some(*value) } else { None }
     }
 
+    /// An attribute that is a list of floats.
+    pub fn floats(&self, name: &str) -> Option<&[f32]> {
+        if let Attr::Floats(values) = self.attr(name)? { Some(values) } else { None }
+    }
+
     /// A string attribute.
     pub fn string(&self, name: &str) -> Option<&str> {
         if let Attr::String(value) = self.attr(name)? { Some(value) } else { None }

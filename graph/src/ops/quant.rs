@@ -1,7 +1,7 @@
 //! Ops that quantize, and the grid that they round to.
 
 use super::elementwise::is_single;
-use super::{Call, Op, OpKind, Result, View};
+use super::{Call, Op, OpKind, Result, View, output_type};
 use crate::{Dim, Fact, OpError, Tensor, require};
 
 /// The settings of a QuantizeLinear or a DequantizeLinear.
@@ -9,25 +9,44 @@ use crate::{Dim, Fact, OpError, Tensor, require};
 pub struct Quantize {
     /// The axis along which the scale varies, if it does.
     pub axis: Option<usize>,
+    /// How many neighbours along that axis share a scale, if it varies along all other axes too.
+    pub block: Option<usize>,
 }
 
 impl View for Quantize {
     const KINDS: &[OpKind] = &[OpKind::QuantizeLinear, OpKind::DequantizeLinear];
 
     fn of(call: &Call) -> Result<Self> {
-        if call.op.flag("block_size") {
-            return Err(OpError::Unsupported("quantization in blocks".into()));
-        }
         let per_tensor = Dim::product(call.shape(1)?) == Dim::Fixed(1);
-        Ok(Self { axis: (!per_tensor).then(|| call.axis(1)).transpose()? })
+        let blocked = call.op.flag("block_size") && !per_tensor;
+        Ok(Self {
+            axis: (!per_tensor).then(|| call.axis(1)).transpose()?,
+            block: blocked.then(|| call.positive("block_size")).transpose()?,
+        })
     }
 }
 
 pub(super) fn quantize(call: &Call) -> Result<Fact> {
+    let dims = call.shape(0)?;
     match Quantize::of(call) {
-        Err(OpError::Unknown(_) | OpError::Unsupported(_)) => Ok(call.result(call.shape(0)?)),
+        Err(OpError::Unknown(_)) => Ok(call.result(dims)),
+        Ok(Quantize { axis: Some(axis), block: Some(block) }) => {
+            let mut blocks = dims.to_vec();
+            blocks[axis] = dims[axis].size().map_or(Dim::Unknown, |size| size.div_ceil(block).into());
+            (1..3).try_for_each(|slot| call.expect(slot, blocks.clone()))?;
+            Ok(call.result(dims))
+        }
         view => with_parameters(call, view?.axis),
     }
+}
+
+pub(super) fn dynamic(call: &Call) -> Result<Vec<Fact>> {
+    let scalar = |slot| Fact::shaped(output_type(call, slot), Some(Vec::new()));
+    Ok(vec![
+        Fact::shaped(output_type(call, 0), call.input(0)?.shape().map(<[Dim]>::to_vec)),
+        scalar(1),
+        scalar(2),
+    ])
 }
 
 /// The output's fact, once inputs 1 and 2 are seen to hold one value, or one for each index of `axis`.

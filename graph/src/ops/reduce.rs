@@ -1,6 +1,6 @@
 //! Ops that sum, average or normalise over axes.
 
-use super::call::axes;
+use super::call::{axes, axis};
 use super::{Call, OpKind, Result, View};
 use crate::{Dim, Fact, require};
 
@@ -19,6 +19,11 @@ impl View for Reduce {
         OpKind::ReduceMean,
         OpKind::ReduceMax,
         OpKind::ReduceMin,
+        OpKind::ReduceProd,
+        OpKind::ReduceL1,
+        OpKind::ReduceL2,
+        OpKind::ReduceSumSquare,
+        OpKind::ReduceLogSumExp,
         OpKind::GlobalAveragePool,
         OpKind::GlobalMaxPool,
     ];
@@ -44,7 +49,34 @@ pub(super) fn reduce(call: &Call) -> Result<Fact> {
         true => keep_dims.then_some(Dim::Fixed(1)),
         false => Some(dim.clone()),
     });
-    Ok(call.result(dims.collect::<Vec<_>>()))
+    // The product of some sizes is how exporters count elements.
+    let factors = call.elements(0).ok().filter(|_| *call.op.kind() == OpKind::ReduceProd);
+    Ok(call.result(dims.collect::<Vec<_>>()).with_elements(factors.map(|all| vec![Dim::product(&all)])))
+}
+
+/// The settings of a CumSum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CumSum {
+    /// The axis along which it sums.
+    pub axis: usize,
+    /// Whether a sum leaves out the element at its own place.
+    pub exclusive: bool,
+    /// Whether it starts at the end.
+    pub reverse: bool,
+}
+
+impl View for CumSum {
+    const KINDS: &[OpKind] = &[OpKind::CumSum];
+
+    fn of(call: &Call) -> Result<Self> {
+        let axis = axis(call.tensor(1)?.item()? as i64, call.shape(0)?.len())?;
+        Ok(Self { axis, exclusive: call.op.flag("exclusive"), reverse: call.op.flag("reverse") })
+    }
+}
+
+pub(super) fn cum_sum(call: &Call) -> Result<Fact> {
+    CumSum::of(call)?;
+    Ok(call.result(call.shape(0)?))
 }
 
 /// The settings of a Softmax or a LogSoftmax.

@@ -20,14 +20,33 @@ pub(super) fn constant(call: &Call) -> Result<Fact> {
 
 pub(super) fn constant_of_shape(call: &Call) -> Result<Fact> {
     require!(call.op.tensor("value").is_none_or(|value| value.len() == 1), "its value is not one element");
-    Ok(call.result(sizes(call, 0)?))
+    let value = call.op.tensor("value").and_then(|value| Fact::from(value.clone()).elements());
+    Ok(repeating(call.checked_result(call.elements(0)?)?, value))
 }
 
-/// An input that lists sizes.
-fn sizes(call: &Call, slot: usize) -> Result<Vec<Dim>> {
-    let dims = call.elements(slot)?;
-    require!(dims.iter().all(|dim| dim.number().is_none_or(|size| size >= 0)), "{} is no shape", show(&dims));
-    Ok(dims)
+/// Adds to `fact` that it is `elements` over and over, if that is one element or all of them.
+fn repeating(fact: Fact, elements: Option<Vec<Dim>>) -> Fact {
+    let count = fact.elements().map_or(0, |all| all.len());
+    fact.with_elements(elements.map(|all| if let [one] = &all[..] { vec![one.clone(); count] } else { all }))
+}
+
+pub(super) fn range(call: &Call) -> Result<Fact> {
+    call.same_type(0..3)?;
+    (0..3).try_for_each(|slot| call.input(slot).and(call.expect_single(slot)))?;
+    let whole = |slot| call.elements(slot).ok().and_then(|mut all| all.pop()).unwrap_or_default();
+    let span = &whole(1) - &whole(0);
+    let count = match (0..3).map(|slot| call.tensor(slot)).collect::<Result<Vec<_>>>().as_deref() {
+        Ok([start, limit, step]) => {
+            // Large integers are subtracted before they become floats.
+            let span = span.number().map_or(limit.item()? - start.item()?, |span| span as f64);
+            let count = (span / step.item()?).ceil();
+            require!(count.is_finite(), "it never reaches its limit");
+            Dim::Fixed(count.max(0.0) as i64)
+        }
+        _ if span.is_size() && whole(2).is_size() => span.exact_div(&whole(2)),
+        _ => Dim::Unknown,
+    };
+    Ok(call.result([count]))
 }
 
 pub(super) fn shape(call: &Call) -> Result<Fact> {
@@ -114,5 +133,7 @@ pub(super) fn unsqueeze(call: &Call) -> Result<Fact> {
 }
 
 pub(super) fn expand(call: &Call) -> Result<Fact> {
-    Ok(call.result(broadcast(call.shape(0)?, &sizes(call, 1)?)?))
+    let asked = call.elements(1)?;
+    call.checked_result(asked.clone())?;
+    Ok(repeating(call.result(broadcast(call.shape(0)?, &asked)?), call.input(0)?.elements()))
 }

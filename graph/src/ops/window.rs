@@ -108,6 +108,18 @@ impl Window {
         Ok(axis)
     }
 
+    /// The number of places along an axis whose size is no number.
+    fn open_size(&self, index: usize, input: &Dim) -> Dim {
+        let axis = self.axes[index];
+        match (axis.stride, self.padding) {
+            (1, Padding::Explicit) => {
+                &(input + &(axis.pads[0] + axis.pads[1] + 1).into()) - &axis.extent().into()
+            }
+            (1, _) => input.clone(),
+            _ => Dim::Unknown,
+        }
+    }
+
     /// The output's fact, given its channels and how one spatial size maps to the output's.
     fn result(
         &self,
@@ -120,7 +132,8 @@ impl Window {
         require!(dims.len() == unknown.len(), "its input {} is not of rank {}", show(dims), unknown.len());
         let spatial = dims[2..].iter().enumerate().map(|(i, dim)| match dim.size() {
             Some(input) => size(i, input).map(Dim::from),
-            None => Ok(Dim::Unknown),
+            None if *call.op.kind() == OpKind::ConvTranspose => Ok(Dim::Unknown),
+            None => Ok(self.open_size(i, dim)),
         });
         Ok(call.result(
             [Ok(dims[0].clone()), Ok(channels)].into_iter().chain(spatial).collect::<Result<Vec<_>>>()?,
@@ -208,10 +221,14 @@ impl Call<'_> {
 
 /// Checks the input's channels and the bias against the weight.
 fn check_channels(call: &Call, inputs: usize, outputs: usize) -> Result<()> {
-    call.same_type(0..3)?;
     let (x, weight) = (call.input(0)?, call.input(1)?);
     let fits = x.shape().and_then(|dims| dims.get(1)).is_none_or(|dim| dim.may_equal(&inputs.into()));
     require!(fits, "its input is {x}, but the weight {weight} takes {inputs} channels");
+    // A ConvInteger has zero points in place of a bias.
+    if *call.op.kind() == OpKind::ConvInteger {
+        return call.expect_single(2).and(call.expect_single(3).or_else(|_| call.expect(3, [outputs])));
+    }
+    call.same_type(0..3)?;
     if let Some(bias) = call.optional(2) {
         require!(
             bias.agrees_with(&Fact::new(bias.dtype(), [outputs])),
@@ -259,7 +276,19 @@ impl View for Pool {
 impl Pool {
     /// The spatial axes, for an input of this shape.
     pub fn axes(&self, input: &[usize]) -> Result<Vec<Axis>> {
-        input[2..].iter().enumerate().map(|(i, &size)| self.window.slide(i, size, self.ceil)).collect()
+        let axes = input[2..].iter().enumerate().map(|(i, &size)| self.window.slide(i, size, self.ceil));
+        let axes = axes.collect::<Result<Vec<_>>>()?;
+        let overhangs = |axis: &Axis| {
+            axis.output.saturating_sub(1) * axis.stride + axis.extent()
+                > axis.input + axis.pads[0] + axis.pads[1]
+        };
+        // The standard's tests count the overhang here and onnxruntime does not, so either answer may be wrong.
+        if self.count_padding && axes.iter().any(|axis| axis.dilation > 1 && overhangs(axis)) {
+            return Err(OpError::Unsupported(
+                "counting padding in a dilated window that overhangs it".into(),
+            ));
+        }
+        Ok(axes)
     }
 
     /// What an average divides by at each place of the window, in row-major order.

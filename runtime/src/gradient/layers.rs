@@ -100,6 +100,9 @@ pub(super) fn moments<'p>(step: &Step<'_, 'p>) -> Result<Expr<'p>, OpError> {
 }
 
 pub(super) fn dequantize_scale<'p>(step: &Step<'_, 'p>) -> Result<Expr<'p>, OpError> {
-    let (Quantize { axis }, scale) = (step.node.view()?, step.x(1)?);
+    let (Quantize { axis, block }, scale) = (step.node.view()?, step.x(1)?);
+    if block.is_some() {
+        return Err(no_rule());
+    }
     Ok(sum_except(step.dy * step.y, axis)?.cast(scale.dtype()) / scale)
 }

@@ -1,11 +1,12 @@
 //! Kernels that work on each element alone.
 
 use std::cmp::Ordering;
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
-use regraft_graph::ops::{Activation, Call, Clip, View};
+use regraft_graph::ops::{Activation, Call, Clip, Gelu, View};
 use regraft_graph::{Fact, OpError, OpKind, Tensor, require};
 
-use super::index::expand;
+use super::moves::expand;
 use super::{Out, Result, floats};
 
 fn unsupported(out: &Out) -> OpError {
@@ -19,6 +20,33 @@ pub(super) fn max(a: f64, b: f64) -> f64 {
 
 pub(super) fn min(a: f64, b: f64) -> f64 {
     -max(-a, -b)
+}
+
+pub(super) fn sigmoid(x: f64) -> f64 {
+    1.0 / (1.0 + (-x).exp())
+}
+
+fn softplus(x: f64) -> f64 {
+    max(x, 0.0) + (-x.abs()).exp().ln_1p()
+}
+
+/// The remainder that has the sign of the divisor.
+fn floored_remainder(a: f64, b: f64) -> f64 {
+    match a % b {
+        0.0 => 0f64.copysign(b),
+        rest if (rest < 0.0) != (b < 0.0) => rest + b,
+        rest => rest,
+    }
+}
+
+pub(super) fn classify(call: &Call, out: &Out) -> Result<Tensor> {
+    let x = floats(call, 0)?;
+    let [negative, positive] =
+        ["detect_negative", "detect_positive"].map(|name| call.op.int(name) != Some(0));
+    Ok(Tensor::from_fn(&out.shape, |i| match call.op.kind() {
+        OpKind::IsNaN => x[i].is_nan(),
+        _ => x[i].is_infinite() && if x[i] < 0.0 { negative } else { positive },
+    }))
 }
 
 pub(super) fn unary(call: &Call, out: &Out) -> Result<Tensor> {
@@ -41,7 +69,15 @@ pub(super) fn unary(call: &Call, out: &Out) -> Result<Tensor> {
         OpKind::Reciprocal => f64::recip,
         OpKind::Erf => libm::erf,
         OpKind::Tanh => f64::tanh,
-        OpKind::Sigmoid => |x| 1.0 / (1.0 + (-x).exp()),
+        OpKind::Sigmoid => sigmoid,
+        OpKind::Sin => f64::sin,
+        OpKind::Cos => f64::cos,
+        OpKind::Softplus => softplus,
+        OpKind::Mish => |x| x * softplus(x).tanh(),
+        OpKind::Gelu if Gelu::of(call)?.tanh => {
+            |x| x * sigmoid(2.0 * FRAC_2_PI.sqrt() * (x + 0.044_715 * x.powi(3)))
+        }
+        OpKind::Gelu => |x| x / 2.0 * libm::erfc(-x * FRAC_1_SQRT_2),
         OpKind::Floor => f64::floor,
         OpKind::Ceil => f64::ceil,
         OpKind::Round => f64::round_ties_even,
@@ -57,6 +93,9 @@ pub(super) fn activation(call: &Call, out: &Out) -> Result<Tensor> {
     out.floats(floats(call, 0)?.into_iter().map(|x| match call.op.kind() {
         OpKind::LeakyRelu if x < 0.0 => f64::from(alpha) * x,
         OpKind::LeakyRelu => x,
+        OpKind::Elu | OpKind::Selu => {
+            f64::from(beta) * if x < 0.0 { f64::from(alpha) * x.exp_m1() } else { x }
+        }
         OpKind::HardSigmoid => gate(x),
         _ => x * gate(x),
     }))
@@ -105,17 +144,20 @@ pub(super) fn arithmetic(call: &Call, out: &Out) -> Result<Tensor> {
     let truncating = call.op.int("fmod") == Some(1);
     if operands.iter().any(|operand| operand.dtype().is_float()) {
         let f: fn(f64, f64) -> f64 = match kind {
-            OpKind::Add | OpKind::Sum => |a, b| a + b,
+            OpKind::Add | OpKind::Sum | OpKind::Mean => |a, b| a + b,
+            OpKind::PRelu => |x, slope| if x < 0.0 { x * slope } else { x },
             OpKind::Sub => |a, b| a - b,
             OpKind::Mul | OpKind::ApplyMask => |a, b| a * b,
             OpKind::Div => |a, b| a / b,
             OpKind::Pow => f64::powf,
             OpKind::Mod if truncating => |a, b| a % b,
+            OpKind::Mod => floored_remainder,
             OpKind::Min => min,
             OpKind::Max => max,
             _ => return Err(unsupported(out)),
         };
-        return out.floats(fold(operands.iter().map(Tensor::to_floats), f)?);
+        let count = if *kind == OpKind::Mean { operands.len() as f64 } else { 1.0 };
+        return out.floats(fold(operands.iter().map(Tensor::to_floats), f)?.into_iter().map(|x| x / count));
     }
     if matches!(kind, OpKind::Div | OpKind::Mod) {
         require!(!operands[1].to_ints()?.contains(&0), "it divides an integer by 0");
@@ -131,7 +173,10 @@ pub(super) fn arithmetic(call: &Call, out: &Out) -> Result<Tensor> {
         OpKind::Mod if truncating => |a, b| a % b,
         OpKind::Mod => |a, b| (a % b + b) % b,
         OpKind::Min | OpKind::And => i128::min,
-        _ => i128::max,
+        OpKind::Max | OpKind::Or => i128::max,
+        OpKind::Xor => |a, b| a ^ b,
+        OpKind::PRelu => |x, slope| if x < 0 { x * slope } else { x },
+        _ => return Err(unsupported(out)),
     };
     out.ints(fold(operands.iter().map(Tensor::to_ints), f)?)
 }

@@ -1,23 +1,46 @@
 //! The plain kernels of Grad. Each sends the upstream gradient back along what the forward kernel reads.
 
-use regraft_graph::ops::{Call, Clip, FakeQuant, Grad, Pool, Rounding, View};
+use regraft_graph::ops::{Call, Clip, FakeQuant, Grad, Pool, Resize, Rounding, View};
 use regraft_graph::{OpError, OpKind, Tensor};
+use regraft_kernels::OUTSIDE;
 
 use super::window::{Contacts, for_each_product, winners};
-use super::{Out, Result, broadcast_positions, floats, index, indices_along};
+use super::{
+    Out, Result, einsum, floats, gather, index, indices_along, norm, offsets, positions, resize, search,
+    strides,
+};
 
 pub(super) fn grad(call: &Call, out: &Out) -> Result<Tensor> {
     let grad = Grad::of(call)?;
     let (forward, last) = grad.split(call);
     let (call, dy, dy_shape) = (&forward, floats(call, last)?, call.sizes(last)?);
     let (shape, mut dx) = (call.sizes(0)?, vec![0.0; out.len()]);
-    let mut scatter =
-        |positions: Vec<usize>| positions.into_iter().zip(&dy).for_each(|(at, dy)| dx[at] += dy);
+    let mut scatter = |positions: Vec<usize>| {
+        let inside = positions.into_iter().zip(&dy).filter(|&(at, _)| at != OUTSIDE);
+        inside.for_each(|(at, dy)| dx[at] += dy);
+    };
     match (call.op.kind(), grad.input) {
         _ if dy.is_empty() => {}
-        (OpKind::Expand, 0) => scatter(broadcast_positions(&shape, &dy_shape)),
-        (OpKind::Slice, 0) => scatter(index::sliced(call)?),
-        (OpKind::Gather, 0) => scatter(index::gathered(call)?),
+        (
+            OpKind::Expand
+            | OpKind::Slice
+            | OpKind::Gather
+            | OpKind::Pad
+            | OpKind::Tile
+            | OpKind::DepthToSpace
+            | OpKind::SpaceToDepth,
+            0,
+        ) => {
+            scatter(positions(offsets(call, &strides(&shape), &dy_shape)?));
+        }
+        (OpKind::GatherElements | OpKind::GatherND, 0) => scatter(gather::named(call)?),
+        (OpKind::TopK, 0) => scatter(search::best(call, dy.len())?),
+        (OpKind::OneHot, 2) => scatter(index::hot(call, &dy_shape)?),
+        (OpKind::Resize | OpKind::Upsample, 0) => {
+            dx = resize::sweep(&Resize::of(call)?, dy, dy_shape, &shape, true)
+        }
+        (OpKind::LRN, 0) => norm::Responses::of(call)?.backward(&dy, &mut dx),
+        (OpKind::Einsum, input) => einsum::Terms::of(call)?.backward(call, input, &dy, &mut dx)?,
         (OpKind::Relu | OpKind::Clip, 0) => {
             let Clip { min, max } = Clip::of(call)?;
             dx = floats(call, 0)?

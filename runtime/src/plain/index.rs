@@ -1,85 +1,82 @@
-//! Kernels that only move elements. Each works out which position of its input every result comes from.
+//! Kernels that fill, join or choose between tensors.
 
-use regraft_graph::ops::{Call, Concat, Gather, Slice, Transpose, View};
+use regraft_graph::ops::{Call, Concat, OneHot, View};
 use regraft_graph::{OpError, Tensor};
 
-use super::{Out, Result, broadcast_positions, positions, steps, strides};
-
-pub(super) fn expand(x: &Tensor, shape: &[usize]) -> Result<Tensor> {
-    if x.shape() == shape {
-        Ok(x.clone())
-    } else {
-        Ok(x.take(shape, &broadcast_positions(x.shape(), shape))?)
-    }
-}
+use super::moves::expand;
+use super::{Out, Result, floats, strides};
 
 pub(super) fn fill(call: &Call, out: &Out) -> Result<Tensor> {
     let value = call.op.tensor("value").map_or(Ok(Tensor::scalar(0f32)), |value| value.reshape(&[]))?;
     expand(&value, &out.shape)
 }
 
-pub(super) fn transpose(call: &Call, out: &Out) -> Result<Tensor> {
-    permute(call.tensor(0)?, &Transpose::of(call)?.perm)?.reshape(&out.shape).map_err(Into::into)
+pub(super) fn range(call: &Call, out: &Out) -> Result<Tensor> {
+    if out.dtype.is_float() {
+        let (start, step) = (call.tensor(0)?.item()?, call.tensor(2)?.item()?);
+        return out.floats((0..out.len()).map(|i| start + i as f64 * step));
+    }
+    let (start, step) = (call.tensor(0)?.to_ints()?[0], call.tensor(2)?.to_ints()?[0]);
+    out.ints((0..out.len() as i128).map(|i| start + i * step))
 }
 
-pub(super) fn permute(x: &Tensor, perm: &[usize]) -> Result<Tensor> {
-    let (strides, shape) = (strides(x.shape()), perm.iter().map(|&axis| x.shape()[axis]).collect::<Vec<_>>());
-    Ok(x.take(&shape, &positions(perm.iter().map(|&axis| steps(x.shape()[axis], strides[axis]))))?)
-}
-
-/// The positions in `shape` whose index along each axis is one of `indices(axis)`.
-fn picked(shape: &[usize], indices: impl Fn(usize) -> Vec<usize>) -> Vec<usize> {
-    let strides = strides(shape);
-    positions((0..shape.len()).map(|axis| indices(axis).iter().map(|index| index * strides[axis]).collect()))
-}
-
-/// The positions of input 0 that a Slice takes.
-pub(super) fn sliced(call: &Call) -> Result<Vec<usize>> {
-    let (shape, slice) = (call.sizes(0)?, Slice::of(call)?);
-    Ok(picked(&shape, |axis| slice.along(axis, shape[axis]).indices().collect()))
-}
-
-/// The positions of input 0 that a Gather takes.
-pub(super) fn gathered(call: &Call) -> Result<Vec<usize>> {
-    let (shape, Gather { axis }) = (call.sizes(0)?, Gather::of(call)?);
-    let indices = Gather::indices(call, 1, shape[axis])?;
-    Ok(picked(&shape, |each| if each == axis { indices.clone() } else { steps(shape[each], 1) }))
-}
-
-/// The elements of all `parts`, one part after the other.
-fn chain(parts: &[&Tensor]) -> Result<Tensor> {
+/// Cuts each of `parts` into `rows` pieces, and joins the first pieces, then the second ones, and so on.
+pub(crate) fn interleave(parts: &[&Tensor], rows: usize, shape: &[usize]) -> Result<Tensor> {
     let dtype = parts[0].dtype();
     if dtype.bits() < 8 {
         return Err(OpError::Unsupported(format!("the element type {dtype}")));
     }
-    let bytes = parts.iter().map(|part| part.bytes()).collect::<Vec<_>>().concat();
-    Ok(Tensor::from_bytes(dtype, &[parts.iter().map(|part| part.len()).sum()], bytes.into())?)
+    let parts: Vec<_> = parts.iter().map(|part| part.bytes()).collect();
+    let mut bytes = Vec::with_capacity(parts.iter().map(|part| part.len()).sum());
+    for row in 0..rows {
+        for part in &parts {
+            let width = part.len() / rows;
+            bytes.extend_from_slice(&part[row * width..][..width]);
+        }
+    }
+    Ok(Tensor::from_bytes(dtype, shape, bytes.into())?)
+}
+
+/// The elements of `a` and then those of `b`, as one vector.
+pub(super) fn chain(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    interleave(&[a, b], 1, &[a.len() + b.len()])
 }
 
 pub(super) fn concat(call: &Call, out: &Out) -> Result<Tensor> {
     let parts = (0..call.inputs.len()).map(|slot| call.tensor(slot)).collect::<Result<Vec<_>>>()?;
-    let rows: usize = out.shape[..Concat::of(call)?.axis].iter().product();
-    let mut order = Vec::with_capacity(out.len());
-    for row in 0..rows {
-        let mut start = 0;
-        for part in &parts {
-            let width = part.len() / rows;
-            order.extend(start + row * width..start + (row + 1) * width);
-            start += part.len();
-        }
-    }
-    Ok(chain(&parts)?.take(&out.shape, &order)?)
+    interleave(&parts, out.shape[..Concat::of(call)?.axis].iter().product(), &out.shape)
 }
 
 pub(super) fn select(call: &Call, out: &Out) -> Result<Tensor> {
-    let (condition, a, b) = (expand(call.tensor(0)?, &out.shape)?, call.tensor(1)?, call.tensor(2)?);
-    let choices = broadcast_positions(a.shape(), &out.shape)
-        .into_iter()
-        .zip(broadcast_positions(b.shape(), &out.shape));
-    let chosen = condition
-        .as_slice::<bool>()?
-        .iter()
-        .zip(choices)
-        .map(|(&first, (i, j))| if first { i } else { a.len() + j });
-    Ok(chain(&[a, b])?.take(&out.shape, &chosen.collect::<Vec<_>>())?)
+    let [condition, a, b] = [0, 1, 2].map(|slot| expand(call.tensor(slot)?, &out.shape));
+    let (condition, len) = (condition?, out.len());
+    let chosen =
+        condition.as_slice::<bool>()?.iter().zip(0..).map(|(&first, i)| if first { i } else { len + i });
+    Ok(chain(&a?, &b?)?.take(&out.shape, &chosen.collect::<Vec<_>>())?)
+}
+
+pub(super) fn trilu(call: &Call, out: &Out) -> Result<Tensor> {
+    let shift = call.optional(1).map_or(Ok(0.0), |_| Ok::<_, OpError>(call.tensor(1)?.item()?))?;
+    let [rows, cols] = [2, 1].map(|back| out.shape[out.shape.len() - back]);
+    let (upper, len) = (call.op.int("upper") != Some(0), out.len());
+    let source = |at: usize| {
+        let diagonal = (at % cols) as f64 - (at / cols % rows) as f64;
+        if diagonal == shift || (diagonal > shift) == upper { at } else { len }
+    };
+    let with_zero = chain(call.tensor(0)?, &Tensor::full(out.dtype, &[], 0.0)?)?;
+    Ok(with_zero.take(&out.shape, &(0..len).map(source).collect::<Vec<_>>())?)
+}
+
+/// For each element of a OneHot's result, 1 if it is on and else 0.
+pub(super) fn hot(call: &Call, shape: &[usize]) -> Result<Vec<usize>> {
+    let OneHot { axis } = OneHot::of(call)?;
+    let (depth, inner) = (shape[axis], strides(shape)[axis]);
+    let mut hot = vec![0; shape.iter().product()];
+    for (at, index) in floats(call, 0)?.into_iter().map(f64::trunc).enumerate() {
+        let index = if index < 0.0 { index + depth as f64 } else { index };
+        if (0.0..depth as f64).contains(&index) {
+            hot[(at / inner * depth + index as usize) * inner + at % inner] = 1;
+        }
+    }
+    Ok(hot)
 }

@@ -3,7 +3,7 @@
 use regraft_graph::ops::{BatchNorm, Call, Gemm, View};
 use regraft_graph::{OpError, Tensor};
 
-use super::index::{expand, permute};
+use super::moves::{expand, permute};
 use super::reduce::groups;
 use super::{Out, Result, floats, indices_along};
 
@@ -24,19 +24,25 @@ fn products(a: &Tensor, b: &Tensor, batch: &[usize], [rows, inner, cols]: [usize
     Ok(out)
 }
 
-pub(super) fn matmul(call: &Call, out: &Out) -> Result<Tensor> {
-    let (a, b) = (call.tensor(0)?, call.tensor(1)?);
+/// The elements of `a · b`, by numpy's rules.
+pub(super) fn matmul(a: &Tensor, b: &Tensor, out: &Out) -> Result<Vec<f64>> {
     let b = if b.rank() == 1 { b.reshape(&[b.len(), 1])? } else { b.clone() };
     let rows = a.shape().iter().nth_back(1).copied().unwrap_or(1);
     let batch = &out.shape[..a.rank().max(b.rank()) - 2];
-    out.floats(products(a, &b, batch, [rows, a.shape()[a.rank() - 1], b.shape()[b.rank() - 1]])?)
+    products(a, &b, batch, [rows, a.shape()[a.rank() - 1], b.shape()[b.rank() - 1]])
 }
 
 pub(super) fn gemm(call: &Call, out: &Out) -> Result<Tensor> {
     let gemm = Gemm::of(call)?;
-    let matrix = |slot, transposed| permute(call.tensor(slot)?, if transposed { &[1, 0] } else { &[0, 1] });
-    let (a, b) = (matrix(0, gemm.trans_a)?, matrix(1, gemm.trans_b)?);
-    let product = products(&a, &b, &[], [a.shape()[0], a.shape()[1], b.shape()[1]])?;
+    let matrix = |slot, transposed| {
+        let x = call.tensor(slot)?;
+        let mut perm: Vec<_> = (0..x.rank()).collect();
+        if let ([.., rows, cols], true) = (&mut perm[..], transposed) {
+            std::mem::swap(rows, cols);
+        }
+        permute(x, &perm)
+    };
+    let product = matmul(&matrix(0, gemm.trans_a)?, &matrix(1, gemm.trans_b)?, out)?;
     let bias = match call.optional(2) {
         Some(_) => expand(call.tensor(2)?, &out.shape)?.to_floats()?,
         None => vec![0.0; out.len()],

@@ -3,61 +3,113 @@
 //! Floats are computed in f64 and integers in i128, and rounded or wrapped once at the end. The op's shape
 //! rule has accepted the inputs before a kernel sees them.
 
+mod einsum;
 mod elementwise;
+mod gather;
 mod grad;
 mod index;
 mod linear;
 mod mask;
+mod moves;
+mod norm;
+mod positions;
 mod quant;
+mod recurrent;
 mod reduce;
+mod resize;
+mod search;
 mod window;
 
-use regraft_graph::ops::Call;
-use regraft_graph::{DType, Fact, OpError, OpKind, Tensor};
+use regraft_graph::ops::{self, Call};
+use regraft_graph::{CustomOp, DType, Fact, OpError, OpKind, Tensor, require};
+
+pub(crate) use index::interleave;
+pub(crate) use moves::{filler, offsets};
+pub(crate) use positions::{broadcast_positions, strides};
+use positions::{indices_along, positions, steps};
+pub(crate) use quant::centered_levels;
 
 use crate::checked_shape;
 
 type Result<T> = std::result::Result<T, OpError>;
 
-/// Computes an op whose inputs are constants, and whose outputs have these facts.
+/// Computes an op whose inputs are constants.
+pub(crate) fn evaluate(call: &Call) -> Result<Vec<Tensor>> {
+    run(call, &ops::infer(call)?)
+}
+
+/// As [`evaluate`], given the facts of the outputs.
 pub(crate) fn run(call: &Call, facts: &[Fact]) -> Result<Vec<Tensor>> {
     use OpKind::*;
-    if let Some(tensor) = facts[0].constant() {
-        return Ok(vec![tensor.clone()]);
+    if let Custom { definition, .. } = call.op.kind() {
+        return custom(&*definition.0, call, facts);
     }
-    let out = &Out { dtype: facts[0].dtype(), shape: checked_shape(&facts[0])? };
-    let tensor = match call.op.kind() {
-        BatchNormalization => return linear::batch_norm(call, out),
-        Dropout => return elementwise::dropout(call, &facts[1]),
-        SelectMask => return mask::select(call, out),
-        _ if out.len() == 0 && call.outputs <= 1 => {
-            Tensor::full(out.dtype, &out.shape, 0.0).map_err(Into::into)
+    if let Some(tensors) = facts.iter().map(|fact| fact.constant().cloned()).collect() {
+        return Ok(tensors);
+    }
+    let outs = facts.iter().map(|fact| Ok(Out { dtype: fact.dtype(), shape: checked_shape(fact)? }));
+    let outs = &outs.collect::<Result<Vec<_>>>()?;
+    let (out, asked) = (&outs[0], outs.iter().take(call.outputs.max(1)));
+    match call.op.kind() {
+        BatchNormalization => linear::batch_norm(call, out),
+        Dropout => elementwise::dropout(call, &facts[1]),
+        SelectMask => mask::select(call, out),
+        _ if asked.clone().all(|out| out.len() == 0) => {
+            asked.map(|out| Ok(Tensor::full(out.dtype, &out.shape, 0.0)?)).collect()
         }
+        Split => moves::split(call, outs),
+        ArgMax | ArgMin | TopK => search::rank(call, outs),
+        LayerNormalization | RMSNormalization | InstanceNormalization | GroupNormalization => {
+            norm::norm(call, outs)
+        }
+        LSTM | GRU => recurrent::recurrent(call, outs),
+        MaxPool => window::max_pool(call, out),
+        DynamicQuantizeLinear => quant::dynamic(call, outs),
+        _ => Ok(vec![single(call, out)?]),
+    }
+}
+
+/// Computes an op that has one output, which has elements.
+fn single(call: &Call, out: &Out) -> Result<Tensor> {
+    use OpKind::*;
+    match call.op.kind() {
         Abs | Neg | Sqrt | Exp | Log | Reciprocal | Erf | Tanh | Sigmoid | Floor | Ceil | Round | Sign
-        | Not => elementwise::unary(call, out),
-        LeakyRelu | HardSigmoid | HardSwish => elementwise::activation(call, out),
+        | Not | Sin | Cos | Softplus | Mish | Gelu => elementwise::unary(call, out),
+        IsInf | IsNaN => elementwise::classify(call, out),
+        LeakyRelu | HardSigmoid | HardSwish | Elu | Selu => elementwise::activation(call, out),
         Clip | Relu => elementwise::clip(call, out),
         Cast | CastLike | StopGradient => Ok(call.tensor(0)?.cast(out.dtype)?),
-        Add | Sub | Mul | Div | Pow | Mod | Min | Max | Sum | And | Or | ApplyMask => {
+        Add | Sub | Mul | Div | Pow | Mod | Min | Max | Sum | Mean | And | Or | Xor | PRelu | ApplyMask => {
             elementwise::arithmetic(call, out)
         }
         Equal | Less | LessOrEqual | Greater | GreaterOrEqual => elementwise::comparison(call, out),
         Where => index::select(call, out),
         ConstantOfShape => index::fill(call, out),
-        Expand => index::expand(call.tensor(0)?, &out.shape),
-        Transpose => index::transpose(call, out),
+        Range => index::range(call, out),
         Concat => index::concat(call, out),
-        Slice => Ok(call.tensor(0)?.take(&out.shape, &index::sliced(call)?)?),
-        Gather => Ok(call.tensor(0)?.take(&out.shape, &index::gathered(call)?)?),
-        ReduceSum | ReduceMean | ReduceMax | ReduceMin | GlobalAveragePool | GlobalMaxPool => {
-            reduce::reduce(call, out)
+        Trilu => index::trilu(call, out),
+        OneHot => Ok(call.tensor(2)?.take(&out.shape, &index::hot(call, &out.shape)?)?),
+        Expand | Transpose | Slice | Gather | Pad | Tile | DepthToSpace | SpaceToDepth => {
+            moves::run(call, out)
         }
+        GatherElements | GatherND => Ok(call.tensor(0)?.take(&out.shape, &gather::named(call)?)?),
+        ScatterElements | ScatterND => gather::scatter(call, out),
+        Resize | Upsample => resize::resize(call, out),
+        NonZero => search::non_zero(call, out),
+        ReduceSum | ReduceMean | ReduceMax | ReduceMin | ReduceProd | ReduceL1 | ReduceL2
+        | ReduceSumSquare | ReduceLogSumExp | GlobalAveragePool | GlobalMaxPool => reduce::reduce(call, out),
+        CumSum => reduce::cum_sum(call, out),
         Softmax | LogSoftmax => reduce::softmax(call, out),
+        LRN => out.floats(norm::Responses::of(call)?.forward()),
         Conv | ConvTranspose => window::conv(call, out),
-        MaxPool => return window::max_pool(call, out),
+        ConvInteger => window::conv_integer(call, out),
         AveragePool => window::average_pool(call, out),
         Gemm => linear::gemm(call, out),
-        MatMul => linear::matmul(call, out),
+        MatMul => out.floats(linear::matmul(call.tensor(0)?, call.tensor(1)?, out)?),
+        MatMulInteger => {
+            out.floats(linear::matmul(&centered_levels(call, 0)?, &centered_levels(call, 1)?, out)?)
+        }
+        Einsum => einsum::einsum(call, out),
         Moments => linear::channel_moments(call, out),
         ScaleShift => linear::scale_shift(call, out),
         Grad => grad::grad(call, out),
@@ -69,8 +121,26 @@ pub(crate) fn run(call: &Call, facts: &[Fact]) -> Result<Vec<Tensor>> {
         ZeroFraction => mask::zero_fraction(call),
         // Constant, Identity, Switch, Shape and the reshapes are computed by their shape rules.
         _ => Err(OpError::Unsupported("this op".into())),
-    };
-    Ok(vec![tensor?])
+    }
+}
+
+/// Runs a user's kernel and holds it to its own shape rule, which the kernels after it trust.
+fn custom(op: &dyn CustomOp, call: &Call, facts: &[Fact]) -> Result<Vec<Tensor>> {
+    let inputs = (0..call.inputs.len()).map(|slot| call.tensor(slot)).collect::<Result<Vec<_>>>()?;
+    let outputs = op.run(call.op, &inputs)?;
+    require!(
+        outputs.len() == facts.len(),
+        "its kernel returned {} outputs, not {}",
+        outputs.len(),
+        facts.len()
+    );
+    for (found, promised) in outputs.iter().map(Fact::like).zip(facts) {
+        require!(
+            found.agrees_with(promised),
+            "its kernel returned {found}, but its shape rule says {promised}"
+        );
+    }
+    Ok(outputs)
 }
 
 /// The type and shape of the tensor that a kernel returns.
@@ -95,34 +165,4 @@ impl Out {
 
 fn floats(call: &Call, slot: usize) -> Result<Vec<f64>> {
     Ok(call.tensor(slot)?.to_floats()?)
-}
-
-/// The distance between neighbours along each axis of a row-major tensor.
-fn strides(shape: &[usize]) -> Vec<usize> {
-    (0..shape.len()).map(|axis| shape[axis + 1..].iter().product()).collect()
-}
-
-/// Every sum of one offset from each axis, in row-major order.
-fn positions(axes: impl IntoIterator<Item = Vec<usize>>) -> Vec<usize> {
-    axes.into_iter().fold(vec![0], |outer, offsets| {
-        outer.into_iter().flat_map(|start| offsets.iter().map(move |offset| start + offset)).collect()
-    })
-}
-
-/// The offsets of `count` indices that lie `stride` apart.
-fn steps(count: usize, stride: usize) -> Vec<usize> {
-    (0..count).map(|index| index * stride).collect()
-}
-
-/// For each element of a tensor of shape `to`, the element of shape `from` that broadcasts to it.
-fn broadcast_positions(from: &[usize], to: &[usize]) -> Vec<usize> {
-    let from = [&vec![1; to.len() - from.len()], from].concat();
-    let strides = strides(&from);
-    positions((0..to.len()).map(|axis| steps(to[axis], if from[axis] == 1 { 0 } else { strides[axis] })))
-}
-
-/// For each element of `shape`, its index along `axis`; all 0 without one.
-fn indices_along(shape: &[usize], axis: Option<usize>) -> impl Iterator<Item = usize> + use<> {
-    let (size, stride) = axis.map_or((1, 1), |axis| (shape[axis], strides(shape)[axis]));
-    (0..shape.iter().product()).map(move |position: usize| position / stride % size)
 }

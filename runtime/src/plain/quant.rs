@@ -1,15 +1,25 @@
 //! Quantizers. They compute in f32, since a wider type would round some values the other way.
 
 use regraft_graph::ops::{Call, FakeQuant, Quantize, View};
-use regraft_graph::{OpError, Tensor};
+use regraft_graph::{DType, OpError, OpKind, Tensor, require};
 
-use super::{Out, Result, floats, indices_along};
+use super::moves::expand;
+use super::{Out, Result, floats, indices_along, positions, steps, strides};
 
 /// Applies `f` to each element with its scale and zero point.
 fn with_parameters(call: &Call, out: &Out, f: impl Fn(f64, f32, f64) -> f64) -> Result<Tensor> {
     let scales = floats(call, 1)?;
     let zero_points = call.optional(2).map_or(Ok(vec![0.0; scales.len()]), |_| floats(call, 2))?;
-    let channels = indices_along(&out.shape, Quantize::of(call)?.axis);
+    let channels: Box<dyn Iterator<Item = usize>> = match Quantize::of(call)? {
+        Quantize { axis: Some(axis), block: Some(block) } => {
+            let strides = strides(&call.sizes(1)?);
+            let mut axes: Vec<_> =
+                out.shape.iter().zip(&strides).map(|(&size, &stride)| steps(size, stride)).collect();
+            axes[axis] = (0..out.shape[axis]).map(|index| index / block * strides[axis]).collect();
+            Box::new(positions(axes).into_iter())
+        }
+        Quantize { axis, .. } => Box::new(indices_along(&out.shape, axis)),
+    };
     out.floats(
         floats(call, 0)?.into_iter().zip(channels).map(|(x, c)| f(x, scales[c] as f32, zero_points[c])),
     )
@@ -25,6 +35,46 @@ pub(super) fn quantize(call: &Call, out: &Out) -> Result<Tensor> {
 
 pub(super) fn dequantize(call: &Call, out: &Out) -> Result<Tensor> {
     with_parameters(call, out, |level, scale, zero_point| f64::from((level - zero_point) as f32 * scale))
+}
+
+pub(super) fn dynamic(call: &Call, outs: &[Out]) -> Result<Vec<Tensor>> {
+    let x = call.tensor(0)?.as_slice::<f32>()?;
+    let (least, greatest) =
+        x.iter().fold((0f32, 0f32), |(least, greatest), &x| (least.min(x), greatest.max(x)));
+    let scale = if least == greatest { 1.0 } else { (greatest - least) / 255.0 };
+    let zero_point = (-least / scale).round_ties_even();
+    let levels = Tensor::from_fn(&outs[0].shape, |i| ((x[i] / scale).round_ties_even() + zero_point) as u8);
+    Ok(vec![levels, Tensor::scalar(scale), Tensor::scalar(zero_point as u8)])
+}
+
+/// An operand of a MatMulInteger or a ConvInteger less its zero point, as f32, which holds that exactly.
+pub(crate) fn centered_levels(call: &Call, slot: usize) -> Result<Tensor> {
+    let x = call.tensor(slot)?;
+    require!(matches!(x.dtype(), DType::U8 | DType::I8), "input {slot} is {}, not 8-bit integers", x.dtype());
+    let none = Tensor::full(x.dtype(), &[], 0.0)?;
+    let zero_point = call.tensor(slot + 2).unwrap_or(&none);
+    // A vector has a zero point for each row of a left factor, or for each filter.
+    let trailing = match (call.op.kind(), slot) {
+        (OpKind::ConvInteger, 1) => x.rank() - 1,
+        (_, 0) => 1,
+        _ => 0,
+    };
+    let shape = match zero_point.shape() {
+        _ if zero_point.len() == 1 => Vec::new(),
+        &[len] => [vec![len], vec![1; trailing]].concat(),
+        shape => shape.to_vec(),
+    };
+    let mut pairs = shape.iter().rev().zip(x.shape().iter().rev());
+    let fits = shape.len() <= x.rank() && pairs.all(|(&own, &size)| own == 1 || own == size);
+    require!(
+        fits && zero_point.dtype() == x.dtype(),
+        "the zero point {zero_point:?} does not fit input {slot}"
+    );
+
+    let (zero_points, signed) = (expand(&zero_point.reshape(&shape)?, x.shape())?, x.dtype() == DType::I8);
+    let level = |byte: u8| if signed { f32::from(byte as i8) } else { f32::from(byte) };
+    let levels = x.bytes().iter().zip(zero_points.bytes()).map(|(&x, &zero)| level(x) - level(zero));
+    Ok(Tensor::new(x.shape(), levels.collect())?)
 }
 
 pub(super) fn fake_quant(call: &Call, out: &Out) -> Result<Tensor> {

@@ -1,9 +1,9 @@
 //! Convolution and pooling, over any number of spatial axes.
 
 use regraft_graph::ops::{Axis, Call, Pool, View};
-use regraft_graph::{OpError, OpKind, Tensor};
+use regraft_graph::{OpKind, Tensor};
 
-use super::{Out, Result, floats, indices_along};
+use super::{Out, Result, centered_levels, floats, indices_along, strides};
 
 /// A tap of the window that lies on the input, by row-major positions within one channel.
 #[derive(Clone, Copy, Default)]
@@ -87,6 +87,13 @@ pub(super) fn conv(call: &Call, out: &Out) -> Result<Tensor> {
     out.floats(y)
 }
 
+pub(super) fn conv_integer(call: &Call, out: &Out) -> Result<Tensor> {
+    let (x, weight) = (centered_levels(call, 0)?.to_floats()?, centered_levels(call, 1)?.to_floats()?);
+    let mut y = vec![0.0; out.len()];
+    for_each_product(call, |from, tap, to| y[to] += x[from] * weight[tap])?;
+    out.floats(y)
+}
+
 /// For each of the `count` windows, the position of its first maximum, unless it covers only padding.
 pub(super) fn winners(x: &[f64], shape: &[usize], axes: &[Axis], count: usize) -> Vec<Option<usize>> {
     let mut winners = vec![None; count];
@@ -99,13 +106,17 @@ pub(super) fn winners(x: &[f64], shape: &[usize], axes: &[Axis], count: usize) -
 }
 
 pub(super) fn max_pool(call: &Call, out: &Out) -> Result<Vec<Tensor>> {
-    if call.outputs > 1 && call.op.int("storage_order") == Some(1) {
-        return Err(OpError::Unsupported("storage_order=1".into()));
-    }
     let (x, shape) = (floats(call, 0)?, call.sizes(0)?);
     let winners = winners(&x, &shape, &Pool::of(call)?.axes(&shape)?, out.len());
     let values = out.floats(winners.iter().map(|winner| winner.map_or(f64::NEG_INFINITY, |at| x[at])))?;
-    Ok(vec![values, Tensor::from_fn(&out.shape, |i| winners[i].map_or(-1, |at| at as i64))])
+    let strides = strides(&shape);
+    let index = |at: usize| match call.op.int("storage_order") {
+        // Column-major within a channel.
+        Some(1) => (2..shape.len())
+            .rfold(at / strides[1], |index, axis| index * shape[axis] + at / strides[axis] % shape[axis]),
+        _ => at,
+    };
+    Ok(vec![values, Tensor::from_fn(&out.shape, |i| winners[i].map_or(-1, |at| index(at) as i64))])
 }
 
 pub(super) fn average_pool(call: &Call, out: &Out) -> Result<Tensor> {

@@ -2,10 +2,10 @@
 
 use foldhash::{HashMap, HashSet};
 use regraft_graph::ops::{self, Call};
-use regraft_graph::{Fact, Graph, Node, OpError, OpKind, ScopeId, Source, Value, ValueId};
+use regraft_graph::{Evaluator, Fact, Graph, Node, NodeId, OpError, OpKind, Source, Value, ValueId};
 
-use super::Request;
-use crate::{Error, Result, evaluate, plain};
+use super::{Request, control};
+use crate::{Error, Result};
 
 pub(super) struct Analysis<'g> {
     pub graph: &'g Graph,
@@ -13,6 +13,7 @@ pub(super) struct Analysis<'g> {
     pub nodes: Vec<Node<'g>>,
     facts: HashMap<ValueId, Fact>,
     fed: HashSet<ValueId>,
+    captures: HashMap<NodeId, Vec<Value<'g>>>,
     /// The nodes that read each value, with `None` for the caller.
     readers: HashMap<ValueId, Vec<Option<Node<'g>>>>,
 }
@@ -21,11 +22,13 @@ impl<'g> Analysis<'g> {
     pub fn of(graph: &'g Graph, request: &Request) -> Result<Self> {
         let facts: HashMap<_, _> = request.feeds.iter().cloned().collect();
         let fed = facts.keys().copied().collect();
-        let nodes = graph.nodes().filter(|node| node.scope() == ScopeId::MAIN).collect();
-        let mut analysis = Self { graph, nodes, facts, fed, readers: HashMap::default() };
+        let mut nodes: Vec<_> = graph.nodes().collect();
+        let captures = control::captures(&nodes);
+        nodes.retain(|node| node.scope() == request.scope);
+        let mut analysis = Self { graph, nodes, facts, fed, captures, readers: HashMap::default() };
         analysis.keep_needed(request);
         for node in analysis.nodes.clone() {
-            analysis.infer(node, request.plain).map_err(|cause| node.error(cause))?;
+            analysis.infer(node, request.evaluator()).map_err(|cause| node.error(cause))?;
         }
         // Again, since a constant such as a shape needs nothing at run time.
         analysis.keep_needed(request);
@@ -58,7 +61,13 @@ impl<'g> Analysis<'g> {
     }
 
     fn reads(&self, node: Node<'g>) -> Vec<Value<'g>> {
-        self.passes_on(node).map_or_else(|| node.inputs().flatten().collect(), |input| vec![input])
+        let all = || node.inputs().flatten().chain(self.captures(node).iter().copied()).collect();
+        self.passes_on(node).map_or_else(all, |input| vec![input])
+    }
+
+    /// The values of outer scopes that a node's subgraphs read.
+    pub fn captures(&self, node: Node) -> &[Value<'g>] {
+        self.captures.get(&node.id()).map_or(&[], Vec::as_slice)
     }
 
     /// The input that a node returns as it is: an Identity's, or the side of a Switch that is decided.
@@ -73,7 +82,7 @@ impl<'g> Analysis<'g> {
         }
     }
 
-    fn infer(&mut self, node: Node<'g>, plain: bool) -> Result<(), OpError> {
+    fn infer(&mut self, node: Node<'g>, evaluate: Evaluator) -> Result<(), OpError> {
         for input in self.reads(node) {
             // A default is a constant unless it is overridden, and then it is among the feeds.
             let fact =
@@ -84,17 +93,21 @@ impl<'g> Analysis<'g> {
         }
         let facts = match self.passes_on(node) {
             Some(input) => vec![self.fact(input).clone()],
+            // What a subgraph returns shows when it runs.
+            None if matches!(node.kind(), OpKind::If | OpKind::Loop) => {
+                ops::infer_node(node).map(|_| Vec::new())?
+            }
             None => {
                 let call = self.call(node);
-                let facts = ops::infer(&call)?;
                 match call.inputs.iter().flatten().all(|fact| fact.constant().is_some()) {
-                    true if plain => plain::run(&call, &facts)?.into_iter().map(Fact::from).collect(),
                     true => evaluate(&call)?.into_iter().map(Fact::from).collect(),
-                    false => facts,
+                    false => ops::infer(&call)?,
                 }
             }
         };
-        for (output, fact) in node.outputs().zip(facts) {
+        for (output, fact) in
+            node.outputs().zip(facts.into_iter().chain(std::iter::repeat_with(Fact::default)))
+        {
             output.map(|output| self.facts.entry(output.id()).or_insert(fact));
         }
         Ok(())

@@ -2,18 +2,20 @@
 
 use std::time::Instant;
 
-use regraft_graph::ops::{self, Call};
+use regraft_graph::ops::Call;
 use regraft_graph::{Fact, Graph, Node, OpError, Tensor};
 use regraft_kernels::Epilogue;
 
 use super::{Action, Buffers, Plan, Step};
-use crate::{Profile, Result, plain};
+use crate::{Profile, Result};
 
 /// What a run tells its caller along the way.
 pub(crate) struct Hooks<'a> {
     /// Given the index of a watch, and its tensor.
     pub watch: &'a mut (dyn FnMut(usize, &Tensor) + Send),
     pub profile: Option<&'a mut Profile>,
+    /// How many rounds the run's loops have taken.
+    pub rounds: usize,
 }
 
 impl Plan {
@@ -33,17 +35,17 @@ impl Plan {
             let started = Instant::now();
             let node = step.node.map(|node| graph.node(node)).transpose()?;
             let inputs: Vec<Tensor> = step.inputs.iter().map(|&slot| filled(&slots[slot])).collect();
-            let outputs = step.run(node, inputs, buffers, hooks).map_err(|cause| match node {
-                Some(node) => node.error(cause),
-                None => regraft_graph::Error::Format(cause.to_string()),
-            })?;
+            let outputs = step.run(node, inputs, buffers, hooks)?;
             step.outputs.iter().zip(outputs).for_each(|(&slot, tensor)| slots[slot] = Some(tensor));
             for &(slot, pooled) in &step.frees {
                 if let Some(tensor) = slots[slot].take().filter(|_| pooled) {
                     buffers.give(tensor);
                 }
             }
-            if let Some(profile) = &mut hooks.profile {
+            // The steps of a subgraph have added their own times.
+            if let Some(profile) =
+                hooks.profile.as_mut().filter(|_| !matches!(step.action, Action::Control(_)))
+            {
                 profile.add(node, started.elapsed());
             }
         }
@@ -58,19 +60,30 @@ impl Step {
         inputs: Vec<Tensor>,
         buffers: &mut Buffers,
         hooks: &mut Hooks,
-    ) -> Result<Vec<Tensor>, OpError> {
-        match &self.action {
-            Action::Tuned { kernel, shape, residual, clamp } => {
+    ) -> Result<Vec<Tensor>> {
+        let fault = |cause: OpError| match node {
+            Some(node) => node.error(cause),
+            None => regraft_graph::Error::Format(cause.to_string()),
+        };
+        match (&self.action, node) {
+            (Action::Tuned { kernel, shape, residual, clamp }, _) => {
                 let mut inputs = inputs.iter().map(Tensor::as_slice).collect::<Result<Vec<&[f32]>, _>>()?;
                 let epilogue = Epilogue { bias: None, residual: inputs.pop_if(|_| *residual), clamp: *clamp };
                 let len = shape.iter().product();
                 let mut buffer = buffers.take(len);
-                kernel(&inputs, epilogue, &mut buffer[..len])?;
+                kernel(&inputs, epilogue, &mut buffer[..len]).map_err(fault)?;
                 Ok(vec![Tensor::from_buffer(shape, buffer)])
             }
-            Action::Plain => node.map_or(Ok(Vec::new()), |node| run_plain(node, inputs)),
-            Action::Reshape(shape) => Ok(vec![inputs[0].reshape(shape)?]),
-            Action::Watch(index) => {
+            (Action::Evaluate(evaluate), Some(node)) => {
+                by_slot(node, &inputs, |call| Ok(evaluate(call).map_err(fault)?))
+            }
+            (Action::Control(control), Some(node)) => {
+                let (inputs, captured) = inputs.split_at(inputs.len() - control.captures.len());
+                by_slot(node, inputs, |call| control.run(node, call, captured, buffers, hooks))
+            }
+            (Action::Evaluate(_) | Action::Control(_), None) => Ok(Vec::new()),
+            (Action::Reshape(shape), _) => Ok(vec![inputs[0].reshape(shape)?]),
+            (Action::Watch(index), _) => {
                 (hooks.watch)(*index, &inputs[0]);
                 Ok(Vec::new())
             }
@@ -78,16 +91,20 @@ impl Step {
     }
 }
 
-/// The outputs of a node that are not left out, given the inputs that are not.
-fn run_plain(node: Node, inputs: Vec<Tensor>) -> Result<Vec<Tensor>, OpError> {
-    let facts: Vec<Fact> = inputs.into_iter().map(Fact::from).collect();
+/// The outputs of a node that are not left out, given the inputs that are not. `run` has a slot for each.
+fn by_slot(
+    node: Node,
+    inputs: &[Tensor],
+    run: impl FnOnce(&Call) -> Result<Vec<Tensor>>,
+) -> Result<Vec<Tensor>> {
+    let facts: Vec<Fact> = inputs.iter().cloned().map(Fact::from).collect();
     let mut given = facts.iter();
     let call =
         Call { inputs: node.inputs().map(|input| input.and_then(|_| given.next())).collect(), ..node.call() };
-    let mut tensors = plain::run(&call, &ops::infer(&call)?)?.into_iter();
+    let mut tensors = run(&call)?.into_iter();
     let outputs = node.outputs().enumerate().filter_map(|(slot, output)| {
-        let tensor = tensors.next().ok_or_else(|| OpError::Unsupported(format!("output {slot}")));
+        let tensor = tensors.next().ok_or_else(|| node.error(OpError::Unsupported(format!("output {slot}"))));
         output.map(|_| tensor)
     });
-    outputs.collect()
+    Ok(outputs.collect::<Result<_, _>>()?)
 }

@@ -5,6 +5,7 @@ use regraft_graph::ops::{Clip, View};
 use regraft_graph::{Node, NodeId, OpKind, Value, ValueId};
 
 use super::analyse::Analysis;
+use super::control::Control;
 use super::{Action, Plan, Request, Slot, Step};
 use crate::Result;
 use crate::tuned::{self, Layout, Site, Tuned};
@@ -21,7 +22,7 @@ pub(super) fn lower(analysis: &Analysis, request: &Request) -> Result<Plan> {
     request.watches.iter().zip(0..).for_each(|(&value, index)| watches.entry(value).or_default().push(index));
     for &node in &analysis.nodes {
         if !lowering.fused.contains(&node.id()) {
-            lowering.node(node, request.plain);
+            lowering.node(node, request);
         }
         for output in node.outputs().flatten() {
             watches
@@ -53,16 +54,27 @@ struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    fn node(&mut self, node: Node<'a>, plain: bool) {
+    fn node(&mut self, node: Node<'a>, request: &Request) {
         if let (Some(input), Some(output)) = (self.analysis.passes_on(node), node.output(0)) {
             self.slot(input, self.layout(input));
             self.places.insert(output.id(), self.places[&input.id()].clone());
-        } else if plain
+        } else if request.plain
             || self.reshape(node).or_else(|| self.round_trip(node)).or_else(|| self.tuned(node)).is_none()
         {
-            let inputs = node.inputs().flatten().map(|input| self.slot(input, Layout::Plain)).collect();
+            let captures = self.analysis.captures(node);
+            let reads = node.inputs().flatten().chain(captures.iter().copied());
+            let inputs = reads.map(|input| self.slot(input, Layout::Plain)).collect();
             let outputs = node.outputs().flatten().map(|output| self.place(output, Layout::Plain)).collect();
-            self.push(Some(node), Action::Plain, inputs, outputs);
+            let fixed = |&value: &Value<'a>| (value.id(), self.analysis.fact(value).constant().is_some());
+            let action = match node.kind() {
+                OpKind::If | OpKind::Loop => Action::Control(Control {
+                    captures: captures.iter().map(fixed).collect(),
+                    plain: request.plain,
+                    plans: Default::default(),
+                }),
+                _ => Action::Evaluate(request.evaluator()),
+            };
+            self.push(Some(node), action, inputs, outputs);
         }
     }
 
@@ -190,7 +202,7 @@ fn free_after_last_use(plan: &mut Plan) {
         match step.action {
             Action::Tuned { .. } => pooled[step.outputs[0]] = true,
             Action::Reshape(_) => pooled[step.outputs[0]] = pooled[step.inputs[0]],
-            Action::Plain | Action::Watch(_) => {}
+            Action::Evaluate(_) | Action::Control(_) | Action::Watch(_) => {}
         }
     }
     let mut needed_later: HashSet<Slot> = plan.fetches.iter().copied().collect();

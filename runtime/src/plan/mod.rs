@@ -5,12 +5,15 @@
 
 mod analyse;
 mod buffers;
+mod cache;
+mod control;
 mod execute;
 mod lower;
 
-use regraft_graph::{Fact, Graph, NodeId, Tensor, ValueId};
+use regraft_graph::{Evaluator, Fact, Graph, NodeId, ScopeId, Tensor, ValueId};
 
 pub(crate) use buffers::Buffers;
+pub(crate) use cache::{Plans, lock, planned_fact};
 pub(crate) use execute::Hooks;
 
 use crate::Result;
@@ -19,6 +22,8 @@ use crate::tuned::Kernel;
 /// All that a plan depends on, besides its graph.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Request {
+    /// The graph or subgraph whose nodes may run.
+    pub scope: ScopeId,
     /// The values that are given, with the type and shape of each. A constant fact is given for good.
     pub feeds: Vec<(ValueId, Fact)>,
     /// The values that are returned.
@@ -27,6 +32,12 @@ pub(crate) struct Request {
     pub watches: Vec<ValueId>,
     /// Whether to use the plain kernels alone.
     pub plain: bool,
+}
+
+impl Request {
+    fn evaluator(&self) -> Evaluator {
+        if self.plain { crate::plain::evaluate } else { crate::evaluate }
+    }
 }
 
 /// The index of a tensor among those of a run. The feeds come first, in their order.
@@ -57,8 +68,9 @@ enum Action {
         residual: bool,
         clamp: Option<(f32, f32)>,
     },
-    /// The node's plain kernel, given those of its inputs that are not left out.
-    Plain,
+    /// Finds the node's shapes and kernel as it runs, given those of its inputs that are not left out.
+    Evaluate(Evaluator),
+    Control(control::Control),
     Reshape(Vec<usize>),
     /// Shows its input to the callback, as the watch with this index.
     Watch(usize),

@@ -1,6 +1,6 @@
 //! Tuned kernels that work on each element alone.
 
-use regraft_graph::ops::{Activation, Call, Clip, FakeQuant, Grid, Rounding, View};
+use regraft_graph::ops::{Activation, Call, Clip, FakeQuant, Gelu, Grid, Rounding, View};
 use regraft_graph::{OpError, OpKind};
 use regraft_kernels::{self as kernels, Binary, Unary};
 
@@ -12,6 +12,15 @@ pub(super) fn unary(site: &Site) -> Option<Tuned> {
         OpKind::Neg => Unary::Neg,
         OpKind::Abs => Unary::Abs,
         OpKind::Sqrt => Unary::Sqrt,
+        OpKind::Reciprocal => Unary::Reciprocal,
+        OpKind::Gelu if Gelu::of(call).ok()?.tanh => Unary::GeluTanh,
+        OpKind::Gelu => Unary::Gelu,
+        OpKind::Pow if site.input(0)? == site.shape => match call.tensor(1).ok()?.item().ok()? {
+            1.0 => Unary::Clamp(f32::NEG_INFINITY, f32::INFINITY),
+            2.0 => Unary::Square,
+            3.0 => Unary::Cube,
+            _ => return None,
+        },
         OpKind::Exp => Unary::Exp,
         OpKind::Sigmoid => Unary::Sigmoid,
         OpKind::Tanh => Unary::Tanh,

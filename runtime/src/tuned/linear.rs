@@ -1,9 +1,11 @@
 //! Tuned matrix products, transposes and batch normalisation.
 
-use regraft_graph::ops::{BatchNorm, Gemm, Transpose, View};
+use regraft_graph::ops::{BatchNorm, Call, Gemm, Transpose, View};
+use regraft_graph::{OpError, Tensor};
 use regraft_kernels::{self as kernels, Epilogue, Matrix, Packed};
 
 use super::{Layout, Site, Tuned, kernel};
+use crate::plain::{broadcast_positions, centered_levels};
 
 /// The product of input 0 and the matrix that is input 1, with input 2 as a bias of each column.
 fn product(site: &Site, inner: usize, [trans_a, trans_b]: [bool; 2]) -> Tuned {
@@ -22,7 +24,7 @@ fn product(site: &Site, inner: usize, [trans_a, trans_b]: [bool; 2]) -> Tuned {
 }
 
 pub(super) fn gemm(site: &Site) -> Option<Tuned> {
-    let gemm = Gemm::of(site.call).ok().filter(|gemm| gemm.alpha == 1.0)?;
+    let gemm = Gemm::of(site.call).ok().filter(|gemm| gemm.alpha == 1.0 && site.shape.len() == 2)?;
     if site.call.optional(2).is_some() {
         let bias = site.input(2).filter(|_| gemm.beta == 1.0)?;
         (bias == [site.shape[1]] || bias == [1, site.shape[1]]).then_some(())?;
@@ -34,10 +36,15 @@ pub(super) fn matmul(site: &Site) -> Option<Tuned> {
     match (site.input(0)?.as_slice(), site.input(1)?.as_slice()) {
         _ if site.call.inputs.len() != 2 => None,
         (_, &[inner, _]) => Some(product(site, inner, [false; 2])),
-        (&[ref left @ .., rows, _], &[ref right @ .., inner, cols]) if left == right => {
+        (&[ref left @ .., rows, _], &[ref right @ .., inner, cols]) => {
+            let batch = &site.shape[..site.shape.len() - 2];
+            let [left, right] = [left, right].map(|own| broadcast_positions(own, batch));
             let kernel = kernel(move |x, _, out| {
-                let pairs = x[0].chunks(rows * inner).zip(x[1].chunks(inner * cols));
-                for ((a, b), out) in pairs.zip(out.chunks_mut(rows * cols)) {
+                for ((i, j), out) in left.iter().zip(&right).zip(out.chunks_mut(rows * cols)) {
+                    let (a, b) = (
+                        &x[0][i * rows * inner..][..rows * inner],
+                        &x[1][j * inner * cols..][..inner * cols],
+                    );
                     let b = Packed::new(Matrix { data: b, rows: inner, cols, transposed: false });
                     kernels::matmul(
                         Matrix { data: a, rows, cols: inner, transposed: false },
@@ -51,6 +58,31 @@ pub(super) fn matmul(site: &Site) -> Option<Tuned> {
         }
         _ => None,
     }
+}
+
+/// A MatMulInteger by a matrix, as f32 products that are short enough to be exact.
+pub(super) fn matmul_integer(call: &Call, shape: &[usize]) -> Result<Option<Tensor>, OpError> {
+    /// 256 · 255² is below 2²⁴.
+    const MOST_TERMS: usize = 256;
+    let (&[inner @ (1..), cols], false) = (call.tensor(1)?.shape(), shape.contains(&0)) else {
+        return Ok(None);
+    };
+    let (a, b) = (centered_levels(call, 0)?, centered_levels(call, 1)?);
+    let (a, rows) = (a.as_slice::<f32>()?, a.len() / inner);
+    let (mut sums, mut part) = (vec![0i32; rows * cols], vec![0.0; rows * cols]);
+    for (block, b) in b.as_slice()?.chunks(MOST_TERMS * cols).enumerate() {
+        let terms = b.len() / cols;
+        let a = a.chunks(inner).map(|row| &row[block * MOST_TERMS..][..terms]).collect::<Vec<_>>().concat();
+        let b = Packed::new(Matrix { data: b, rows: terms, cols, transposed: false });
+        kernels::matmul(
+            Matrix { data: &a, rows, cols: terms, transposed: false },
+            &b,
+            Epilogue::default(),
+            &mut part,
+        );
+        sums.iter_mut().zip(&part).for_each(|(sum, &part)| *sum = sum.wrapping_add(part as i32));
+    }
+    Ok(Some(Tensor::new(shape, sums)?))
 }
 
 /// A Transpose that swaps two runs of axes at the end, as a matrix transpose does.

@@ -6,8 +6,11 @@
 mod elementwise;
 mod grad;
 mod linear;
+mod moves;
 mod reduce;
 mod window;
+
+use std::borrow::Cow;
 
 use regraft_graph::ops::Call;
 use regraft_graph::{DType, Fact, OpError, OpKind, Tensor};
@@ -129,26 +132,49 @@ pub(crate) fn select(site: &Site) -> Option<Tuned> {
         Moments => reduce::moments(site),
         Expand => elementwise::expand(site),
         Grad => grad::grad(site),
-        Transpose => linear::transpose(site),
+        Transpose => linear::transpose(site).or_else(|| moves::pick(site)),
+        Slice | Pad | Tile | Resize | Upsample => moves::pick(site),
+        Concat => moves::concat(site),
+        Softmax => reduce::softmax(site),
+        LayerNormalization | RMSNormalization | InstanceNormalization | GroupNormalization => {
+            reduce::norm(site)
+        }
         Add | Sub | Mul | Div | Min | Max | ApplyMask => elementwise::binary(site),
         FakeQuant => elementwise::fake_quant(site),
         ReduceSum | ReduceMean | GlobalAveragePool => reduce::sum(site),
-        ReduceMin | ReduceMax => reduce::extreme(site),
+        ReduceMin | ReduceMax | GlobalMaxPool => reduce::extreme(site),
         _ => elementwise::unary(site),
     }
 }
 
-/// Computes an op of constants, if a tuned kernel does so without changing a layout.
+/// Computes an op of constants, if it has a tuned kernel.
 pub(crate) fn evaluate(call: &Call, facts: &[Fact]) -> Result<Option<Tensor>, OpError> {
+    if *call.op.kind() == OpKind::MatMulInteger {
+        return linear::matmul_integer(call, &checked_shape(&facts[0])?);
+    }
     let Some(shape) = facts.first().and_then(shape_of) else { return Ok(None) };
     let site = Site { call, layouts: &vec![Layout::Plain; call.inputs.len()], shape: &shape };
-    let all_plain = |tuned: &Tuned| {
-        tuned.layout == Layout::Plain && tuned.reads.iter().all(|&(_, layout)| layout == Layout::Plain)
-    };
-    let Some(tuned) = select(&site).filter(all_plain) else { return Ok(None) };
-    let inputs = tuned.reads.iter().map(|&(slot, _)| Ok(call.tensor(slot)?.floats_once()?));
+    let Some(tuned) = select(&site) else { return Ok(None) };
+    let inputs = tuned.reads.iter().map(|&(slot, layout)| {
+        let input = call.tensor(slot)?;
+        convert(input.floats_once()?, input.shape(), Layout::Plain, layout)
+    });
     let inputs = inputs.collect::<Result<Vec<_>, OpError>>()?;
     let mut out = vec![0.0; shape.iter().product()];
     (tuned.kernel)(&inputs.iter().map(|input| &**input).collect::<Vec<_>>(), Epilogue::default(), &mut out)?;
-    Ok(Some(Tensor::new(&shape, out)?))
+    Ok(Some(Tensor::new(&shape, convert(out.into(), &shape, tuned.layout, Layout::Plain)?.into_owned())?))
+}
+
+fn convert<'a>(
+    x: Cow<'a, [f32]>,
+    shape: &[usize],
+    from: Layout,
+    to: Layout,
+) -> Result<Cow<'a, [f32]>, OpError> {
+    if from == to || !Layout::matters(shape) {
+        return Ok(x);
+    }
+    let mut out = vec![0.0; x.len()];
+    to.conversion(shape)(&[&x], Epilogue::default(), &mut out)?;
+    Ok(out.into())
 }

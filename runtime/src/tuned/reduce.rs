@@ -1,7 +1,7 @@
 //! Tuned reductions.
 
 use regraft_graph::OpKind;
-use regraft_graph::ops::{Reduce, View};
+use regraft_graph::ops::{Norm, Over, Reduce, Softmax, View};
 use regraft_kernels as kernels;
 
 use super::{Layout, Site, Tuned, kernel};
@@ -77,4 +77,28 @@ pub(super) fn extreme(site: &Site) -> Option<Tuned> {
         }
     });
     Some(Tuned { layout: Layout::Plain, ..Tuned::new(read, kernel) })
+}
+
+pub(super) fn softmax(site: &Site) -> Option<Tuned> {
+    let Softmax { axes } = Softmax::of(site.call).ok()?;
+    let (layout, row) =
+        [site.layouts[0], Layout::Plain, Layout::ChannelsLast].into_iter().find_map(|layout| {
+            if let [_, row, 1] = split(site.shape, &axes, layout)? { Some((layout, row)) } else { None }
+        })?;
+    Some(Tuned::new(layout, kernel(move |x, _, out| kernels::softmax(row, x[0], out))))
+}
+
+pub(super) fn norm(site: &Site) -> Option<Tuned> {
+    let (norm, shape, scale) = (Norm::of(site.call).ok()?, site.input(0)?, site.input(1)?);
+    let (row, count) = (norm.row(&shape), scale.iter().product::<usize>());
+    let run = match norm.over {
+        Over::AxesFrom(axis) => (scale == shape[axis..]).then_some(1)?,
+        _ => shape[1..].iter().product::<usize>() / count,
+    };
+    let bias = site.call.optional(2).map(|_| 2);
+    bias.is_none_or(|slot| site.input(slot) == Some(scale)).then_some(())?;
+    let settings = kernels::Normalization { row, run, centered: norm.centered, epsilon: norm.epsilon };
+    let zeros = vec![0.0; count];
+    let kernel = kernel(move |x, _, out| settings.run(x[0], x[1], x.get(2).copied().unwrap_or(&zeros), out));
+    Some(Tuned::new(Layout::Plain, kernel).reading([1]).reading(bias))
 }

@@ -1,0 +1,37 @@
+//! Row-major positions of elements.
+
+use super::moves::broadcast;
+
+/// The distance between neighbours along each axis of a row-major tensor.
+pub(crate) fn strides(shape: &[usize]) -> Vec<usize> {
+    (0..shape.len()).map(|axis| shape[axis + 1..].iter().product()).collect()
+}
+
+/// Every sum of one offset from each axis, in row-major order.
+pub(super) fn positions(axes: impl IntoIterator<Item = Vec<usize>>) -> Vec<usize> {
+    let axes: Vec<_> = axes.into_iter().collect();
+    // Without elements, the other axes may be of any size.
+    let start = if axes.iter().any(Vec::is_empty) { Vec::new() } else { vec![0] };
+    axes.into_iter().fold(start, |outer, offsets| {
+        outer
+            .into_iter()
+            .flat_map(|start| offsets.iter().map(move |offset| offset.saturating_add(start)))
+            .collect()
+    })
+}
+
+/// The offsets of `count` indices that lie `stride` apart.
+pub(super) fn steps(count: usize, stride: usize) -> Vec<usize> {
+    (0..count).map(|index| index * stride).collect()
+}
+
+/// For each element of a tensor of shape `to`, the element of shape `from` that broadcasts to it.
+pub(crate) fn broadcast_positions(from: &[usize], to: &[usize]) -> Vec<usize> {
+    positions(broadcast(from, to))
+}
+
+/// For each element of `shape`, its index along `axis`; all 0 without one.
+pub(super) fn indices_along(shape: &[usize], axis: Option<usize>) -> impl Iterator<Item = usize> + use<> {
+    let (size, stride) = axis.map_or((1, 1), |axis| (shape[axis], strides(shape)[axis]));
+    (0..shape.iter().product()).map(move |position: usize| position / stride % size)
+}

@@ -1,0 +1,133 @@
+//! Recurrent layers, one sequence and one step at a time.
+
+use regraft_graph::ops::{Call, Gate, Recurrent, View};
+use regraft_graph::{OpKind, Tensor, require};
+
+use super::elementwise::sigmoid;
+use super::{Out, Result, floats};
+
+/// The weights of one direction.
+struct Cell<'a> {
+    settings: &'a Recurrent,
+    gates: &'a [Gate],
+    input: &'a [f64],
+    recurrent: &'a [f64],
+    biases: (&'a [f64], &'a [f64]),
+    peepholes: &'a [f64],
+}
+
+/// `weights · x + bias`, for as many rows as there are biases.
+fn affine(weights: &[f64], x: &[f64], bias: &[f64]) -> Vec<f64> {
+    let dot = |row: &[f64]| {
+        // Independent sums, so that one addition need not wait for the last.
+        let ((rows, row_rest), (xs, x_rest)) = (row.as_chunks::<4>(), x.as_chunks::<4>());
+        let add = |s: [f64; 4], (w, x): (&[f64; 4], &[f64; 4])| std::array::from_fn(|i| s[i] + w[i] * x[i]);
+        let rest: f64 = row_rest.iter().zip(x_rest).map(|(w, x)| w * x).sum();
+        rows.iter().zip(xs).fold([0.0; 4], add).iter().sum::<f64>() + rest
+    };
+    bias.iter().enumerate().map(|(i, bias)| bias + dot(&weights[i * x.len()..][..x.len()])).collect()
+}
+
+fn activate(gate: Gate, x: f64) -> f64 {
+    match gate {
+        Gate::Sigmoid => sigmoid(x),
+        Gate::Tanh => x.tanh(),
+        Gate::Relu if x < 0.0 => 0.0,
+        Gate::LeakyRelu(alpha) if x < 0.0 => f64::from(alpha) * x,
+        Gate::Relu | Gate::LeakyRelu(_) => x,
+        Gate::HardSigmoid(alpha, beta) => (f64::from(alpha) * x + f64::from(beta)).clamp(0.0, 1.0),
+    }
+}
+
+impl Cell<'_> {
+    fn gate(&self, index: usize, x: f64) -> f64 {
+        let bound = f64::from(self.settings.clip);
+        activate(self.gates[index], x.clamp(-bound, bound))
+    }
+
+    /// The rows of the weights are for the input, output and forget gates, and then the candidate.
+    fn lstm(&self, x: &[f64], hidden: &mut [f64], cell: &mut [f64]) {
+        let (new, old) =
+            (affine(self.input, x, self.biases.0), affine(self.recurrent, hidden, self.biases.1));
+        let size = hidden.len();
+        for (i, (hidden, cell)) in hidden.iter_mut().zip(cell).enumerate() {
+            let sum = |part: usize| new[part * size + i] + old[part * size + i];
+            let gate =
+                |part: usize, cell: f64| self.gate(0, sum(part) + self.peepholes[part * size + i] * cell);
+            let admit = gate(0, *cell);
+            let keep = if self.settings.coupled { 1.0 - admit } else { gate(2, *cell) };
+            *cell = keep * *cell + admit * self.gate(1, sum(3));
+            *hidden = gate(1, *cell) * activate(self.gates[2], *cell);
+        }
+    }
+
+    /// The rows of the weights are for the update and reset gates, and then the candidate.
+    fn gru(&self, x: &[f64], hidden: &mut [f64]) {
+        let size = hidden.len();
+        let (new, old) = (
+            affine(self.input, x, self.biases.0),
+            affine(self.recurrent, hidden, &self.biases.1[..2 * size]),
+        );
+        let gates: Vec<_> = new.iter().zip(old).map(|(new, old)| self.gate(0, new + old)).collect();
+        let reset =
+            |values: &[f64]| values.iter().zip(&gates[size..]).map(|(x, gate)| x * gate).collect::<Vec<_>>();
+        let recall =
+            |state: &[f64]| affine(&self.recurrent[2 * size * size..], state, &self.biases.1[2 * size..]);
+        let recalled =
+            if self.settings.resets_late { reset(&recall(hidden)) } else { recall(&reset(hidden)) };
+        for (i, hidden) in hidden.iter_mut().enumerate() {
+            *hidden = gates[i] * *hidden + (1.0 - gates[i]) * self.gate(1, new[2 * size + i] + recalled[i]);
+        }
+    }
+}
+
+/// Part `index` of `count` equal ones.
+fn part<T>(all: &[T], index: usize, count: usize) -> &[T] {
+    &all[index * (all.len() / count)..][..all.len() / count]
+}
+
+pub(super) fn recurrent(call: &Call, outs: &[Out]) -> Result<Vec<Tensor>> {
+    let (settings, shape, weight) = (&Recurrent::of(call)?, call.sizes(0)?, call.sizes(2)?);
+    let (first, features) = (settings.batch_first, shape[2]);
+    let (steps, batch) = (shape[usize::from(first)], shape[usize::from(!first)]);
+    let (ways, rows, size) = (weight[0], weight[1], weight[2]);
+    let or = |slot, len, value| call.optional(slot).map_or(Ok(vec![value; len]), |_| floats(call, slot));
+    let (x, input, recurrent) = (floats(call, 0)?, floats(call, 1)?, floats(call, 2)?);
+    let (biases, lengths, peepholes) =
+        (or(3, ways * 2 * rows, 0.0)?, or(4, batch, steps as f64)?, or(7, ways * 3 * size, 0.0)?);
+    require!(
+        lengths.iter().all(|length| (0.0..=steps as f64).contains(length)),
+        "a length is not within {steps} steps"
+    );
+
+    let (mut all, mut hidden, mut cells) =
+        (vec![0.0; outs[0].len()], or(5, outs[1].len(), 0.0)?, or(6, outs[1].len(), 0.0)?);
+    for (way, &reversed) in settings.reversed.iter().enumerate() {
+        let cell = Cell {
+            settings,
+            gates: part(&settings.gates, way, ways),
+            input: part(&input, way, ways),
+            recurrent: part(&recurrent, way, ways),
+            biases: part(&biases, way, ways).split_at(rows),
+            peepholes: part(&peepholes, way, ways),
+        };
+        for (sample, &length) in lengths.iter().enumerate() {
+            let state = size * if first { sample * ways + way } else { way * batch + sample };
+            let (hidden, memory) = (&mut hidden[state..][..size], &mut cells[state..][..size]);
+            for step in (0..length as usize).map(|i| if reversed { length as usize - 1 - i } else { i }) {
+                let (from, to) = match first {
+                    true => (sample * steps + step, (sample * steps + step) * ways + way),
+                    false => (step * batch + sample, (step * ways + way) * batch + sample),
+                };
+                let x = &x[from * features..][..features];
+                if *call.op.kind() == OpKind::LSTM {
+                    cell.lstm(x, hidden, memory)
+                } else {
+                    cell.gru(x, hidden)
+                }
+                all[to * size..][..size].copy_from_slice(hidden);
+            }
+        }
+    }
+    outs.iter().zip([all, hidden, cells]).map(|(out, values)| out.floats(values)).collect()
+}
