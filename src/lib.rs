@@ -66,9 +66,9 @@ pub use recipe::Recipe;
 #[doc(hidden)]
 pub use regraft_graph::text::Plain;
 pub use regraft_graph::{
-    Attr, Builder, Combiner, ConvOptions, DType, Dim, Element, Error as GraphError, Expr, Fact, Graph, Id,
-    Log, Nested, Node, NodeId, Op, OpError, OpKind, Operand, Outcome, Output, Patch, Reader, Rule, ScopeId,
-    Skip, Skipped, Source, Tensor, Update, Value, ValueId, dims, zero_fraction,
+    Attr, Builder, Combiner, ConvOptions, CustomOp, DType, Dim, Element, Error as GraphError, Expr, Fact,
+    Graph, Id, Log, Nested, Node, NodeId, Op, OpError, OpKind, Operand, Outcome, Output, Patch, Reader, Rule,
+    ScopeId, Skip, Skipped, Source, Tensor, Update, Value, ValueId, dims, zero_fraction,
 };
 pub use regraft_passes::{
     Error as PassError, GraphOptions, LayerPruning, Padding, Part, Pooling, Pruning, Schedule, Scheme,

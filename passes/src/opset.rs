@@ -11,9 +11,11 @@ use crate::{Error, Result, rewrite_once};
 const OLDEST: i64 = 7;
 
 /// The newest opset whose changes are listed here.
-const NEWEST: i64 = 23;
+const NEWEST: i64 = 29;
 
 /// Raises the graph to at least this version of the standard ops. After an error the graph is as it was.
+///
+/// The model's own functions are inlined on the way.
 pub fn raise_opset(graph: &mut Graph, to: i64) -> Result<Log> {
     let from = graph.opset();
     let refusal = |cause| Error::Opset { from, to, cause };
@@ -23,7 +25,11 @@ pub fn raise_opset(graph: &mut Graph, to: i64) -> Result<Log> {
     if from < OLDEST || to > NEWEST {
         return Err(refusal(format!("only opsets {OLDEST} to {NEWEST} can be converted")));
     }
-    let mut raised = graph.copy();
+    // A function's body must stay in step with the model, and its attributes may be any call's.
+    let mut raised = graph.with_functions_inlined()?;
+    if raised.has_functions() {
+        return Err(refusal("it has overloaded functions".into()));
+    }
     raised.set_opset(to);
     let log = rewrite_once(&mut raised, "raise-opset", |node, patch| raise(node, patch, from, to))?;
     if let Some(stuck) = log.skipped.first() {
@@ -69,7 +75,7 @@ fn raise(node: Node, patch: &Patch, from: i64, to: i64) -> Outcome {
         "BatchNormalization" if passes(9) && node.op().int("spatial") == Some(0) => return changed(9),
         "BatchNormalization" if passes(9) => new.op = new.op.without("spatial"),
         "Scatter" if passes(11) => new.rename("ScatterElements"),
-        "Upsample" | "Resize" if from < 11 => new.resize(to),
+        "Upsample" | "Resize" if from < 11 => new.resize(to)?,
         "Resize"
             if passes(13)
                 && node.op().string("coordinate_transformation_mode") == Some("tf_half_pixel_for_nn") =>
@@ -85,7 +91,7 @@ fn raise(node: Node, patch: &Patch, from: i64, to: i64) -> Outcome {
         }
         "Scan" if passes(9) => return changed(9),
         "DFT" if passes(20) => return changed(20),
-        "GroupNormalization" if passes(21) => return changed(21),
+        "GroupNormalization" if passes(21) => return raise_group_norm(node, patch),
         _ => {}
     }
     if new.op == *node.op() {
@@ -105,6 +111,23 @@ fn raise_softmax(node: Node, patch: &Patch) -> Outcome {
         let rows = x.apply(Op::new(OpKind::Flatten).with("axis", axis));
         patch.replace(output, patch.rebuild(node, along_last, [rows]).apply_with(OpKind::Reshape, x.shape()));
     }
+    Ok(())
+}
+
+/// Before opset 21 the scale and the bias had one element for each group, and now for each channel.
+fn raise_group_norm(node: Node, patch: &Patch) -> Outcome {
+    let size = |slot, axis: usize| node.input(slot)?.fact().shape()?.get(axis)?.size();
+    let sizes = size(0, 1).zip(size(1, 0)).filter(|&(channels, given)| (1..=channels).contains(&given));
+    let (channels, given) = sizes.ok_or_else(|| Skip::because("its number of channels is not known"))?;
+    if channels == given {
+        return Err(Skip::NoMatch);
+    }
+    let shape = Tensor::vector([given, channels / given].map(|size| size as i64));
+    let spread = |slot| {
+        let column = patch.input_of(node, slot)?.reshape(&[-1, 1]);
+        Ok::<_, Skip>(column.apply_with(OpKind::Expand, shape.clone()).reshape(&[-1]))
+    };
+    patch.redefine(node, node.op().clone(), [patch.input_of(node, 0)?, spread(1)?, spread(2)?]);
     Ok(())
 }
 
@@ -144,7 +167,8 @@ impl<'p> Raised<'p> {
         self.op = self.op.clone().with_kind(OpKind::parse("", name));
     }
 
-    fn resize(&mut self, to: i64) {
+    fn resize(&mut self, to: i64) -> Outcome {
+        let rounding = if to >= 11 { self.old_rounding()? } else { "floor" };
         if to >= 9 {
             self.make_input("scales", 1);
         }
@@ -158,7 +182,22 @@ impl<'p> Raised<'p> {
                 .op
                 .clone()
                 .with("coordinate_transformation_mode", "asymmetric")
-                .with("nearest_mode", "floor");
+                .with("nearest_mode", rounding);
+        }
+        Ok(())
+    }
+
+    /// Before opset 11 the nearest neighbour was the one below when enlarging, and above when shrinking.
+    fn old_rounding(&self) -> Outcome<&'static str> {
+        if *self.op.kind() == OpKind::Upsample || self.op.string("mode").is_some_and(|mode| mode != "nearest")
+        {
+            return Ok("floor");
+        }
+        let scales = self.inputs.get(1).copied().flatten().and_then(Expr::constant);
+        match scales.map(|scales| scales.to_floats()).transpose()? {
+            Some(scales) if scales.iter().all(|&scale| scale >= 1.0) => Ok("floor"),
+            Some(scales) if scales.iter().all(|&scale| scale <= 1.0) => Ok("ceil"),
+            _ => Err(Skip::because("from opset 11 on, a Resize cannot round both up and down")),
         }
     }
 }

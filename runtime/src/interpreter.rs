@@ -38,10 +38,10 @@ pub struct Interpreter {
 impl Interpreter {
     /// An interpreter for a copy of `graph`.
     pub fn new(graph: &Graph) -> Self {
+        let graph = inlined(graph);
         let mut lowered = graph.copy();
         // If that fails, the plain kernel computes those nodes.
-        let graph = if batch_norm::spell_out(&mut lowered).is_ok() { lowered } else { graph.copy() };
-        Self::of(graph, false)
+        Self::of(if batch_norm::spell_out(&mut lowered).is_ok() { lowered } else { graph }, false)
     }
 
     fn of(graph: Graph, plain: bool) -> Self {
@@ -61,7 +61,7 @@ impl Interpreter {
     /// An interpreter that uses no tuned kernel, to test those against.
     #[doc(hidden)]
     pub fn plain(graph: &Graph) -> Self {
-        Self::of(graph.copy(), true)
+        Self::of(inlined(graph), true)
     }
 
     /// The graph that it runs, whose values have the names of the given one's.
@@ -110,4 +110,9 @@ impl fmt::Debug for Interpreter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Interpreter").finish_non_exhaustive()
     }
+}
+
+/// Where a function cannot be inlined, its calls stay, and are reported if they are run.
+fn inlined(graph: &Graph) -> Graph {
+    graph.with_functions_inlined().unwrap_or_else(|_| graph.copy())
 }

@@ -50,7 +50,8 @@ fn checked_shape(fact: &Fact) -> Result<Vec<usize>, OpError> {
     // A failed allocation would abort the process, so absurd sizes are refused first.
     const MOST_ELEMENTS: usize = 1 << 31;
     let shape = fact.sizes().ok_or_else(|| OpError::Unsupported(format!("a result of type {fact}")))?;
-    match Tensor::count(&shape)? {
+    // Kernels make tables along each axis, which an axis of size 0 elsewhere does not shorten.
+    match Tensor::count(&shape.iter().map(|&size| size.max(1)).collect::<Vec<_>>())? {
         ..=MOST_ELEMENTS => Ok(shape),
         _ => Err(OpError::Unsupported(format!("a result as large as {fact}"))),
     }

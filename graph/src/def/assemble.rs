@@ -11,7 +11,7 @@ impl Graph {
     #[doc(hidden)]
     pub fn from_def(def: GraphDef) -> Result<Self> {
         let mut graph = Self::empty(def.opsets);
-        graph.residue = def.residue;
+        (graph.functions, graph.residue) = (def.functions.into(), def.residue);
         for variable in def.variables {
             graph.define_stored(ScopeId::MAIN, Role::Variable, variable)?;
         }
@@ -116,6 +116,9 @@ impl Graph {
             AttrDef::Graph(def) => Attr::Graph(subgraph(*def)?),
             AttrDef::Graphs(defs) => Attr::Graphs(defs.into_iter().map(subgraph).collect::<Result<_>>()?),
             AttrDef::Opaque(x) => Attr::Opaque(x),
+            AttrDef::Parameter(name) => {
+                return Err(Error::NotFound { what: "attribute of a function", name });
+            }
         })
     }
 

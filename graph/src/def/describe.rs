@@ -118,6 +118,7 @@ impl Graph {
             variables: self.variables().filter_map(tensor).collect(),
             updates: updates.collect(),
             collections: self.collections().map(members).collect(),
+            functions: self.functions.to_vec(),
             residue: self.residue.clone(),
         }
     }

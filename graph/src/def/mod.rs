@@ -7,6 +7,7 @@
 
 mod assemble;
 mod describe;
+mod inline;
 mod map;
 mod scalars;
 
@@ -36,6 +37,9 @@ pub struct GraphDef<T = Tensor> {
     /// Named lists of values in the main scope.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub collections: BTreeMap<String, Vec<String>>,
+    /// The functions that nodes may call.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub functions: Vec<FunctionDef<T>>,
     /// What the file said of the model besides.
     #[serde(default, skip_serializing_if = "Residue::is_empty")]
     pub residue: Residue,
@@ -59,6 +63,22 @@ pub struct ScopeDef<T = Tensor> {
     /// What the file said of the scope besides.
     #[serde(default, skip_serializing_if = "Residue::is_empty")]
     pub residue: Residue,
+}
+
+/// A function of the model's own. A node calls it by its domain and name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, bound(deserialize = "T: Deserialize<'de>"))]
+pub struct FunctionDef<T = Tensor> {
+    /// Its domain.
+    pub domain: String,
+    /// Its name.
+    pub name: String,
+    /// Each domain that its body uses, with its version.
+    pub opsets: Vec<(String, i64)>,
+    /// The attributes that a call need not give.
+    pub defaults: Vec<(String, AttrDef<T>)>,
+    /// Its inputs, nodes and outputs. It has no constants but Constant nodes.
+    pub body: ScopeDef<T>,
 }
 
 /// A named tensor.
@@ -127,6 +147,19 @@ pub enum AttrDef<T = Tensor> {
     Graph(Box<ScopeDef<T>>),
     Graphs(Vec<ScopeDef<T>>),
     Opaque(Residue),
+    /// In a function's body, the call's attribute of this name.
+    Parameter(String),
+}
+
+impl<T> AttrDef<T> {
+    /// The subgraphs that it holds.
+    pub fn subgraphs_mut(&mut self) -> &mut [ScopeDef<T>] {
+        match self {
+            Self::Graph(scope) => std::slice::from_mut(scope),
+            Self::Graphs(scopes) => scopes,
+            _ => &mut [],
+        }
+    }
 }
 
 /// An update of a variable.

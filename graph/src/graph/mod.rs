@@ -19,7 +19,7 @@ pub(crate) use id::fresh_id;
 pub use id::{Id, NodeId, ScopeId, ValueId};
 pub(crate) use validate::check_condition;
 
-use crate::def::Residue;
+use crate::def::{FunctionDef, Residue};
 use crate::{Error, Result};
 
 /// A computation graph: nodes that apply ops to values, with subgraphs, variables and collections.
@@ -33,6 +33,7 @@ pub struct Graph {
     pub(crate) opsets: Vec<(String, i64)>,
     pub(crate) collections: BTreeMap<Arc<str>, Vec<At>>,
     pub(crate) updates: Vec<At>,
+    pub(crate) functions: Arc<[FunctionDef]>,
     pub(crate) residue: Residue,
 }
 
@@ -57,6 +58,7 @@ impl Graph {
             opsets,
             collections: BTreeMap::new(),
             updates: Vec::new(),
+            functions: Arc::default(),
             residue: Residue::default(),
         }
     }

@@ -13,6 +13,44 @@ use crate::{Expr, Fact, Graph, OpError, Tensor};
 /// [`OpKind::custom`] makes the kind to build nodes with. A file holds only the domain and the name, so
 /// give a loaded graph the definition with [`Graph::define_op`]. The results must depend on nothing but
 /// the attributes and the inputs, since passes compute constants ahead of time and merge equal nodes.
+///
+/// ```
+/// # use regraft_graph::{Builder, CustomOp, DType, Expr, Fact, Op, OpError, OpKind, Tensor};
+/// # use regraft_runtime::{Interpreter, Tensors, gradients};
+/// struct Cube;
+///
+/// impl CustomOp for Cube {
+///     fn domain(&self) -> &str {
+///         "com.example"
+///     }
+///
+///     fn name(&self) -> &str {
+///         "Cube"
+///     }
+///
+///     fn infer(&self, _: &Op, inputs: &[&Fact]) -> Result<Vec<Fact>, OpError> {
+///         let [x] = inputs else { return Err(OpError::Invalid("it takes one input".into())) };
+///         Ok(vec![Fact::clone(x)])
+///     }
+///
+///     fn run(&self, _: &Op, inputs: &[&Tensor]) -> Result<Vec<Tensor>, OpError> {
+///         Ok(vec![inputs[0].view::<f32>()?.powi(3).into()])
+///     }
+///
+///     fn gradient<'b>(&self, _: &Op, x: &[Expr<'b>], _: usize, dy: Expr<'b>) -> Option<Expr<'b>> {
+///         Some(dy * 3.0 * x[0] * x[0])
+///     }
+/// }
+///
+/// let b = Builder::new();
+/// b.output("y", b.input("x", Fact::new(DType::F32, [2])).apply(OpKind::custom(Cube)));
+/// let graph = gradients(&b.finish()?, &["y"], &["x"])?;
+///
+/// let got = Interpreter::new(&graph).run(&Tensors::from([("x".into(), Tensor::vector([1f32, 2.0]))]))?;
+/// assert_eq!(got["y"], Tensor::vector([1f32, 8.0]));
+/// assert_eq!(got["x.grad"], Tensor::vector([3f32, 12.0]));
+/// # Ok::<(), regraft_runtime::Error>(())
+/// ```
 pub trait CustomOp: Send + Sync + 'static {
     /// Its domain, such as `com.example`.
     fn domain(&self) -> &str;

@@ -175,7 +175,7 @@ impl Resize {
     fn place(&self, axis: Stretch, index: f64) -> Option<f64> {
         let (input, length, [start, end]) = (axis.input as f64, axis.length, axis.crop);
         let centre = (index + 0.5) * input / length;
-        let across = index * (input - 1.0) / (length - 1.0);
+        let across = index * (input - 1.0) / (axis.output as f64 - 1.0);
         let place = match self.mapping {
             Mapping::PyTorch | Mapping::AlignCorners if axis.output == 1 => 0.0,
             Mapping::HalfPixel | Mapping::PyTorch => centre - 0.5,

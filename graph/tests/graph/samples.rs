@@ -82,6 +82,7 @@ pub fn graph(main: ScopeDef) -> Result<Graph> {
         main,
         variables: Vec::new(),
         updates: Vec::new(),
+        functions: Vec::new(),
         collections: Default::default(),
         residue: Default::default(),
     })

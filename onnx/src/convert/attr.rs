@@ -99,6 +99,7 @@ pub fn write(
                 ..start(GRAPHS)
             }
         }
+        AttrDef::Parameter(x) => proto = AttributeProto { ref_attr_name: Some(x.into()), ..start(0) },
         AttrDef::Opaque(whole) => proto = from_residue(&whole)?,
     }
     Ok(proto)

@@ -5,6 +5,7 @@
 
 mod attr;
 mod fact;
+mod function;
 mod node;
 mod scope;
 pub mod tensor;
@@ -39,6 +40,11 @@ pub fn read(mut model: ModelProto) -> Result<Graph> {
         variables: Vec::new(),
         updates: Vec::new(),
         collections: Default::default(),
+        functions: model
+            .functions
+            .iter()
+            .map(|each| function::read(each, Version::of(&model)))
+            .collect::<Result<_>>()?,
         residue: Default::default(),
     })?;
     model.opset_import.retain(|import| *import != write_opset(read_opset(import)));
@@ -56,6 +62,7 @@ pub fn write(graph: &Graph) -> Result<ModelProto> {
     let ModelResidue { rest, flaws } = from_residue(&def.residue)?;
     let is_new = rest.is_none();
     let mut model = rest.unwrap_or_default();
+    function::keep_listed(&mut model.functions, &def.functions);
 
     let odd = take(&mut model.opset_import);
     let as_written = |opset| odd.iter().find(|import| read_opset(import) == opset).cloned().ok_or(opset);

@@ -1,11 +1,11 @@
 //! Raising the opset keeps each op's meaning.
 
-use regraft_graph::{Attr, Graph, Op, OpKind};
+use regraft_graph::{Attr, Graph, Op, OpKind, Tensor};
 use regraft_passes::raise_opset;
 
-use crate::check::Expect::{Fires, FiresUnrun, Ignores};
+use crate::check::Expect::{Fires, Ignores};
 use crate::check::{check, refusal};
-use crate::samples::{build_at, input};
+use crate::samples::{build_at, input, weight};
 
 fn op(name: &str) -> Op {
     Op::new(OpKind::parse("", name))
@@ -17,27 +17,49 @@ fn alone(opset: i64, op: Op) -> Graph {
 
 #[test]
 fn ops_that_changed_their_form_are_rewritten() {
-    let (runs, opaque) = (Fires("raise-opset"), FiresUnrun("raise-opset"));
-    for (name, from, op, expect) in [
-        ("softmax_last", 11, op("Softmax").with("axis", 3), runs),
-        ("softmax_flattening", 11, op("Softmax"), runs),
-        ("log_softmax", 9, op("LogSoftmax").with("axis", -2), runs),
-        ("squeeze", 11, op("Squeeze").with("axes", [1]), runs),
-        ("unsqueeze", 12, op("Unsqueeze").with("axes", [0, -1]), runs),
-        ("reduce_sum", 11, op("ReduceSum").with("axes", [2]), runs),
-        ("reduce_mean", 17, op("ReduceMean").with("axes", [0, 3]).with("keepdims", false), runs),
-        ("slice", 9, op("Slice").with("starts", [1]).with("ends", [-1]).with("axes", [3]), runs),
-        ("clip", 10, op("Clip").with("min", -0.5f32).with("max", 0.25f32), runs),
-        ("clip_above", 10, op("Clip").with("max", 0.25f32), runs),
-        ("dropout", 10, op("Dropout").with("ratio", 0.3f32), runs),
-        ("pad", 10, op("Pad").with("pads", [0, 0, 1, 1, 0, 0, 1, 1]).with("value", 2f32), opaque),
-        ("split", 11, op("Split").with("axis", 1), opaque),
-        ("upsample", 7, op("Upsample").with("scales", Attr::Floats(vec![1.0, 1.0, 2.0, 2.0])), opaque),
+    for (name, from, op) in [
+        ("softmax_last", 11, op("Softmax").with("axis", 3)),
+        ("softmax_flattening", 11, op("Softmax")),
+        ("log_softmax", 9, op("LogSoftmax").with("axis", -2)),
+        ("squeeze", 11, op("Squeeze").with("axes", [1])),
+        ("unsqueeze", 12, op("Unsqueeze").with("axes", [0, -1])),
+        ("reduce_sum", 11, op("ReduceSum").with("axes", [2])),
+        ("reduce_mean", 17, op("ReduceMean").with("axes", [0, 3]).with("keepdims", false)),
+        ("slice", 9, op("Slice").with("starts", [1]).with("ends", [-1]).with("axes", [3])),
+        ("clip", 10, op("Clip").with("min", -0.5f32).with("max", 0.25f32)),
+        ("clip_above", 10, op("Clip").with("max", 0.25f32)),
+        ("dropout", 10, op("Dropout").with("ratio", 0.3f32)),
+        ("pad", 10, op("Pad").with("pads", [0, 0, 1, 1, 0, 0, 1, 1]).with("value", 2f32)),
+        ("split", 11, op("Split").with("axis", 1)),
+        ("upsample", 7, op("Upsample").with("scales", Attr::Floats(vec![1.0, 1.0, 2.0, 2.0]))),
     ] {
-        let raised =
-            check(&format!("raise_{name}"), &alone(from, op), |graph| raise_opset(graph, 21), expect);
+        let raised = check(
+            &format!("raise_{name}"),
+            &alone(from, op),
+            |graph| raise_opset(graph, 21),
+            Fires("raise-opset"),
+        );
         assert_eq!(raised.opset(), 21, "{name}");
     }
+}
+
+#[test]
+fn a_group_norm_gets_a_scale_for_each_channel() {
+    let graph = build_at(18, |b| {
+        let inputs = [input(b, &[2, 6, 3]), weight(b, "scale", &[2]), weight(b, "bias", &[2])];
+        b.op(op("GroupNormalization").with("num_groups", 2), inputs)
+    });
+    check("raise_group_norm", &graph, |graph| raise_opset(graph, 29), Fires("raise-opset"));
+}
+
+#[test]
+fn a_resize_keeps_its_rounding() {
+    let resize = |scales: [f32; 2]| {
+        build_at(10, |b| input(b, &[5, 7]).apply_with(op("Resize"), Tensor::vector(scales)))
+    };
+    check("raise_shrink", &resize([1.0, 0.6]), |graph| raise_opset(graph, 13), Fires("raise-opset"));
+    let error = refusal(&resize([1.5, 0.6]), |graph| raise_opset(graph, 13));
+    assert!(error.ends_with("a Resize cannot round both up and down"), "{error}");
 }
 
 #[test]
@@ -49,9 +71,9 @@ fn an_opset_is_never_lowered() {
 #[test]
 fn what_cannot_be_converted_is_refused() {
     for (from, to, name, cause) in [
-        (6, 13, "Relu", "only opsets 7 to 23 can be converted"),
-        (13, 99, "Relu", "only opsets 7 to 23 can be converted"),
-        (18, 21, "GroupNormalization", "node `y`: GroupNormalization changed its meaning in opset 21"),
+        (6, 13, "Relu", "only opsets 7 to 29 can be converted"),
+        (13, 99, "Relu", "only opsets 7 to 29 can be converted"),
+        (18, 21, "DFT", "node `y`: DFT changed its meaning in opset 20"),
     ] {
         let error = refusal(&alone(from, op(name)), |graph| raise_opset(graph, to));
         assert_eq!(error, format!("cannot go from opset {from} to {to}: {cause}"));

@@ -1,8 +1,8 @@
 //! Gradients of the ops that work on each element alone.
 
-use std::f64::consts::FRAC_2_SQRT_PI;
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_2_SQRT_PI};
 
-use regraft_graph::ops::{Activation, Grad};
+use regraft_graph::ops::{Activation, Gelu, Grad};
 use regraft_graph::{Expr, Op, OpError, OpKind, Operand};
 
 use super::{Step, no_rule};
@@ -22,6 +22,27 @@ pub(super) fn unary<'p>(step: &Step<'_, 'p>) -> Result<Expr<'p>, OpError> {
         OpKind::Erf => dy * (-x * x).exp() * FRAC_2_SQRT_PI,
         OpKind::Tanh => dy * (1.0 - y * y),
         OpKind::Sigmoid => dy * y * (1.0 - y),
+        OpKind::Sin => dy * x.apply(OpKind::Cos),
+        OpKind::Cos => -dy * x.apply(OpKind::Sin),
+        OpKind::Softplus => dy * x.sigmoid(),
+        OpKind::Mish => {
+            let gate = x.apply(OpKind::Softplus).tanh();
+            dy * (gate + x * (1.0 - gate * gate) * x.sigmoid())
+        }
+        OpKind::Gelu if step.node.view::<Gelu>()?.tanh => {
+            let (slope, bend) = (2.0 * FRAC_2_PI.sqrt(), x * x * 0.044_715);
+            let gate = (x * (bend + 1.0) * slope).sigmoid();
+            dy * (gate + x * gate * (1.0 - gate) * (bend * 3.0 + 1.0) * slope)
+        }
+        OpKind::Gelu => {
+            let scaled = x * FRAC_1_SQRT_2;
+            dy * (scaled.apply(OpKind::Erf) + 1.0 + scaled * (-scaled * scaled).exp() * FRAC_2_SQRT_PI) * 0.5
+        }
+        OpKind::Elu | OpKind::Selu => {
+            let (gain, above) =
+                (f64::from(step.node.view::<Activation>()?.beta), unclamped(OpKind::Relu, x, &[], dy));
+            above * gain + (dy - above) * (y + alpha()? * gain)
+        }
         OpKind::Relu => unclamped(OpKind::Relu, y, &[], dy),
         OpKind::LeakyRelu => dy * alpha()? + unclamped(OpKind::Relu, x, &[], dy) * (1.0 - alpha()?),
         OpKind::HardSigmoid => open_gate(y, dy * alpha()?),
@@ -39,6 +60,12 @@ pub(super) fn broadcasting<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Expr<
     let zero = || 0.0.beside(dy);
     Ok(match (step.node.kind(), slot) {
         (OpKind::Add | OpKind::Sum, _) | (OpKind::Sub | OpKind::Mod, 0) => dy,
+        (OpKind::Mean, _) => dy / step.inputs.len() as f64,
+        (OpKind::PRelu, 0) => {
+            let above = unclamped(OpKind::Relu, x, &[], dy);
+            above + (dy - above) * step.x(1)?
+        }
+        (OpKind::PRelu, _) => dy * step.x(0)?.min(0.0),
         (OpKind::Sub, _) => -dy,
         (OpKind::Mul | OpKind::ApplyMask, 0 | 1) => dy * step.x(1 - slot)?,
         (OpKind::Div, 0) => dy / step.x(1)?,
@@ -46,7 +73,8 @@ pub(super) fn broadcasting<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Expr<
         (OpKind::Mod, _) => dy * (y - step.x(0)?) / x,
         (OpKind::Pow, 0) => {
             let exponent = step.x(1)?.cast(x.dtype());
-            exponent.equal(0.0).select(zero(), dy * exponent * x.pow(exponent - 1.0))
+            // The slope of x⁰ is 0 also where 1/x is infinite.
+            dy * exponent * x.pow(exponent.equal(0.0).select(exponent, exponent - 1.0))
         }
         (OpKind::Pow, _) => y.equal(0.0).select(zero(), dy * y * step.x(0)?.log()).cast(x.dtype()),
         // On a tie the first operand wins.

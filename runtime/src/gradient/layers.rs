@@ -25,6 +25,11 @@ pub(super) fn gemm<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpE
     let (Gemm { alpha, beta, trans_a, trans_b }, a, b, dy) =
         (step.node.view()?, step.x(0)?, step.x(1)?, step.dy);
     Ok(match slot {
+        0 | 1 if rank(a)? != 2 => {
+            let turned = [trans_a && rank(a)? > 1, trans_b];
+            let turn = |slot: usize, x| if turned[slot] { swapped(x) } else { Ok(x) };
+            turn(slot, of_factor([turn(0, a)?, turn(1, b)?], slot, dy)?)? * f64::from(alpha)
+        }
         0 if trans_a => product(alpha, (b, trans_b), (dy, true)),
         0 => product(alpha, (dy, false), (b, !trans_b)),
         1 if trans_b => product(alpha, (dy, true), (a, trans_a)),
@@ -34,18 +39,23 @@ pub(super) fn gemm<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpE
 }
 
 pub(super) fn matmul<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpError> {
-    let (mut a, mut b, mut dy) = (step.x(0)?, step.x(1)?, step.dy);
-    let is_vector = rank(step.x(slot)?)? == 1;
+    of_factor([step.x(0)?, step.x(1)?], slot, step.dy)
+}
+
+fn swapped(x: Expr<'_>) -> Result<Expr<'_>, OpError> {
+    let last = rank(x)? as i64 - 1;
+    Ok(x.transpose(&(0..last - 1).chain([last, last - 1]).collect::<Vec<_>>()))
+}
+
+/// The gradient of one of the factors of a matrix product.
+fn of_factor<'p>(factors: [Expr<'p>; 2], slot: usize, mut dy: Expr<'p>) -> Result<Expr<'p>, OpError> {
+    let [mut a, mut b] = factors;
     if rank(b)? == 1 {
         (b, dy) = (b.unsqueeze(&[1]), dy.unsqueeze(&[-1]));
     }
     if rank(a)? == 1 {
         (a, dy) = (a.unsqueeze(&[0]), dy.unsqueeze(&[-2]));
     }
-    let swapped = |x: Expr<'p>| {
-        let last = rank(x)? as i64 - 1;
-        Ok::<_, OpError>(x.transpose(&(0..last - 1).chain([last, last - 1]).collect::<Vec<_>>()))
-    };
     let rows = |x: Expr<'p>| x.apply(Op::new(OpKind::Flatten).with("axis", -1));
     let gradient = match slot {
         0 => unbroadcast(dy.matmul(swapped(b)?), a),
@@ -53,7 +63,7 @@ pub(super) fn matmul<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Expr<'p>, O
         _ if rank(b)? == 2 => product(1.0, (rows(a), true), (rows(dy), false)),
         _ => unbroadcast(swapped(a)?.matmul(dy), b),
     };
-    Ok(if is_vector { reshape_like(gradient, step.x(slot)?) } else { gradient })
+    Ok(if rank(factors[slot])? == 1 { reshape_like(gradient, factors[slot]) } else { gradient })
 }
 
 /// The gradient of an input of `(x − center)·scale + shift`.

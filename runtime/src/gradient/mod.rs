@@ -3,15 +3,17 @@
 mod elementwise;
 mod layers;
 mod layout;
+mod norm;
+mod rules;
+mod scatter;
 mod sums;
 
 use foldhash::HashSet;
-use regraft_graph::ops::Grad;
-use regraft_graph::{
-    DType, Dim, Expr, Graph, Node, Op, OpError, OpKind, Operand, Patch, ScopeId, Value, ValueId,
-};
+use regraft_graph::ops::Split;
+use regraft_graph::{DType, Graph, Node, Op, OpError, OpKind, Patch, ScopeId, Value, ValueId};
 
 use crate::{Error, Result, batch_norm};
+use rules::{Step, filled, no_rule, rank, reshape_like, rule, unbroadcast};
 use sums::Sums;
 
 /// A copy of `graph` that also computes the gradient of `Σ y·seed`, over the values `y` named in `of`.
@@ -37,7 +39,7 @@ pub fn gradients(
     of: &[impl AsRef<str>],
     with_respect_to: &[impl AsRef<str>],
 ) -> Result<Graph> {
-    let mut graph = graph.copy();
+    let mut graph = graph.with_functions_inlined()?;
     batch_norm::spell_out(&mut graph)?;
     let (results, sources) = (float_values(&graph, of)?, float_values(&graph, with_respect_to)?);
     let nodes: Vec<Node> = graph.nodes().collect();
@@ -120,6 +122,13 @@ fn backward<'g, 'p>(
     if wanted.is_empty() && node.op().subgraphs().next().is_none() {
         return Ok(());
     }
+    if let (OpKind::Split, &[(0, input)]) = (node.kind(), &wanted[..]) {
+        let parts = node.outputs().map(|part| Some(sums.total(part?))).collect::<Option<Vec<_>>>();
+        let join = Op::new(OpKind::Concat).with("axis", node.view::<Split>()?.axis as i64);
+        let parts = parts.ok_or_else(no_rule)?;
+        sums.add(input, &[], patch.scope(&format!("{}.grad", input.name()), || patch.op(join, parts)));
+        return Ok(());
+    }
     if node.output(0) != Some(output) || reached.next().is_some() || wanted.is_empty() {
         return Err(no_rule());
     }
@@ -136,83 +145,4 @@ fn backward<'g, 'p>(
         }
     }
     Ok(())
-}
-
-/// The gradient of one input of a node; none if it is 0.
-fn rule<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Option<Expr<'p>>, OpError> {
-    use OpKind::*;
-    Ok(Some(match step.node.kind() {
-        Floor | Ceil | Round | Sign | SelectMByN | DropoutMask | ZeroFraction => return Ok(None),
-        CastLike | Dropout if slot > 0 => return Ok(None),
-        Abs | Neg | Sqrt | Exp | Log | Reciprocal | Erf | Tanh | Sigmoid | Relu | LeakyRelu | HardSigmoid
-        | HardSwish | Identity | Dropout | Cast | CastLike => elementwise::unary(step)?,
-        Add | Sum | Sub | Mul | ApplyMask | Div | Pow | Mod | Min | Max | Where | Clip => {
-            unbroadcast(elementwise::broadcasting(step, slot)?, step.x(slot)?)
-        }
-        Reshape | Flatten | Squeeze | Unsqueeze => reshape_like(step.dy, step.x(0)?),
-        Transpose => layout::transpose(step)?,
-        Concat => layout::concat(step, slot)?,
-        ReduceSum | ReduceMean | ReduceMax | ReduceMin | GlobalAveragePool | GlobalMaxPool => {
-            layout::reduce(step)?
-        }
-        Softmax | LogSoftmax => layout::softmax(step)?,
-        Conv | ConvTranspose if slot == 2 => layers::channel_sum(step.dy)?,
-        Expand | Slice | Gather | Conv | ConvTranspose | MaxPool | AveragePool | FakeQuant => {
-            step.kernel(slot)
-        }
-        Gemm => layers::gemm(step, slot)?,
-        MatMul => layers::matmul(step, slot)?,
-        BatchNormalization => layers::batch_norm(step, slot)?,
-        ScaleShift => layers::scale_shift(step, slot)?,
-        Moments => layers::moments(step)?,
-        DequantizeLinear if slot == 1 => layers::dequantize_scale(step)?,
-        _ => return Err(no_rule()),
-    }))
-}
-
-fn no_rule() -> OpError {
-    OpError::Unsupported("a gradient through this op".into())
-}
-
-/// What a rule works with: a node, and the gradient `dy` of its output `y`.
-struct Step<'g, 'p> {
-    node: Node<'g>,
-    patch: &'p Patch,
-    inputs: Vec<Option<Expr<'p>>>,
-    y: Expr<'p>,
-    dy: Expr<'p>,
-}
-
-impl<'p> Step<'_, 'p> {
-    fn x(&self, slot: usize) -> Result<Expr<'p>, OpError> {
-        self.patch.input_of(self.node, slot)
-    }
-
-    /// The gradient of an input, by the op's own backward kernel.
-    fn kernel(&self, input: usize) -> Expr<'p> {
-        let grad = Grad { forward: self.node.op().clone(), input };
-        self.patch.op(grad, self.inputs.iter().copied().chain([Some(self.dy)]))
-    }
-}
-
-fn rank(x: Expr) -> Result<usize, OpError> {
-    x.fact().rank().ok_or_else(|| OpError::Unknown("the rank of an input".into()))
-}
-
-/// A tensor of the shape and type of `like` that holds `value`. It needs only the shape at run time.
-fn filled(like: Expr<'_>, value: f64) -> Expr<'_> {
-    value.beside(like).apply_with(OpKind::Expand, like.shape())
-}
-
-fn reshape_like<'p>(x: Expr<'p>, like: Expr<'p>) -> Expr<'p> {
-    x.apply_with(Op::new(OpKind::Reshape).with("allowzero", true), like.shape())
-}
-
-/// Sums a gradient over the axes along which `x` was broadcast.
-fn unbroadcast<'p>(gradient: Expr<'p>, x: Expr<'p>) -> Expr<'p> {
-    let (from, to) = (gradient.fact(), x.fact());
-    if from.shape() == to.shape() && to.shape().is_some_and(|dims| !dims.contains(&Dim::Unknown)) {
-        return gradient;
-    }
-    x.builder().op(Grad { forward: OpKind::Expand.into(), input: 0 }, [x, gradient.shape(), gradient])
 }

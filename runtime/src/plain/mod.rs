@@ -47,6 +47,9 @@ pub(crate) fn run(call: &Call, facts: &[Fact]) -> Result<Vec<Tensor>> {
     if let Some(tensors) = facts.iter().map(|fact| fact.constant().cloned()).collect() {
         return Ok(tensors);
     }
+    let mut empty =
+        call.inputs.iter().flatten().filter(|input| input.constant().is_some_and(Tensor::is_empty));
+    empty.try_for_each(|input| checked_shape(input).map(drop))?;
     let outs = facts.iter().map(|fact| Ok(Out { dtype: fact.dtype(), shape: checked_shape(fact)? }));
     let outs = &outs.collect::<Result<Vec<_>>>()?;
     let (out, asked) = (&outs[0], outs.iter().take(call.outputs.max(1)));

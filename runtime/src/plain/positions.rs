@@ -9,10 +9,7 @@ pub(crate) fn strides(shape: &[usize]) -> Vec<usize> {
 
 /// Every sum of one offset from each axis, in row-major order.
 pub(super) fn positions(axes: impl IntoIterator<Item = Vec<usize>>) -> Vec<usize> {
-    let axes: Vec<_> = axes.into_iter().collect();
-    // Without elements, the other axes may be of any size.
-    let start = if axes.iter().any(Vec::is_empty) { Vec::new() } else { vec![0] };
-    axes.into_iter().fold(start, |outer, offsets| {
+    axes.into_iter().fold(vec![0], |outer, offsets| {
         outer
             .into_iter()
             .flat_map(|start| offsets.iter().map(move |offset| offset.saturating_add(start)))

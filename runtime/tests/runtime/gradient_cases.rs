@@ -10,16 +10,16 @@ pub struct Case {
     pub body: Box<Body>,
 }
 
-fn case(shapes: &[&'static [usize]], body: impl for<'b> Fn(&[Expr<'b>]) -> Expr<'b> + 'static) -> Case {
+pub fn case(shapes: &[&'static [usize]], body: impl for<'b> Fn(&[Expr<'b>]) -> Expr<'b> + 'static) -> Case {
     Case { shapes: shapes.to_vec(), body: Box::new(body) }
 }
 
-fn op(op: impl Into<Op>, shapes: &[&'static [usize]]) -> Case {
+pub fn op(op: impl Into<Op>, shapes: &[&'static [usize]]) -> Case {
     let op = op.into();
     case(shapes, move |x| x[0].builder().op(op.clone(), x.iter().copied()))
 }
 
-fn ints<'b>(beside: Expr<'b>, numbers: &[i64]) -> Expr<'b> {
+pub fn ints<'b>(beside: Expr<'b>, numbers: &[i64]) -> Expr<'b> {
     beside.builder().constant(Tensor::vector(numbers))
 }
 
@@ -27,9 +27,13 @@ fn elementwise() -> Vec<Case> {
     use OpKind::*;
     let anywhere =
         [Abs, Neg, Exp, Erf, Tanh, Sigmoid, Relu, LeakyRelu, HardSigmoid, HardSwish, Identity, Dropout];
-    let unary = anywhere.into_iter().chain([Floor, Ceil, Round, Sign]).map(Op::new);
+    let unary = anywhere
+        .into_iter()
+        .chain([Sin, Cos, Elu, Selu, Gelu, Mish, Softplus, Floor, Ceil, Round, Sign])
+        .map(Op::new);
     let mut cases: Vec<_> = unary
         .chain([LeakyRelu, HardSigmoid].map(|kind| Op::new(kind).with("alpha", 1.5f32)))
+        .chain([Op::new(Gelu).with("approximate", "tanh"), Op::new(Selu).with("gamma", 3f32)])
         .map(|op| case(&[&[4, 5]], move |x| (x[0] * 5.0).apply(op.clone())))
         .collect();
     cases.extend(
@@ -50,8 +54,10 @@ fn elementwise() -> Vec<Case> {
         cases.push(case(&shapes, |x| (x[0] * 9.0).apply_with(Op::new(Mod).with("fmod", true), x[1] + 2.0)));
         cases.push(case(&shapes, |x| x[0].greater(x[1]).select(x[0].exp(), x[1])));
     }
-    cases.extend([Min, Max, Sum].map(|kind| op(kind, &[&[3, 4], &[4], &[3, 1]])));
+    cases.extend([Min, Max, Sum, Mean].map(|kind| op(kind, &[&[3, 4], &[4], &[3, 1]])));
     cases.extend([
+        op(PRelu, &[&[2, 3, 4], &[3, 1]]),
+        case(&[&[2, 3], &[3]], |x| (x[0] * 9.0).apply_with(Mod, x[1] + 2.0)),
         op(ApplyMask, &[&[2, 3], &[2, 3]]),
         case(&[&[2, 3]], |x| x[0].pow(3.0) + x[0].pow(Tensor::scalar(2i64)) + x[0].max(x[0])),
         case(&[&[4, 5]], |x| x[0].clip(-0.3, 0.4)),
@@ -83,12 +89,26 @@ fn layout() -> Vec<Case> {
         op(Op::new(Concat).with("axis", 0), &[&[2, 3], &[1, 3]]),
     ];
     cases.extend([Transpose, Flatten, GlobalAveragePool, GlobalMaxPool].map(|kind| op(kind, CUBE)));
-    for kind in [ReduceSum, ReduceMean, ReduceMax, ReduceMin] {
+    for kind in [
+        ReduceSum,
+        ReduceMean,
+        ReduceMax,
+        ReduceMin,
+        ReduceProd,
+        ReduceL1,
+        ReduceL2,
+        ReduceSumSquare,
+        ReduceLogSumExp,
+    ] {
         for (axes, keep_dims) in [(&[][..], false), (&[0, -1], false), (&[1], true)] {
             let kind = kind.clone();
             cases.push(case(CUBE, move |x| x[0].reduce(kind.clone(), axes, keep_dims)));
         }
     }
+    // Rows with no, one and two factors that are 0.
+    let zeros = Tensor::new(&[3, 3], vec![1.0, 1.0, 1.0, 1.0, 0.0, 1.0, 0.0, 1.0, 0.0]).unwrap();
+    cases.push(case(&[&[3, 3]], move |x| (x[0] * zeros.clone()).reduce(ReduceProd, &[1], false)));
+    cases.push(op(Op::new(ReduceSumSquare).with("noop_with_empty_axes", true), CUBE));
     for axis in [1, -1] {
         cases.extend([Softmax, LogSoftmax].map(|kind| op(Op::new(kind).with("axis", axis), CUBE)));
     }
@@ -108,6 +128,12 @@ fn products() -> Vec<Case> {
         [&[2, 1, 4, 3], &[3, 3, 2]],
     ];
     let mut cases: Vec<_> = operands.iter().map(|shapes| op(OpKind::MatMul, shapes)).collect();
+    let einsum = |equation| Op::new(OpKind::Einsum).with("equation", equation);
+    cases.extend([
+        op(einsum("...ij,...kj->...ik"), &[&[2, 3, 4], &[1, 2, 4]]),
+        op(einsum("ii,ij,j"), &[&[3, 3], &[3, 2], &[2]]),
+        op(einsum("ijk->kj"), &[&[2, 3, 4]]),
+    ]);
     for (trans_a, a) in [(false, &[2, 3]), (true, &[3, 2])] {
         for (trans_b, b) in [(false, &[3, 4]), (true, &[4, 3])] {
             let gemm = Op::new(OpKind::Gemm).with("transA", trans_a).with("transB", trans_b);
@@ -153,6 +179,19 @@ fn normalisation() -> Vec<Case> {
     let mut cases = vec![case(&[&[2, 3, 4, 4], &[3, 3, 1, 1]], |x| {
         x[0].conv(x[1], None, ConvOptions::default()).relu() + x[0]
     })];
+    const IMAGE: &[usize] = &[2, 4, 3, 2];
+    let layer = Op::new(OpKind::LayerNormalization);
+    let groups = Op::new(OpKind::GroupNormalization).with("num_groups", 2);
+    cases.extend([
+        op(layer.clone(), &[&[2, 3, 4], &[4], &[4]]),
+        op(layer.with("axis", 1).with("epsilon", 0.1f32), &[IMAGE, &[3, 1]]),
+        op(Op::new(OpKind::RMSNormalization).with("axis", -2), &[IMAGE, &[3, 2]]),
+        op(OpKind::InstanceNormalization, &[IMAGE, &[4], &[4]]),
+        op(groups.clone(), &[IMAGE, &[4], &[4]]),
+        op(groups, &[IMAGE, &[2], &[2]]),
+    ]);
+    cases
+        .extend([2, 3].map(|size| op(Op::new(OpKind::LRN).with("size", size).with("alpha", 2f32), &[IMAGE])));
     for shape in [&[5, 3][..], &[2, 3, 2, 4]] {
         let shapes = [shape, &[3], &[3], &[3], &[3]];
         cases.extend([op(OpKind::Moments, &shapes[..1]), op(OpKind::ScaleShift, &shapes[..4])]);
@@ -169,5 +208,7 @@ fn normalisation() -> Vec<Case> {
 }
 
 pub fn cases() -> impl Iterator<Item = Case> {
-    [elementwise, layout, products, windows, normalisation].into_iter().flat_map(|family| family())
+    [elementwise, layout, products, windows, normalisation, crate::gradient_moves::cases]
+        .into_iter()
+        .flat_map(|family| family())
 }

@@ -1,9 +1,9 @@
 //! Every gradient rule against finite differences, in f64.
 
-use regraft_graph::{Builder, DType, Dim, Fact, Graph, OpKind, Tensor};
+use regraft_graph::{Builder, DType, Dim, Fact, Graph, Op, OpKind, Tensor};
 use regraft_runtime::{Interpreter, Tensors, gradients};
 
-use crate::gradient_cases::{Case, cases};
+use crate::gradient_cases::{Case, cases, op};
 
 /// Irregular numbers in (-1, 1).
 fn noise(shape: &[usize], seed: usize) -> Vec<f64> {
@@ -74,21 +74,51 @@ fn the_rules_hold_when_sizes_are_open() {
 #[test]
 fn the_rules_hold_in_old_opsets() {
     for case in cases() {
-        let needs_inputs = |kind: &OpKind| matches!(kind, OpKind::Slice | OpKind::Clip);
+        let needs_inputs = |kind: &OpKind| matches!(kind, OpKind::Slice | OpKind::Clip | OpKind::Resize);
         let too_new = case.graph(18, false).nodes().any(|node| needs_inputs(node.kind()));
         case.check(&case.graph(if too_new { 11 } else { 9 }, false));
     }
 }
 
 #[test]
+fn a_gemm_of_opset_29_takes_any_rank() {
+    let gemm = Op::new(OpKind::Gemm).with("alpha", 0.5f32);
+    let turned = gemm.clone().with("transA", true).with("transB", true);
+    for case in [
+        op(gemm, &[&[2, 2, 3], &[3, 4], &[4]]),
+        op(turned.clone(), &[&[2, 3, 2], &[4, 3]]),
+        op(turned, &[&[3], &[4, 3]]),
+    ] {
+        case.check(&case.graph(29, false));
+    }
+}
+
+#[test]
 fn every_op_has_a_case_or_a_reason_to_have_none() {
     use OpKind::*;
-    let reasons: [(&str, &[OpKind]); 7] = [
+    let reasons: [(&str, &[OpKind]); 9] = [
         (
             "its result is no float",
-            &[And, Or, Not, Equal, LessOrEqual, GreaterOrEqual, Shape, Size, QuantizeLinear],
+            &[
+                And,
+                Or,
+                Xor,
+                Not,
+                Equal,
+                LessOrEqual,
+                GreaterOrEqual,
+                IsInf,
+                IsNaN,
+                Shape,
+                Size,
+                ArgMax,
+                ArgMin,
+                NonZero,
+            ],
         ),
-        ("it has no float input", &[Constant, ConstantOfShape]),
+        ("its result is quantized", &[QuantizeLinear, DynamicQuantizeLinear]),
+        ("it has no float input", &[Constant, ConstantOfShape, ConvInteger, MatMulInteger]),
+        ("a gradient through it is refused", &[If, Loop, LSTM, GRU]),
         ("its gradient is not its slope, and is held to TensorFlow's", &[FakeQuant]),
         ("its gradient is not its slope, and is tested with the flow of gradients", &[StopGradient]),
         ("its scale is never f64, so it is tested against a formula", &[DequantizeLinear]),

@@ -1,13 +1,18 @@
 //! The interpreter: its kernels, its plans and its runs.
 
 mod compare;
+mod control;
+mod custom;
 mod fake_quant;
 mod gradient_cases;
 mod gradient_flow;
+mod gradient_moves;
 mod gradient_rules;
 mod plain;
+mod plain_moves;
 mod plans;
 mod runs;
 mod samples;
 mod state;
 mod tuned;
+mod tuned_moves;

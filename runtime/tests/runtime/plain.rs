@@ -5,11 +5,11 @@ use regraft_runtime::{Difference, Interpreter, Result, Tensors, Tolerance};
 
 use crate::samples::{build, floats};
 
-fn op(name: &str) -> Op {
+pub fn op(name: &str) -> Op {
     Op::new(OpKind::parse("", name))
 }
 
-fn run(op: &Op, operands: &[Tensor]) -> Result<Tensor> {
+pub fn run(op: &Op, operands: &[Tensor]) -> Result<Tensor> {
     let feeds: Tensors =
         operands.iter().enumerate().map(|(slot, x)| (format!("x{slot}"), x.clone())).collect();
     let graph = build(|b| b.op(op.clone(), feeds.iter().map(|(name, x)| b.input(name, Fact::like(x)))));
@@ -17,7 +17,7 @@ fn run(op: &Op, operands: &[Tensor]) -> Result<Tensor> {
 }
 
 #[track_caller]
-fn check<const N: usize>(cases: [(Op, Vec<Tensor>, Tensor); N]) {
+pub fn check<const N: usize>(cases: [(Op, Vec<Tensor>, Tensor); N]) {
     for (op, operands, want) in cases {
         let got = run(&op, &operands).unwrap();
         let difference = Difference::between("y", &want, &got, Tolerance::default().atol(0.0).rtol(1e-6));
@@ -25,16 +25,16 @@ fn check<const N: usize>(cases: [(Op, Vec<Tensor>, Tensor); N]) {
     }
 }
 
-fn row(elements: &[f32]) -> Tensor {
+pub fn row(elements: &[f32]) -> Tensor {
     Tensor::vector(elements)
 }
 
-fn ints(elements: &[i64]) -> Tensor {
+pub fn ints(elements: &[i64]) -> Tensor {
     Tensor::vector(elements)
 }
 
 /// 1, 2, 3 and so on.
-fn ramp(shape: &[usize]) -> Tensor {
+pub fn ramp(shape: &[usize]) -> Tensor {
     Tensor::from_fn(shape, |i| i as f32 + 1.0)
 }
 
@@ -140,6 +140,15 @@ fn an_average_does_not_count_what_ceil_mode_adds() {
     check([(average, vec![ramp(&[1, 1, 4])], floats(&[1, 1, 2], &[2.0, 3.5]))]);
 }
 
+/// There the standard's tests count the overhang and onnxruntime does not.
+#[test]
+fn a_dilated_average_that_overhangs_its_padding_is_refused() {
+    let average = op("AveragePool").with("kernel_shape", [2]).with("strides", [2]).with("dilations", [2]);
+    let average = average.with("ceil_mode", true).with("count_include_pad", true);
+    assert!(run(&average, &[ramp(&[1, 1, 4])]).unwrap_err().is_unsupported());
+    check([(average, vec![ramp(&[1, 1, 5])], floats(&[1, 1, 2], &[2.0, 4.0]))]);
+}
+
 #[test]
 fn quantizers() {
     let halves = vec![row(&[1.0, 3.0, -99.0, 999.0]), Tensor::scalar(2f32), Tensor::scalar(10u8)];
@@ -147,6 +156,22 @@ fn quantizers() {
     check([
         (op("QuantizeLinear"), halves, Tensor::vector([10u8, 12, 0, 255])),
         (op("DequantizeLinear").with("axis", 0), by_channel, row(&[-64.0, 4.0])),
+        (
+            op("DequantizeLinear").with("axis", 0).with("block_size", 2),
+            vec![Tensor::vector([1i8, 2, 3]), row(&[2.0, 10.0])],
+            row(&[2.0, 4.0, 30.0]),
+        ),
+        (op("DynamicQuantizeLinear"), vec![row(&[-10.0, 0.0, 500.0])], Tensor::vector([0u8, 5, 255])),
+        (
+            op("MatMulInteger"),
+            vec![
+                Tensor::vector([3u8, 255]),
+                Tensor::vector([-2i8, 4]),
+                Tensor::scalar(5u8),
+                Tensor::scalar(1i8),
+            ],
+            Tensor::scalar(756i32),
+        ),
     ]);
 }
 

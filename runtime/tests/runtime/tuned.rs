@@ -10,14 +10,14 @@ use crate::samples::{build, check, check_with_gradients, input, seeded, weight};
 
 /// Where an operand comes from, which decides whether it is packed or folded, and how it lies in memory.
 #[derive(Clone, Copy, Debug)]
-enum Source {
+pub enum Source {
     Constant,
     Input,
     ChannelsLast,
 }
 
 impl Source {
-    fn operand<'b>(self, b: &'b Builder, name: &str, shape: &[usize]) -> Expr<'b> {
+    pub fn operand<'b>(self, b: &'b Builder, name: &str, shape: &[usize]) -> Expr<'b> {
         match self {
             Self::Constant => weight(b, shape),
             Self::ChannelsLast if shape.len() > 2 => {
@@ -30,16 +30,16 @@ impl Source {
     }
 }
 
-fn source() -> impl Strategy<Value = Source> {
+pub fn source() -> impl Strategy<Value = Source> {
     select(&[Source::Constant, Source::Input, Source::ChannelsLast][..])
 }
 
-fn shape(rank: std::ops::Range<usize>) -> impl Strategy<Value = Vec<usize>> {
+pub fn shape(rank: std::ops::Range<usize>) -> impl Strategy<Value = Vec<usize>> {
     vec(select(&[1, 2, 3, 5][..]), rank)
 }
 
 /// Around the widths of vector registers.
-fn channels() -> impl Strategy<Value = usize> {
+pub fn channels() -> impl Strategy<Value = usize> {
     select(&[1, 2, 3, 8, 17, 33][..])
 }
 
@@ -139,7 +139,7 @@ proptest! {
 
     #[test]
     fn unary(
-        name in select(&["Neg", "Abs", "Sqrt", "Exp", "Sigmoid", "Tanh", "Erf", "HardSwish", "HardSigmoid", "LeakyRelu", "Relu"][..]),
+        name in select(&["Neg", "Abs", "Sqrt", "Exp", "Sigmoid", "Tanh", "Erf", "HardSwish", "HardSigmoid", "LeakyRelu", "Relu", "Reciprocal", "Gelu"][..]),
         shape in shape(0..5), from in source(),
     ) {
         check(&build(|b| (from.operand(b, "x", &shape) * 8.0).apply(OpKind::parse("", name))));
@@ -218,8 +218,16 @@ fn a_constant_is_summed_by_channel() {
 #[test]
 fn nan_is_never_lost() {
     let pool = Op::new(OpKind::MaxPool).with("kernel_shape", [2, 2]);
-    let kinds =
-        [OpKind::Relu, OpKind::HardSigmoid, OpKind::Tanh, OpKind::Exp, OpKind::ReduceMax, OpKind::ReduceMin];
+    let kinds = [
+        OpKind::Relu,
+        OpKind::HardSigmoid,
+        OpKind::Tanh,
+        OpKind::Exp,
+        OpKind::ReduceMax,
+        OpKind::ReduceMin,
+        OpKind::Softmax,
+        OpKind::Gelu,
+    ];
     for op in kinds.map(Op::new).into_iter().chain([pool]) {
         // One in twenty of these roots is that of a negative number.
         check(&build(|b| (input(b, "x", &[2, 17, 3, 3]) + 0.9).sqrt().apply(op)));

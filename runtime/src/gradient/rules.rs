@@ -1,0 +1,107 @@
+//! Which gradient rule each kind of op has, and what the rules share.
+
+use regraft_graph::ops::Grad;
+use regraft_graph::{Dim, Expr, Node, Op, OpError, OpKind, Operand, Patch, require};
+
+use super::{elementwise, layers, layout, norm, scatter};
+
+/// The gradient of one input of a node; none if it is 0.
+pub(super) fn rule<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Option<Expr<'p>>, OpError> {
+    use OpKind::*;
+    Ok(Some(match step.node.kind() {
+        Floor | Ceil | Round | Sign | SelectMByN | DropoutMask | ZeroFraction => return Ok(None),
+        CastLike | Dropout if slot > 0 => return Ok(None),
+        OneHot if slot < 2 => return Ok(None),
+        Range if slot == 1 => return Ok(None),
+        Abs | Neg | Sqrt | Exp | Log | Reciprocal | Erf | Tanh | Sigmoid | Relu | LeakyRelu | HardSigmoid
+        | HardSwish | Sin | Cos | Elu | Selu | Gelu | Mish | Softplus | Identity | Dropout | Cast
+        | CastLike => elementwise::unary(step)?,
+        Add | Sum | Mean | PRelu | Sub | Mul | ApplyMask | Div | Pow | Mod | Min | Max | Where | Clip => {
+            unbroadcast(elementwise::broadcasting(step, slot)?, step.x(slot)?)
+        }
+        Reshape | Flatten | Squeeze | Unsqueeze => reshape_like(step.dy, step.x(0)?),
+        Transpose => layout::transpose(step)?,
+        Concat => layout::concat(step, slot)?,
+        ReduceSum | ReduceMean | ReduceMax | ReduceMin | ReduceProd | ReduceL1 | ReduceL2
+        | ReduceSumSquare | ReduceLogSumExp | GlobalAveragePool | GlobalMaxPool => layout::reduce(step)?,
+        CumSum => layout::cum_sum(step)?,
+        Range => layout::range(step, slot)?,
+        Trilu => step.patch.op(step.node.op().clone(), [&[Some(step.dy)], &step.inputs[1..]].concat()),
+        ScatterElements | ScatterND => scatter::scatter(step, slot)?,
+        Pad if slot == 2 => reshape_like(step.dy.sum(&[]) - step.kernel(0).sum(&[]), step.x(2)?),
+        Pad | Tile | DepthToSpace | SpaceToDepth | GatherElements | GatherND | TopK | Resize | Upsample
+            if slot == 0 =>
+        {
+            step.kernel(0)
+        }
+        LayerNormalization | RMSNormalization | InstanceNormalization | GroupNormalization => {
+            norm::norm(step, slot)?
+        }
+        Softmax | LogSoftmax => layout::softmax(step)?,
+        Conv | ConvTranspose if slot == 2 => layers::channel_sum(step.dy)?,
+        Expand | Slice | Gather | Conv | ConvTranspose | MaxPool | AveragePool | LRN | Einsum | OneHot
+        | FakeQuant => step.kernel(slot),
+        Gemm => layers::gemm(step, slot)?,
+        MatMul => layers::matmul(step, slot)?,
+        BatchNormalization => layers::batch_norm(step, slot)?,
+        ScaleShift => layers::scale_shift(step, slot)?,
+        Moments => layers::moments(step)?,
+        DequantizeLinear if slot == 1 => layers::dequantize_scale(step)?,
+        Custom { definition, .. } => {
+            let inputs = (0..step.inputs.len()).map(|slot| step.x(slot)).collect::<Result<Vec<_>, _>>()?;
+            let gradient =
+                definition.0.gradient(step.node.op(), &inputs, slot, step.dy).ok_or_else(no_rule)?;
+            let (found, input) = (gradient.fact(), inputs[slot].fact());
+            require!(found.agrees_with(&input), "its rule gives {found} as the gradient of {input}");
+            gradient
+        }
+        _ => return Err(no_rule()),
+    }))
+}
+
+pub(super) fn no_rule() -> OpError {
+    OpError::Unsupported("a gradient through this op".into())
+}
+
+/// What a rule works with: a node, and the gradient `dy` of its output `y`.
+pub(super) struct Step<'g, 'p> {
+    pub node: Node<'g>,
+    pub patch: &'p Patch,
+    pub inputs: Vec<Option<Expr<'p>>>,
+    pub y: Expr<'p>,
+    pub dy: Expr<'p>,
+}
+
+impl<'p> Step<'_, 'p> {
+    pub fn x(&self, slot: usize) -> Result<Expr<'p>, OpError> {
+        self.patch.input_of(self.node, slot)
+    }
+
+    /// The gradient of an input, by the op's own backward kernel.
+    pub fn kernel(&self, input: usize) -> Expr<'p> {
+        let grad = Grad { forward: self.node.op().clone(), input };
+        self.patch.op(grad, self.inputs.iter().copied().chain([Some(self.dy)]))
+    }
+}
+
+pub(super) fn rank(x: Expr) -> Result<usize, OpError> {
+    x.fact().rank().ok_or_else(|| OpError::Unknown("the rank of an input".into()))
+}
+
+/// A tensor of the shape and type of `like` that holds `value`. It needs only the shape at run time.
+pub(super) fn filled(like: Expr<'_>, value: f64) -> Expr<'_> {
+    value.beside(like).apply_with(OpKind::Expand, like.shape())
+}
+
+pub(super) fn reshape_like<'p>(x: Expr<'p>, like: Expr<'p>) -> Expr<'p> {
+    x.apply_with(Op::new(OpKind::Reshape).with("allowzero", true), like.shape())
+}
+
+/// Sums a gradient over the axes along which `x` was broadcast.
+pub(super) fn unbroadcast<'p>(gradient: Expr<'p>, x: Expr<'p>) -> Expr<'p> {
+    let (from, to) = (gradient.fact(), x.fact());
+    if from.shape() == to.shape() && to.shape().is_some_and(|dims| !dims.contains(&Dim::Unknown)) {
+        return gradient;
+    }
+    x.builder().op(Grad { forward: OpKind::Expand.into(), input: 0 }, [x, gradient.shape(), gradient])
+}
