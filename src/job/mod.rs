@@ -140,7 +140,7 @@ impl<'a> Job<'a> {
 
 /// Names all the ops at once that stand in the way of calibrating and training.
 fn check_computable(model: &Graph) -> Result<()> {
-    let mut live = model.copy();
+    let mut live = model.with_functions_inlined()?;
     live.remove_dead_code();
     let unknown = live.nodes().map(|node| node.kind()).filter(|kind| matches!(kind, OpKind::Other { .. }));
     let unknown: BTreeSet<String> = unknown.map(ToString::to_string).collect();

@@ -5,6 +5,7 @@
 
 mod call;
 mod control;
+mod conv;
 mod custom;
 mod einsum;
 mod elementwise;
@@ -17,6 +18,7 @@ mod linear;
 mod mask;
 mod norm;
 mod op;
+mod pool;
 mod quant;
 mod recurrent;
 mod reduce;
@@ -29,6 +31,7 @@ mod window;
 
 pub use call::{Call, View};
 pub use control::{If, Loop, infer_node};
+pub use conv::{Conv, ConvTranspose};
 pub use custom::CustomOp;
 pub use einsum::Einsum;
 pub use elementwise::{Activation, Clip, Gelu};
@@ -41,13 +44,14 @@ pub use linear::{BatchNorm, Gemm};
 pub use mask::{DropoutMask, SelectMByN, SelectMask};
 pub use norm::{Lrn, Norm, Over};
 pub use op::{Attr, Op};
+pub use pool::Pool;
 pub use quant::{FakeQuant, Grid, Quantize, Rounding};
 pub use recurrent::{Gate, Recurrent};
 pub use reduce::{CumSum, Reduce, Softmax};
 pub use resize::Resize;
 pub use rules::infer;
 pub use search::Ranking;
-pub use window::{Axis, Conv, ConvTranspose, Pool};
+pub use window::Axis;
 
 use rules::output_type;
 

@@ -174,7 +174,9 @@ impl Resize {
 
     fn place(&self, axis: Stretch, index: f64) -> Option<f64> {
         let (input, length, [start, end]) = (axis.input as f64, axis.length, axis.crop);
-        let centre = (index + 0.5) * input / length;
+        // In f32 as other runtimes do, since its rounding decides which of two neighbours is the nearest.
+        let unscaled = |index: f64| f64::from(index as f32 / (length / input) as f32);
+        let centre = unscaled(index + 0.5);
         let across = index * (input - 1.0) / (axis.output as f64 - 1.0);
         let place = match self.mapping {
             Mapping::PyTorch | Mapping::AlignCorners if axis.output == 1 => 0.0,
@@ -182,7 +184,7 @@ impl Resize {
             Mapping::Symmetric => centre - 0.5 + input / 2.0 * (1.0 - axis.output as f64 / length),
             Mapping::TensorFlowNearest => centre,
             Mapping::AlignCorners => across,
-            Mapping::Asymmetric => index * input / length,
+            Mapping::Asymmetric => unscaled(index),
             Mapping::Crop if axis.output == 1 => (start + end) / 2.0 * (input - 1.0),
             Mapping::Crop => start * (input - 1.0) + (end - start) * across,
         };
@@ -191,15 +193,13 @@ impl Resize {
 
     fn sample(&self, axis: Stretch, place: f64) -> Vec<(usize, f64)> {
         let (scale, last) = (axis.length / axis.input as f64, axis.input as i64 - 1);
-        // A scale is an f32, whose error must not decide on which side of an index a place lies.
-        let near = f64::from(place as f32);
         let only = |index: f64| vec![((index as i64).clamp(0, last) as usize, 1.0)];
         let radius = match self.filter {
-            Filter::HalfDown => return only((near - 0.5).ceil()),
-            Filter::HalfUp => return only((near + 0.5).floor()),
-            Filter::OldNearest if scale < 1.0 => return only(near.ceil()),
-            Filter::Floor | Filter::OldNearest => return only(near.floor()),
-            Filter::Ceil => return only(near.ceil()),
+            Filter::HalfDown => return only((place - 0.5).ceil()),
+            Filter::HalfUp => return only((place + 0.5).floor()),
+            Filter::OldNearest if scale < 1.0 => return only(place.ceil()),
+            Filter::Floor | Filter::OldNearest => return only(place.floor()),
+            Filter::Ceil => return only(place.ceil()),
             Filter::Linear => 1.0,
             Filter::Cubic(_) => 2.0,
         };

@@ -1,8 +1,8 @@
 //! Which shape rule each kind of op has.
 
 use super::{
-    Call, OpKind, Result, View, einsum, elementwise, gather, grad, grid, index, linear, mask, norm, quant,
-    recurrent, reduce, reshape, resize, search, window,
+    Call, OpKind, Result, View, conv, einsum, elementwise, gather, grad, grid, index, linear, mask, norm,
+    pool, quant, recurrent, reduce, reshape, resize, search,
 };
 use crate::{DType, Dim, Fact, OpError};
 
@@ -60,9 +60,9 @@ pub fn infer(call: &Call) -> Result<Vec<Fact>> {
         LSTM | GRU => recurrent::recurrent(call),
         Einsum => one(einsum::einsum(call)),
         Softmax | LogSoftmax => one(reduce::softmax(call)),
-        Conv | ConvInteger => one(window::conv(call)),
-        ConvTranspose => one(window::conv_transpose(call)),
-        MaxPool | AveragePool => window::pool(call),
+        Conv | ConvInteger => one(conv::conv(call)),
+        ConvTranspose => one(conv::conv_transpose(call)),
+        MaxPool | AveragePool => pool::pool(call),
         Gemm => one(linear::gemm(call)),
         MatMul | MatMulInteger => one(linear::matmul(call)),
         BatchNormalization => linear::batch_norm(call),

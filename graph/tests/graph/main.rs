@@ -9,6 +9,7 @@ mod ron;
 mod samples;
 mod shapes;
 mod subgraphs;
+mod symbols;
 mod tensors;
 mod text;
 

@@ -66,6 +66,15 @@ fn results() {
         (pool(AveragePool).with("ceil_mode", 1), &["n c 5 4"], "f32[n, c, 3, 2]"),
         (op(BatchNormalization), &["n 2 h", "2", "2", "2", "2"], "f32[n, 2, h]"),
         (op(QuantizeLinear), &["n 2", ""], "u8[n, 2]"),
+        (op(Conv).with("pads", [1, 0, 1, 0]), &["n 3 h w", "8 3 3 3"], "f32[n, 8, h, w + -2]"),
+        (op(DepthToSpace).with("blocksize", 2), &["n 8 h 3"], "f32[n, 2, 2*h, 6]"),
+        (op(Einsum).with("equation", "...qd,...kd->...qk"), &["n 8 s 4", "1 t 4"], "f32[n, 8, s, t]"),
+        (op(GatherND), &["n s 3", "=0 1"], "f32[3]"),
+        (op(ArgMax).with("axis", -1).with("keepdims", 0), &["n s 3"], "i64[n, s]"),
+        (op(TopK), &["n 9", "=4"], "f32[n, 4]"),
+        (op(NonZero), &["n 9"], "i64[2, ?]"),
+        (op(LSTM), &["s n 5", "1 12 5", "1 12 3"], "f32[s, 1, n, 3]"),
+        (op(GRU).with("layout", 1), &["n s 5", "1 9 5", "1 9 3"], "f32[n, s, 1, 3]"),
         (op(OpKind::parse("", "Unheard")), &["n"], "?[..]"),
     ];
     for (op, inputs, expected) in table {
@@ -93,6 +102,12 @@ fn faults() {
         (op(Conv).with("strides", [0, 0]), &["n 3 9 9", "8 3 3 3"]),
         (op(MaxPool), &["n 3 9 9"]),
         (op(BatchNormalization), &["n 2", "2", "2", "3", "2"]),
+        (op(Split), &["4", "=3"]),
+        (op(SpaceToDepth).with("blocksize", 2), &["n 1 3 4"]),
+        (op(Einsum).with("equation", "ij->ik"), &["n 3"]),
+        (op(LayerNormalization), &["n 3", "4"]),
+        (op(GroupNormalization).with("num_groups", 2), &["n 3 5", "3", "3"]),
+        (op(LSTM), &["s n 5", "1 9 5", "1 9 3"]),
     ];
     let messages: Vec<_> = table.iter().map(|(op, inputs)| infer(op.clone(), inputs).unwrap_err()).collect();
     insta::assert_snapshot!(messages.join("\n"));

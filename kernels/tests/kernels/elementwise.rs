@@ -27,6 +27,15 @@ fn plain(op: Unary, x: f64) -> f64 {
         Unary::Neg => -x,
         Unary::Abs => x.abs(),
         Unary::Sqrt => x.sqrt(),
+        Unary::Square => x * x,
+        Unary::Cube => x * x * x,
+        Unary::Reciprocal => 1.0 / x,
+        // So far out, the series' rounding error would be all of the result.
+        Unary::Gelu if x < -8.0 => x * 0.0,
+        Unary::Gelu => x / 2.0 * (1.0 + erf(x / 2f64.sqrt())),
+        Unary::GeluTanh => {
+            x / 2.0 * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044_715 * x.powi(3))).tanh())
+        }
         Unary::Exp => x.exp(),
         Unary::Sigmoid => 1.0 / (1.0 + (-x).exp()),
         Unary::Tanh => x.tanh(),
@@ -46,6 +55,11 @@ fn unary_functions() {
         Neg,
         Abs,
         Sqrt,
+        Square,
+        Cube,
+        Reciprocal,
+        Gelu,
+        GeluTanh,
         Exp,
         Sigmoid,
         Tanh,

@@ -3,6 +3,7 @@
 mod elementwise;
 mod products;
 mod reductions;
+mod rows;
 mod windows;
 
 use regraft_kernels::{Epilogue, for_each_isa};

@@ -131,3 +131,14 @@ fn the_residue_of_an_attribute_does_not_outlive_it() {
     let op = |graph: &Graph| graph.node_named("odd").unwrap().op().clone();
     assert_eq!(op(&reloaded(&graph)), op(&graph));
 }
+
+#[test]
+fn a_function_goes_once_it_is_inlined() {
+    let graph = load("metadata.onnx");
+    let reloaded = |graph: &Graph| from_bytes(to_bytes(graph).unwrap()).unwrap();
+    assert!(reloaded(&graph).has_functions());
+    let inlined = reloaded(&graph.with_functions_inlined().unwrap());
+    assert!(!inlined.has_functions());
+    let leak = inlined.nodes().find(|node| *node.kind() == OpKind::LeakyRelu).unwrap();
+    assert!(leak.op().float("alpha").is_some());
+}

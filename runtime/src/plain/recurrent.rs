@@ -114,6 +114,10 @@ pub(super) fn recurrent(call: &Call, outs: &[Out]) -> Result<Vec<Tensor>> {
         for (sample, &length) in lengths.iter().enumerate() {
             let state = size * if first { sample * ways + way } else { way * batch + sample };
             let (hidden, memory) = (&mut hidden[state..][..size], &mut cells[state..][..size]);
+            if length == 0.0 {
+                // The standard is silent on a sequence without steps, and onnxruntime ends it in zeros.
+                hidden.iter_mut().chain(&mut *memory).for_each(|state| *state = 0.0);
+            }
             for step in (0..length as usize).map(|i| if reversed { length as usize - 1 - i } else { i }) {
                 let (from, to) = match first {
                     true => (sample * steps + step, (sample * steps + step) * ways + way),

@@ -93,6 +93,8 @@ proptest! {
 
     #[test]
     fn pooling(window in window(), channels in channels(), average: bool, ceil: bool, padding: bool, from in source()) {
+        // With all three, a window that overhangs is refused.
+        let padding = padding && !(ceil && window.0.iter().any(|axis| axis[2] > 1));
         let op = match average {
             true => window.op(OpKind::AveragePool).with("count_include_pad", padding),
             false => window.op(OpKind::MaxPool),

@@ -1,7 +1,6 @@
 //! More tuned kernels against the plain ones: those that move elements, and those of transformers.
 
 use proptest::prelude::*;
-use proptest::sample::select;
 use regraft_graph::{DType, Fact, Op, OpKind, Operand, Tensor};
 use regraft_runtime::Interpreter;
 
