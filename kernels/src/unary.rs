@@ -14,7 +14,7 @@ pub enum Unary {
     Sqrt,
     /// `x²`.
     Square,
-    /// `x³`.
+    /// `x³`, rounded once.
     Cube,
     /// `1 / x`.
     Reciprocal,
@@ -47,7 +47,7 @@ pub fn unary(op: Unary, x: &[f32], out: &mut [f32]) {
         Unary::Abs => map(x, out, f32::abs),
         Unary::Sqrt => map(x, out, f32::sqrt),
         Unary::Square => map(x, out, |x| x * x),
-        Unary::Cube => map(x, out, |x| x * x * x),
+        Unary::Cube => map(x, out, |x| (f64::from(x) * f64::from(x) * f64::from(x)) as f32),
         Unary::Reciprocal => map(x, out, f32::recip),
         Unary::Gelu => map(x, out, math::gelu),
         Unary::GeluTanh => map(x, out, math::gelu_tanh),

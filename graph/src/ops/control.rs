@@ -16,7 +16,7 @@ impl View for If {
     const KINDS: &[OpKind] = &[OpKind::If];
 
     fn of(call: &Call) -> Result<Self> {
-        call.input(0).and(call.expect_single(0))?;
+        call.input(0)?;
         Ok(Self { then: subgraph(call, "then_branch")?, otherwise: subgraph(call, "else_branch")? })
     }
 }

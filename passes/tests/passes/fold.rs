@@ -3,7 +3,7 @@
 use regraft_graph::{Builder, ConvOptions, DType, Expr, Fact, Graph, Op, OpKind, Tensor};
 use regraft_passes::{Pruning, Scheme, fold_batch_norms, insert_fake_quant, insert_masks, optimize};
 
-use crate::check::Expect::{Declines, Fires, FiresUnrun, Ignores};
+use crate::check::Expect::{Declines, Fires, Ignores};
 use crate::check::{Expect, check, count, tensor};
 use crate::samples::{build, conv, in_branches, input, noise, norm, statistics, weight};
 
@@ -141,8 +141,7 @@ fn a_batch_norm_that_stays_says_why() {
 #[test]
 fn folding_works_within_a_subgraph_but_not_across_its_edge() {
     let graph = build(|b| norm(stem(b)));
-    let within =
-        check("fold_in_branch", &in_branches(&graph, 0), fold_batch_norms, FiresUnrun("fold-batch-norm"));
+    let within = check("fold_in_branch", &in_branches(&graph, 0), fold_batch_norms, Fires("fold-batch-norm"));
     assert_eq!(count(&within, OpKind::BatchNormalization), 0);
 
     let log = fold_batch_norms(&mut in_branches(&graph, 1)).unwrap();

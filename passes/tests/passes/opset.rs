@@ -3,7 +3,7 @@
 use regraft_graph::{Attr, Graph, Op, OpKind, Tensor};
 use regraft_passes::raise_opset;
 
-use crate::check::Expect::{Fires, Ignores};
+use crate::check::Expect::{Fires, FiresUnrun, Ignores};
 use crate::check::{check, refusal};
 use crate::samples::{build_at, input, weight};
 
@@ -78,4 +78,10 @@ fn what_cannot_be_converted_is_refused() {
         let error = refusal(&alone(from, op(name)), |graph| raise_opset(graph, to));
         assert_eq!(error, format!("cannot go from opset {from} to {to}: {cause}"));
     }
+}
+
+#[test]
+fn an_op_that_regraft_cannot_compute_is_rewritten_too() {
+    let graph = alone(11, op("Hardmax").with("axis", 3));
+    check("raise_hardmax", &graph, |graph| raise_opset(graph, 13), FiresUnrun("raise-opset"));
 }

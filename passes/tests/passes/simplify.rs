@@ -3,7 +3,7 @@
 use regraft_graph::{DType, Fact, Op, OpKind, Tensor, dims};
 use regraft_passes::simplify;
 
-use crate::check::Expect::{Declines, Fires, FiresUnrun, Ignores};
+use crate::check::Expect::{Declines, Fires, Ignores};
 use crate::check::{check, count};
 use crate::samples::{build, in_branches, input, weight};
 
@@ -89,6 +89,6 @@ fn a_constant_that_would_swell_the_file_stays_a_node() {
 #[test]
 fn an_outer_value_that_only_a_subgraph_reads_is_alive() {
     let graph = in_branches(&build(|b| input(b, &[2]).exp().apply(OpKind::Identity).relu()), 1);
-    let simple = check("simplify_branches", &graph, simplify, FiresUnrun("remove-identity"));
+    let simple = check("simplify_branches", &graph, simplify, Fires("remove-identity"));
     assert_eq!([OpKind::Exp, OpKind::Identity].map(|kind| count(&simple, kind)), [1, 0]);
 }
