@@ -28,6 +28,8 @@ pub enum Error {
     Incompatible { name: String, was: String, now: String },
     #[error("`{0}` is not a variable, so it cannot be updated")]
     NotVariable(String),
+    #[error("the rule `{rule}` made a faulty patch: {cause}")]
+    InRule { rule: String, cause: Box<Error> },
     #[error("the rewrite does not settle; these rules keep firing: {0}")]
     Unsettled(String),
     #[error("{dtype}{shape:?} needs {needed} {unit}, but {found} are there")]

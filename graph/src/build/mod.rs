@@ -57,7 +57,7 @@ pub(crate) struct Draft {
     prefix: String,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct DraftValue {
     pub id: u64,
     pub data: ValueData,
@@ -75,7 +75,7 @@ pub(crate) enum Naming {
     MadeUp,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct DraftNode {
     pub id: u64,
     pub data: NodeData,

@@ -116,7 +116,7 @@ impl Graph {
     }
 
     /// Everything inside these subgraphs, however deep.
-    fn contents(&self, scopes: Vec<ScopeId>) -> Vec<At> {
+    pub(super) fn contents(&self, scopes: Vec<ScopeId>) -> Vec<At> {
         if scopes.is_empty() {
             return Vec::new();
         }

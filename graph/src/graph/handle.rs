@@ -202,6 +202,12 @@ impl<'g> Value<'g> {
         self.data().scope
     }
 
+    /// Whether the nodes of `scope` may read it.
+    #[doc(hidden)]
+    pub fn is_visible_in(self, scope: ScopeId) -> bool {
+        self.graph.sees(scope, self.at)
+    }
+
     /// Its type and shape.
     pub fn fact(self) -> &'g Fact {
         &self.data().fact

@@ -2,8 +2,10 @@
 
 mod arena;
 mod edit;
+mod extract;
 mod handle;
 mod id;
+mod inline;
 mod names;
 mod order;
 mod outputs;
@@ -61,6 +63,11 @@ impl Graph {
             functions: Arc::default(),
             residue: Residue::default(),
         }
+    }
+
+    /// A graph of the same model, with nothing in it.
+    fn emptied(&self) -> Self {
+        Self { residue: self.residue.clone(), ..Self::empty(self.opsets.clone()) }
     }
 
     /// An independent graph with the same names, collections and values. Weights are shared, not copied.

@@ -66,6 +66,20 @@ impl Graph {
         self.rename(value, name);
     }
 
+    /// Renames what a subgraph defines under the name of an outer value that `reader` now reads.
+    pub(crate) fn unhide_inputs(&mut self, reader: At) {
+        let scope = self.scope_of(reader);
+        if scope == ScopeId::MAIN {
+            return;
+        }
+        for value in self.arena.inputs(reader).collect::<Vec<_>>() {
+            let name = self.arena.value(value).name.clone();
+            while let Some(hider) = self.resolve(scope, &name).filter(|&found| found != value) {
+                self.name_like(hider, name.clone());
+            }
+        }
+    }
+
     fn rename(&mut self, value: At, name: Arc<str>) {
         let old = std::mem::replace(&mut self.arena.value_mut(value).name, name.clone());
         self.names.release(&old, value);

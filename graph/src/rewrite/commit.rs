@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::patch::{Edit, Patch};
 use crate::build::{Inserted, Naming};
 use crate::graph::{At, Item, Port};
-use crate::{Error, Graph, Op, Result, ScopeId};
+use crate::{Error, Graph, NodeId, Op, Result, ScopeId};
 
 impl Graph {
     /// Commits a patch. Its cost is that of the patch, not of the graph.
@@ -28,6 +28,7 @@ impl Graph {
             moved: Vec::new(),
             replaced: Vec::new(),
             redefined: Vec::new(),
+            inlined: Vec::new(),
         };
 
         let result = patch.edits.into_inner().into_iter().try_for_each(|edit| commit.edit(edit));
@@ -60,6 +61,7 @@ struct Commit<'g> {
     replaced: Vec<At>,
     /// Each node's new op and number of inputs, which are set once nothing can fail.
     redefined: Vec<(At, Op, usize)>,
+    inlined: Vec<(NodeId, ScopeId)>,
 }
 
 /// A slot that was changed, with the value that it read and the number of slots before.
@@ -87,6 +89,7 @@ impl Commit<'_> {
                 self.redefined.push((node, op, inputs.len()));
                 Ok(())
             }
+            Edit::Inline { node, branch } => self.graph.node(node).map(|_| self.inlined.push((node, branch))),
         }
     }
 
@@ -165,7 +168,7 @@ impl Commit<'_> {
 
     /// Removes what is left unread and names the rest.
     fn finish(self) {
-        let Self { graph, mut inserted, moved, replaced, redefined, .. } = self;
+        let Self { graph, mut inserted, moved, replaced, redefined, inlined, .. } = self;
         for (node, op, inputs) in &redefined {
             graph.arena.node_mut(*node).op = op.clone();
             graph.arena.truncate_inputs(*node, *inputs);
@@ -179,21 +182,8 @@ impl Commit<'_> {
         );
         inserted.name_values(graph);
         for reader in moved.iter().map(|moved| moved.reader).chain(inserted.nodes.iter().copied()) {
-            unhide_inputs(graph, reader);
+            graph.unhide_inputs(reader);
         }
-    }
-}
-
-/// Renames what a subgraph defines under the name of an outer value that `reader` now reads.
-fn unhide_inputs(graph: &mut Graph, reader: At) {
-    let scope = graph.scope_of(reader);
-    if scope == ScopeId::MAIN {
-        return;
-    }
-    for value in graph.arena.inputs(reader).collect::<Vec<_>>() {
-        let name = graph.arena.value(value).name.clone();
-        while let Some(hider) = graph.resolve(scope, &name).filter(|&found| found != value) {
-            graph.name_like(hider, name.clone());
-        }
+        inlined.into_iter().for_each(|(node, branch)| graph.inline(node, branch));
     }
 }

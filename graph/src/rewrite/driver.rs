@@ -1,12 +1,11 @@
 //! Applying rules until none fires.
 
-use std::collections::BTreeMap;
-use std::fmt;
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
 
-use serde::Serialize;
-
-use super::{Evaluator, Patch, Rule, Skip};
-use crate::{Error, Graph, NodeId, Result};
+use super::rule::Sweep;
+use super::{Evaluator, Log, Patch, Rule, Skip};
+use crate::{Error, Graph, Node, NodeId, Result};
 
 /// A sweep follows a chain of rewrites along the whole graph, so rules that settle need only a few.
 const MOST_SWEEPS: usize = 100;
@@ -14,100 +13,78 @@ const MOST_SWEEPS: usize = 100;
 /// A rule that doubles the graph would run out of memory long before it runs out of sweeps.
 const MOST_GROWTH: usize = 100;
 
-/// What a rewrite did, and what it declined to do.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Log {
-    /// How many times each rule fired.
-    pub applied: BTreeMap<String, usize>,
-    /// The nodes that a rule is about, but left alone.
-    pub skipped: Vec<Skipped>,
-}
-
-/// A node that a rule left alone, and why.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Skipped {
-    /// The rule's name.
-    pub rule: String,
-    /// The node's label.
-    pub node: String,
-    /// The reason.
-    pub reason: String,
-}
-
-impl Log {
-    /// How many times any rule fired.
-    pub fn changes(&self) -> usize {
-        self.applied.values().sum()
-    }
-
-    /// Counts `times` firings of a rule.
-    pub fn fired(&mut self, rule: &str, times: usize) {
-        if times > 0 {
-            *self.applied.entry(rule.to_owned()).or_default() += times;
-        }
-    }
-
-    /// Notes why a rule left a node alone.
-    pub fn skip(&mut self, rule: &str, node: &str, reason: impl Into<String>) {
-        self.skipped.push(Skipped { rule: rule.to_owned(), node: node.to_owned(), reason: reason.into() });
-    }
-
-    /// Adds the log of a later rewrite.
-    pub fn extend(&mut self, later: Self) {
-        later.applied.iter().for_each(|(rule, &times)| self.fired(rule, times));
-        self.skipped.extend(later.skipped);
-    }
-}
-
-impl fmt::Display for Skipped {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} skipped `{}`: {}", self.rule, self.node, self.reason)
-    }
-}
+/// Sees each patch before it is committed, with its rule's name and its node. It can end the rewrite there.
+pub type Watch<'w> = &'w mut dyn FnMut(&str, Node, &Patch) -> ControlFlow<()>;
 
 /// Tries the rules in order on every node, from the inputs on, until a whole sweep changes nothing.
 ///
 /// Each patch is committed whole, so after an error the graph is valid and has the rewrites before it.
 pub fn rewrite(graph: &mut Graph, rules: &[Rule], evaluator: Evaluator) -> Result<Log> {
-    let mut log = Log::default();
-    let mut sweep = Log::default();
-    let mut most_nodes = None;
-    for _ in 0..MOST_SWEEPS {
+    rewrite_watching(graph, rules, evaluator, &mut |_, _, _| ControlFlow::Continue(()))
+}
+
+/// As [`rewrite`], under the eyes of `watch`.
+pub fn rewrite_watching(graph: &mut Graph, rules: &[Rule], evaluator: Evaluator, watch: Watch) -> Result<Log> {
+    let (mut log, mut fired, mut most_nodes) = (Log::default(), Vec::new(), None);
+    while fired.len() < MOST_SWEEPS {
         let nodes: Vec<_> = graph.nodes().map(|node| node.id()).collect();
         if nodes.len() > *most_nodes.get_or_insert(MOST_GROWTH * nodes.len().max(100)) {
             break;
         }
-        sweep = Log::default();
+        let rules = rules.iter().map(|rule| (rule.name(), rule.start())).collect();
+        let mut driver = Driver { rules, evaluator, watch, log: Log::default() };
+        let mut stopped = false;
         for node in nodes {
-            visit(graph, node, rules, evaluator, &mut sweep)?;
+            stopped = stopped || driver.visit(graph, node)?.is_break();
         }
-        let settled = sweep.changes() == 0;
+        let settled = driver.log.changes() == 0;
+        fired.push(driver.log.applied.clone());
         // Only the reasons of the last sweep are about the graph as it is now.
         log.skipped.clear();
-        log.extend(sweep.clone());
-        if settled {
+        log.extend(driver.log);
+        if settled || stopped {
             return Ok(log);
         }
     }
-    Err(Error::Unsettled(sweep.applied.into_keys().collect::<Vec<_>>().join(", ")))
+    // Rules that undo each other take turns, so the last sweep alone would name just one.
+    let late: BTreeSet<_> = fired.drain(fired.len() / 2..).flat_map(|applied| applied.into_keys()).collect();
+    Err(Error::Unsettled(Vec::from_iter(late).join(", ")))
 }
 
-fn visit(graph: &mut Graph, id: NodeId, rules: &[Rule], evaluator: Evaluator, log: &mut Log) -> Result<()> {
-    let Some(at) = graph.arena.find(id.0) else { return Ok(()) };
-    graph.infer(at);
-    for rule in rules {
-        let node = graph.node_at(at);
-        let patch = Patch::at(node).evaluating(evaluator);
-        match (rule.apply)(node, &patch) {
-            Ok(()) if !patch.is_empty() => {
-                log.fired(&rule.name, 1);
-                return graph.apply(patch);
+struct Driver<'d, 'r> {
+    rules: Vec<(&'d str, Sweep<'r>)>,
+    evaluator: Evaluator,
+    watch: Watch<'d>,
+    log: Log,
+}
+
+impl Driver<'_, '_> {
+    /// Gives each rule one try, for as long as the node is there.
+    fn visit(&mut self, graph: &mut Graph, id: NodeId) -> Result<ControlFlow<()>> {
+        let Some(at) = graph.arena.find(id.0) else { return Ok(ControlFlow::Continue(())) };
+        graph.infer(at);
+        let mut blank = None;
+        for (name, apply) in &mut self.rules {
+            let node = graph.node_at(at);
+            let patch = blank.take().unwrap_or_else(|| Patch::at(node).evaluating(self.evaluator));
+            match apply(node, &patch) {
+                Ok(()) if !patch.is_empty() => {
+                    if (self.watch)(name, node, &patch).is_break() {
+                        return Ok(ControlFlow::Break(()));
+                    }
+                    self.log.fired(name, 1);
+                    let cause = |cause| Error::InRule { rule: (*name).to_owned(), cause: Box::new(cause) };
+                    graph.apply(patch).map_err(cause)?;
+                    if graph.arena.find(id.0).is_none() {
+                        break;
+                    }
+                    continue;
+                }
+                Err(Skip::Because(reason)) => self.log.skip(name, node.label(), reason),
+                Ok(()) | Err(Skip::NoMatch) => {}
             }
-            Err(Skip::Because(reason)) => log.skip(&rule.name, node.label(), reason),
-            Ok(()) | Err(Skip::NoMatch) => {}
+            blank = Some(patch).filter(Patch::is_blank);
         }
+        Ok(ControlFlow::Continue(()))
     }
-    Ok(())
 }

@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use crate::build::{DraftValue, Naming};
 use crate::graph::check_agrees;
-use crate::{Builder, Evaluator, Expr, Graph, Node, NodeId, Op, OpError, Value, ValueId};
+use crate::{Builder, Evaluator, Expr, Graph, Node, NodeId, Op, OpError, ScopeId, Value, ValueId};
 
 /// New values and nodes, and how they take the place of old ones. It is a [`Builder`] too.
 ///
@@ -17,7 +17,7 @@ pub struct Patch {
     pub(super) edits: RefCell<Vec<Edit>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Edit {
     /// Moves the readers of `old` to the draft's value `new`.
     Move {
@@ -34,6 +34,10 @@ pub(super) enum Edit {
         node: NodeId,
         op: Op,
         inputs: Vec<Option<usize>>,
+    },
+    Inline {
+        node: NodeId,
+        branch: ScopeId,
     },
 }
 
@@ -159,11 +163,28 @@ impl Patch {
         self.edits.borrow_mut().push(Edit::Rewire { node: node.id(), slot, new: self.index(value) });
     }
 
+    /// Puts the contents of one of the subgraphs of `node` in its place. That subgraph must have no inputs.
+    #[doc(hidden)]
+    pub fn inline(&self, node: Node, branch: ScopeId) {
+        let fits = node.op().subgraphs().any(|scope| scope == branch) && {
+            let scope = &node.graph().scopes[branch.0];
+            scope.inputs.is_empty() && scope.outputs.len() == node.outputs().len()
+        };
+        if !fits {
+            self.check(Err(node.error(OpError::Invalid("its branch does not fit its outputs".into()))));
+        }
+        self.edits.borrow_mut().push(Edit::Inline { node: node.id(), branch });
+    }
+
     /// Checks that `node` would keep the types of its outputs with this op and these inputs.
     fn check_outputs(&self, node: Node, op: &Op, inputs: &[Option<usize>]) {
         for (output, fact) in node.outputs().zip(self.infer(op, inputs, node.outputs().len())) {
             self.check(output.map_or(Ok(()), |output| check_agrees(output.name(), output.fact(), &fact)));
         }
+    }
+
+    pub(super) fn is_blank(&self) -> bool {
+        self.is_empty() && self.draft.borrow().values.is_empty()
     }
 
     pub(super) fn is_empty(&self) -> bool {
