@@ -53,6 +53,11 @@ def peer(*arguments: str | Path) -> Command:
     return [sys.executable, Path(__file__).with_name("peers.py"), *arguments]
 
 
+def optimize(regraft: Path, model: Path, out: Path) -> Command:
+    """Return the command that optimizes a model with regraft, unchecked."""
+    return [regraft, "optimize", model, "-o", out, "--no-verify", "--quiet"]
+
+
 def interleaved(commands: Mapping[str, Command], rounds: int) -> dict[str, list[Finished]]:
     """Run the commands in turn, so that a machine whose speed drifts slows all of them alike."""
     results: dict[str, list[Finished]] = {name: [] for name in commands}

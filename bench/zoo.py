@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 from pathlib import Path
 
 from harness import MODELS, NO_TELEMETRY
@@ -29,10 +30,17 @@ def export(name: str, out: Path) -> None:
     partial.replace(out)
 
 
+def download(out: Path) -> None:
+    """Fetch MiniLM as it is published in ONNX."""
+    from huggingface_hub import hf_hub_download
+
+    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), out)
+
+
 def main() -> None:
     """Export what is missing."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("zoo", type=Path, help="a folder outside the repository; it takes 150 MB")
+    parser.add_argument("zoo", type=Path, help="a folder outside the repository; it takes 250 MB")
     zoo = parser.parse_args().zoo
     zoo.mkdir(parents=True, exist_ok=True)
     os.environ.update(NO_TELEMETRY)
@@ -41,6 +49,7 @@ def main() -> None:
         if not out.exists():
             export(name, out)
         print(out)
+    download(zoo / "minilm.onnx")
 
 
 if __name__ == "__main__":

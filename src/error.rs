@@ -34,9 +34,20 @@ pub enum Error {
     UnknownOps(Vec<String>),
     #[error("{0} needs data")]
     NeedsData(&'static str),
-    #[error("`{step}` changed what the model computes, first at {first}")]
+    #[error("{culprit} changed what the model computes, first at {first}")]
     #[non_exhaustive]
-    Mismatch { step: String, first: Difference },
+    Mismatch { culprit: String, first: Difference },
+    #[error("{0}")]
+    Unproven(String),
+    #[error("there is no rule `{name}`; the rules are {}", known.join(", "))]
+    #[non_exhaustive]
+    UnknownRule { name: String, known: Vec<String> },
+}
+
+impl Error {
+    pub(crate) fn mismatch_by(rule: &str, node: &str, first: Difference) -> Self {
+        Self::Mismatch { culprit: format!("the rule `{rule}` at `{node}`"), first }
+    }
 }
 
 /// Keeps each kind of fault in one variant, wherever it arose.

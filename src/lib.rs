@@ -24,34 +24,12 @@
 //! | run it | [`Interpreter`], [`evaluate`], [`compare`] |
 //! | change it | [`Graph::copy`], then the [`passes`] |
 //! | differentiate and train it | [`gradients`], [`create_training_graph`], [`train`], [`create_eval_graph`] |
-//! | change it your way | a [`Rule`] that fills a [`Patch`], and [`passes::rewrite`] |
-//!
-//! A rule looks at one node. It either says what should replace it, or why not:
-//!
-//! ```
-//! use regraft::{Builder, DType, Fact, OpKind, Rule, Skip, passes};
-//!
-//! let b = Builder::new();
-//! b.output("y", b.input("x", Fact::new(DType::F32, [4])).relu().relu());
-//! let mut graph = b.finish()?;
-//!
-//! let relu_twice = Rule::new("relu-twice", |node, patch| {
-//!     let (input, output) = node.input(0).zip(node.output(0)).ok_or(Skip::NoMatch)?;
-//!     let inner = input.producer().ok_or(Skip::NoMatch)?;
-//!     if [node.kind(), inner.kind()] != [&OpKind::Relu; 2] {
-//!         return Err(Skip::NoMatch);
-//!     }
-//!     patch.replace(output, patch.value(input));
-//!     Ok(())
-//! });
-//! assert_eq!(passes::rewrite(&mut graph, &[relu_twice])?.changes(), 1);
-//! assert_eq!(graph.nodes().len(), 1);
-//! # Ok::<(), regraft::Error>(())
-//! ```
+//! | change it your way | the [`tutorial`] |
 
 mod error;
 mod files;
 mod job;
+mod proof;
 mod recipe;
 mod report;
 mod summary;
@@ -62,13 +40,14 @@ pub use error::{Error, Result};
 pub use files::check_destination;
 pub use files::{load, save};
 pub use job::Job;
+pub use proof::check;
 pub use recipe::Recipe;
 #[doc(hidden)]
 pub use regraft_graph::text::Plain;
 pub use regraft_graph::{
     Attr, Builder, Combiner, ConvOptions, CustomOp, DType, Dim, Element, Error as GraphError, Expr, Fact,
     Graph, Id, Log, Nested, Node, NodeId, Op, OpError, OpKind, Operand, Outcome, Output, Patch, Reader, Rule,
-    ScopeId, Skip, Skipped, Source, Tensor, Update, Value, ValueId, dims, zero_fraction,
+    ScopeId, Skip, Skipped, Source, Tensor, Update, Value, ValueId, dims, pattern, zero_fraction,
 };
 pub use regraft_passes::{
     Error as PassError, GraphOptions, LayerPruning, Padding, Part, Pooling, Pruning, Schedule, Scheme,
@@ -93,9 +72,13 @@ pub use {half, ndarray};
 pub mod passes {
     pub use regraft_passes::{
         activate_dropout, finalize, fold_batch_norms, insert_fake_quant, insert_masks, make_trainable,
-        mask_zeros, optimize, prune_masks, raise_opset, rewrite, simplify, train_mode,
+        mask_zeros, optimize, prune_masks, raise_opset, rewrite, rules, simplify, train_mode,
     };
 }
+
+#[doc = include_str!("../docs/rules.md")]
+#[cfg(doc)]
+pub mod tutorial {}
 
 /// ONNX in memory, and with external data. For plain files there are [`load`] and [`save`].
 pub mod onnx {

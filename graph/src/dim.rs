@@ -74,6 +74,14 @@ impl Dim {
         }
     }
 
+    /// The number that it is, given the number that each name stands for.
+    #[doc(hidden)]
+    pub fn evaluate(&self, mut named: impl FnMut(&str) -> i64) -> Option<i64> {
+        self.terms()?.into_iter().try_fold(0i64, |sum, (names, factor)| {
+            sum.checked_add(names.iter().try_fold(factor, |product, name| product.checked_mul(named(name)))?)
+        })
+    }
+
     /// Whether the two can be the same size at run time.
     pub(crate) fn may_equal(&self, other: &Self) -> bool {
         self.number().zip(other.number()).is_none_or(|(a, b)| a == b)

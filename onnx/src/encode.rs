@@ -8,6 +8,7 @@ use std::mem::take;
 
 use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint};
+use regraft_graph::file;
 
 use crate::proto::{AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto};
 
@@ -64,7 +65,7 @@ impl Split for TensorProto {
         out.write_all(&self.encode_to_vec())?;
         let Some(raw) = raw else { return Ok(()) };
         header(9, raw.len(), out)?;
-        out.write_all(&raw)
+        file::pieces(&raw).try_for_each(|piece| out.write_all(piece))
     }
 }
 

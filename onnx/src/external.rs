@@ -126,7 +126,7 @@ impl DataFile {
 
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         self.tensors.iter().try_for_each(|data| {
-            out.write_all(data)?;
+            file::pieces(data).try_for_each(|piece| out.write_all(piece))?;
             out.write_all(&[0; ALIGNMENT][..data.len().next_multiple_of(ALIGNMENT) - data.len()])
         })
     }

@@ -24,7 +24,7 @@ pub use mask::{
 };
 pub use opset::raise_opset;
 pub use quantize::{Scheme, Tracker, insert_fake_quant};
-pub use simplify::{optimize, optimize_for_training, simplify};
+pub use simplify::{optimize, optimize_for_training, optimize_with, rules, simplify};
 pub use training::{
     GraphOptions, Part, activate_dropout, count_steps, create_eval_graph, create_training_graph, eval_mode,
     make_trainable, recognize_batch_norms, train_mode,

@@ -74,12 +74,10 @@ pub struct Difference {
 impl Difference {
     /// How `got` differs from `want`.
     pub fn between(name: &str, want: &Tensor, got: &Tensor, tolerance: Tolerance) -> Self {
-        let name = name.to_owned();
         let alike = (want.dtype(), want.shape()) == (got.dtype(), got.shape());
         let (true, Ok(wanted), Ok(found)) = (alike, want.to_floats(), got.to_floats()) else {
-            let (max_error, sqnr_db) =
-                if want == got { (0.0, f64::INFINITY) } else { (f64::INFINITY, -f64::INFINITY) };
-            return Self { name, max_error, sqnr_db, agrees: want == got };
+            let equal = Self { name: name.to_owned(), max_error: 0.0, sqnr_db: f64::INFINITY, agrees: true };
+            return if want == got { equal } else { Self::total(name) };
         };
         let (atol, rtol) = tolerance.parts(want.dtype(), &wanted);
         let (mut max_error, mut signal, mut noise) = (0f64, 0.0, 0.0);
@@ -95,7 +93,13 @@ impl Difference {
             (max_error, signal, noise) = (max_error.max(error), signal + size * size, noise + error * error);
         }
         let sqnr_db = if noise == 0.0 { f64::INFINITY } else { 10.0 * (signal / noise).log10() };
-        Self { name, max_error, sqnr_db, agrees }
+        Self { name: name.to_owned(), max_error, sqnr_db, agrees }
+    }
+
+    /// The difference of a value that has nothing in common with what was wanted.
+    #[doc(hidden)]
+    pub fn total(name: &str) -> Self {
+        Self { name: name.to_owned(), max_error: f64::INFINITY, sqnr_db: -f64::INFINITY, agrees: false }
     }
 }
 

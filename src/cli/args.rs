@@ -54,8 +54,11 @@ pub enum Command {
         /// Raise the model to at least this opset
         #[arg(long, value_name = "N")]
         opset: Option<i64>,
+        /// Turn this rule off (repeatable)
+        #[arg(long = "skip-rule", value_name = "RULE")]
+        skip_rules: Vec<String>,
     },
-    /// Set the smallest weights to zero, and keep every node and name
+    /// Set the smallest weights to zero, at once or while fine-tuning
     #[command(mut_group("amount", |amount| amount.required(true)))]
     Prune {
         #[command(flatten)]

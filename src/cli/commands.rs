@@ -22,8 +22,9 @@ pub fn run(command: &Command, common: &Common, console: &Console) -> Result<bool
             let recipe = data.add_to(quantizing.add_to(pruning.add_to(recipe)?))?;
             context.job(job, recipe, |job| data.feed(job))?;
         }
-        Command::Optimize { job, inputs, no_verify, opset } => {
+        Command::Optimize { job, inputs, no_verify, opset, skip_rules } => {
             let recipe = opset.iter().copied().fold(Recipe::default().verify(!no_verify), Recipe::opset);
+            let recipe = skip_rules.iter().fold(recipe, |recipe, name| recipe.skip_rule(name));
             let inputs = inputs.as_ref().map(Data::open).transpose()?;
             context.job(job, recipe, |job| Ok(inputs.into_iter().fold(job, Job::inputs)))?;
         }

@@ -111,7 +111,9 @@ fn skipped(log: &Log) -> String {
         groups.entry((&skipped.rule, &skipped.reason)).or_default().push(&skipped.node);
     }
     let lines = groups.into_iter().map(|((rule, reason), nodes)| {
-        let (named, others) = nodes.split_at(nodes.len().min(MOST_NAMED));
+        // A batch norm that stays costs time in every run, so each is named.
+        let most = if rule == "fold-batch-norm" { usize::MAX } else { MOST_NAMED };
+        let (named, others) = nodes.split_at(nodes.len().min(most));
         let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
         format!("{}\n", Plain(&format!("{rule} skipped {}{others}: {reason}.", named.join(", "))))
     });

@@ -1,16 +1,15 @@
 //! The pipeline: simplify, mask, fold, quantize, calibrate, train, finalize, and a check after each exact step.
 
 mod portions;
-mod verify;
 mod work;
 
 use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 
 use portions::Portions;
-use verify::Verifier;
 pub(crate) use work::Work;
 
+use crate::proof::Verifier;
 use crate::{
     Data, Epoch, Error, Fidelity, Graph, Log, Observer, OpKind, Recipe, Report, Result, Samples, Silent,
     Summary, fidelity, passes, train,

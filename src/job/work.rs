@@ -3,7 +3,7 @@
 use regraft_passes::{count_steps, eval_mode, optimize_for_training};
 use regraft_train::{shuffled, without_quantizers};
 
-use super::verify::Verifier;
+use crate::proof::Verifier;
 use crate::{Error, Graph, Log, Observer, PassError, Recipe, Result, Samples, Training, calibrate, passes};
 
 /// More samples than this only add outliers to a range.
@@ -69,7 +69,7 @@ impl<'a> Work<'a> {
                 self.log.extend(passes::make_trainable(&mut self.graph)?);
                 count_steps(&mut self.graph)?;
             }
-            None if recipe.optimize => self.exact("optimize", passes::optimize)?,
+            None if recipe.optimize => self.optimize()?,
             None => {}
         }
         if let Some(scheme) = &recipe.scheme {
@@ -93,11 +93,13 @@ impl<'a> Work<'a> {
             self.log.extend(passes::finalize(&mut self.graph)?);
             return self.verifier.same_rounding("finalize", &self.graph, &quantizing);
         }
-        self.exact("finalize", |graph| {
-            let mut log = passes::finalize(graph)?;
-            log.extend(if recipe.optimize { passes::optimize(graph)? } else { Log::default() });
-            Ok(log)
-        })
+        self.exact("finalize", passes::finalize)?;
+        if recipe.optimize { self.optimize() } else { Ok(()) }
+    }
+
+    fn optimize(&mut self) -> Result<()> {
+        self.log.extend(self.verifier.rewrite("optimize", &mut self.graph, &self.recipe.rules()?)?);
+        Ok(())
     }
 
     /// Does a step that must not change the outputs.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Pruning, Scheme, Training};
+use crate::{Error, Pruning, Result, Rule, Scheme, Training, passes};
 
 /// The settings of a [`Job`](crate::Job). The default optimizes, and checks that the outputs stay equal.
 ///
@@ -23,6 +23,7 @@ pub struct Recipe {
     version: u32,
     pub(crate) seed: u64,
     pub(crate) optimize: bool,
+    skip_rules: Vec<String>,
     pub(crate) verify: bool,
     pub(crate) opset: Option<i64>,
     pub(crate) shapes: BTreeMap<String, Vec<usize>>,
@@ -40,6 +41,7 @@ impl Default for Recipe {
             shapes: BTreeMap::new(),
             labels: true,
             optimize: true,
+            skip_rules: Vec::new(),
             verify: true,
             opset: None,
             pruning: None,
@@ -54,6 +56,22 @@ impl Recipe {
     /// Sets whether to make the exact rewrites. Without them, a pruned graph keeps all its nodes.
     pub fn optimize(self, optimize: bool) -> Self {
         Self { optimize, ..self }
+    }
+
+    /// Turns off one of the [rules](passes::rules) of the exact rewrites.
+    pub fn skip_rule(mut self, name: &str) -> Self {
+        self.skip_rules.push(name.to_owned());
+        self
+    }
+
+    pub(crate) fn rules(&self) -> Result<Vec<Rule<'static>>> {
+        let mut rules = passes::rules();
+        let known: Vec<_> = rules.iter().map(|rule| rule.name().to_owned()).collect();
+        if let Some(name) = self.skip_rules.iter().find(|name| !known.contains(name)) {
+            return Err(Error::UnknownRule { name: name.clone(), known });
+        }
+        rules.retain(|rule| self.skip_rules.iter().all(|name| name != rule.name()));
+        Ok(rules)
     }
 
     /// Sets whether to check each exact step, by running the graph before and after it.

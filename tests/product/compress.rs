@@ -76,6 +76,6 @@ fn optimize_says_when_it_could_not_check() {
     regraft::save(&b.finish().unwrap(), sandbox.path("odd.onnx")).unwrap();
 
     let text = sandbox.text("optimize odd.onnx -o out.onnx");
-    assert!(text.contains("Nothing was checked") && text.contains("acme.Mystery"), "{text}");
+    assert!(text.contains("as a whole was not checked") && text.contains("acme.Mystery"), "{text}");
     assert_eq!(sandbox.load("out.onnx").nodes().len(), 2);
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::read_to_string;
 
-use regraft::OpKind;
+use regraft::{OpKind, passes};
 
 use crate::sandbox::in_project;
 
@@ -17,8 +17,24 @@ fn the_readme_shows_the_example_program() {
 
 #[test]
 fn the_page_of_ops_lists_exactly_the_known_ones() {
-    let page = read_to_string(in_project("docs/ops.md")).unwrap();
-    let cells = page.lines().filter_map(|line| line.strip_prefix("| ")?.split(" | ").next());
-    let listed: BTreeSet<_> = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
-    assert_eq!(listed, OpKind::KNOWN.iter().map(OpKind::name).collect());
+    assert_eq!(
+        first_column("docs/ops.md", "#"),
+        OpKind::KNOWN.iter().map(|kind| kind.name().into()).collect()
+    );
+}
+
+#[test]
+fn the_page_on_optimizing_lists_exactly_the_rules() {
+    assert_eq!(
+        first_column("docs/optimize.md", "## The rules"),
+        passes::rules().iter().map(|rule| rule.name().into()).collect()
+    );
+}
+
+/// The names in backticks in the first column of the tables after `heading`.
+fn first_column(path: &str, heading: &str) -> BTreeSet<String> {
+    let page = read_to_string(in_project(path)).unwrap();
+    let lines = page.split_once(heading).unwrap().1.lines();
+    let cells = lines.filter_map(|line| line.strip_prefix("| ")?.split(" | ").next());
+    cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).map(String::from).collect()
 }

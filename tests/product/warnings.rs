@@ -32,9 +32,7 @@ fn classes() -> Tensor {
 fn outputs_that_are_nan_prove_nothing() {
     let sandbox = with_model(|b, x| b.output("y", dense((x - 2.0).log(), 3, 1.0)), classes());
     assert!(
-        sandbox
-            .text("optimize m.onnx -o o.onnx")
-            .contains("Nothing was checked: most of the outputs are NaN")
+        sandbox.text("optimize m.onnx -o o.onnx").contains("was not checked: most of the outputs are NaN")
     );
     for line in ["compare m.onnx o.onnx", "prune m.onnx --sparsity 0.5 --data x.npz -o o.onnx"] {
         let finished = sandbox.run(line);

@@ -29,7 +29,8 @@ impl Graph {
         let starts = inputs.iter().chain(kept).copied().chain(outputs.iter().map(|&(_, value)| value));
         let (mut open, mut items): (Vec<_>, HashSet<_>) = (starts.collect(), HashSet::default());
         while let Some(value) = open.pop() {
-            let producer = self.arena.producer(value).filter(|&(node, _)| wanted(node) && !inputs.contains(&value));
+            let producer =
+                self.arena.producer(value).filter(|&(node, _)| wanted(node) && !inputs.contains(&value));
             if items.insert(value)
                 && let Some((node, _)) = producer
                 && items.insert(node)
@@ -45,7 +46,7 @@ impl Graph {
         copier.values(inputs);
         copier.readers();
         for &(name, value) in outputs {
-            let declared = self.arena.value(value).fact.without_contents();
+            let declared = self.arena.value(value).fact.declarable();
             let port = Port::Output { name: name.into(), declared, scope: ScopeId::MAIN };
             copier.part.add_port(port, &[Some(copier.places[&value])]);
         }
@@ -87,7 +88,9 @@ impl<'g> Copier<'g> {
         let (arena, copied): (_, HashSet<_>) = (&self.whole.arena, self.items.iter().copied().collect());
         let others = self.items.iter().filter(|at| !inputs.contains(at));
         for &at in inputs.iter().chain(others) {
-            let (Item::Value(data), false) = (arena.item(at), self.places.contains_key(&at)) else { continue };
+            let (Item::Value(data), false) = (arena.item(at), self.places.contains_key(&at)) else {
+                continue;
+            };
             let mut data = data.clone();
             data.scope = self.scope(data.scope);
             let is_cut = arena.producer(at).is_some_and(|(node, _)| !copied.contains(&node));
@@ -96,7 +99,7 @@ impl<'g> Copier<'g> {
                     (data.role, data.stored) = (Role::Constant, Some(tensor));
                 }
                 _ if is_cut || inputs.contains(&at) => {
-                    (data.role, data.fact, data.stored) = (Role::Input, data.fact.without_contents(), None);
+                    (data.role, data.fact, data.stored) = (Role::Input, data.fact.declarable(), None);
                 }
                 _ => {}
             }
@@ -127,7 +130,8 @@ impl<'g> Copier<'g> {
                             scopes[inner].inputs.iter().map(|input| self.places[input]).collect();
                     }
                     let outputs = arena.outputs(at).iter().map(|&output| {
-                        Some(self.places[&output?]).filter(|&at| self.part.arena.value(at).role == Role::Computed)
+                        Some(self.places[&output?])
+                            .filter(|&at| self.part.arena.value(at).role == Role::Computed)
                     });
                     let outputs = outputs.collect();
                     self.part.arena.add(arena.id(at), Item::Node(data), &inputs, outputs);

@@ -67,7 +67,11 @@ impl Graph {
 
     /// A graph of the same model, with nothing in it.
     fn emptied(&self) -> Self {
-        Self { residue: self.residue.clone(), ..Self::empty(self.opsets.clone()) }
+        Self {
+            functions: self.functions.clone(),
+            residue: self.residue.clone(),
+            ..Self::empty(self.opsets.clone())
+        }
     }
 
     /// An independent graph with the same names, collections and values. Weights are shared, not copied.

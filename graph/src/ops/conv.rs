@@ -20,6 +20,14 @@ impl View for Conv {
     }
 }
 
+impl Conv {
+    /// The padding before and after each spatial axis, unless it depends on the input's size.
+    pub fn pads(&self) -> Option<Vec<[usize; 2]>> {
+        let Window { axes, padding } = &self.window;
+        (*padding == Padding::Explicit).then(|| axes.iter().map(|axis| axis.pads).collect())
+    }
+}
+
 /// The settings of a ConvTranspose.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConvTranspose {

@@ -65,29 +65,43 @@ impl Pattern {
             Form::Shared(inner) => inner.extend(found, Place { shared: true, ..place }),
             Form::Named(inner, name) => each(inner, found, &|found| found.capture(name, value)),
             Form::When(inner, condition) => each(inner, found, &|found| {
-                found.faults.extend((!(condition.holds)(value)).then_some(Fault::Condition(value, condition.what)));
+                found
+                    .faults
+                    .extend((!(condition.holds)(value)).then_some(Fault::Condition(value, condition.what)));
             }),
             Form::Op { kind, inputs, allows_more } => {
-                let node = value.producer().filter(|node| node.kind() == kind && node.output(0) == Some(value));
-                node.filter(|node| *allows_more || node.inputs().skip(inputs.len()).all(|more| more.is_none()))
-                    .map_or_else(Vec::new, |node| match_inputs(inputs, found, node, place.shared))
+                let node =
+                    value.producer().filter(|node| node.kind() == kind && node.output(0) == Some(value));
+                node.filter(|node| {
+                    *allows_more || node.inputs().skip(inputs.len()).all(|more| more.is_none())
+                })
+                .map_or_else(Vec::new, |node| match_inputs(inputs, found, node, place.shared))
             }
         }
     }
 }
 
-fn match_inputs<'g>(inputs: &[Pattern], mut found: Match<'g>, node: Node<'g>, shared: bool) -> Vec<Match<'g>> {
-    use OpKind::{Add, And, Equal, Max, Min, Mul, Or, Sum};
+fn match_inputs<'g>(
+    inputs: &[Pattern],
+    mut found: Match<'g>,
+    node: Node<'g>,
+    shared: bool,
+) -> Vec<Match<'g>> {
+    use OpKind::{Add, And, Equal, Max, Min, Mul, Or, Sum, Xor};
     if found.nodes.iter().all(|&(other, _)| other != node) {
         found.nodes.push((node, shared));
     }
     let in_order = |swapped: bool| {
         inputs.iter().enumerate().fold(vec![found.clone()], |tries, (slot, pattern)| {
             let Some(value) = node.input(slot ^ usize::from(swapped)) else { return Vec::new() };
-            tries.into_iter().flat_map(|found| pattern.extend(found, Place { value, reader: node, shared })).collect()
+            tries
+                .into_iter()
+                .flat_map(|found| pattern.extend(found, Place { value, reader: node, shared }))
+                .collect()
         })
     };
-    let commutes = inputs.len() == 2 && matches!(node.kind(), Add | Mul | And | Or | Equal | Min | Max | Sum);
+    let commutes =
+        inputs.len() == 2 && matches!(node.kind(), Add | Mul | And | Or | Equal | Min | Max | Sum | Xor);
     if commutes { [in_order(false), in_order(true)].concat() } else { in_order(false) }
 }
 
@@ -140,12 +154,11 @@ impl<'g> Match<'g> {
 
     /// An inner value that something outside the match reads.
     fn escape(&self) -> Option<Fault<'g>> {
-        let is_inside = |reader: &Reader| {
-            matches!(reader, Reader::Node(node, _) if self.nodes.iter().any(|(inner, _)| inner == node))
-        };
+        let is_inside = |reader: &Reader| matches!(reader, Reader::Node(node, _) if self.nodes.iter().any(|(inner, _)| inner == node));
         let private = self.nodes.iter().filter(|&&(node, shared)| !shared && node != self.root);
         let mut values = private.flat_map(|(node, _)| node.outputs().flatten());
-        values.find_map(|value| Some(Fault::Escapes(value, value.readers().find(|reader| !is_inside(reader))?)))
+        values
+            .find_map(|value| Some(Fault::Escapes(value, value.readers().find(|reader| !is_inside(reader))?)))
     }
 }
 
@@ -162,7 +175,9 @@ impl fmt::Display for Fault<'_> {
         match self {
             Self::Number(value, number) => write!(f, "`{}` is not the constant {number}", value.name()),
             Self::Condition(value, what) => write!(f, "`{}` is not {what}", value.name()),
-            Self::Differs(name, [a, b]) => write!(f, "{name} would be both `{}` and `{}`", a.name(), b.name()),
+            Self::Differs(name, [a, b]) => {
+                write!(f, "{name} would be both `{}` and `{}`", a.name(), b.name())
+            }
             Self::Escapes(value, reader) => write!(f, "`{}` is also read by {reader}", value.name()),
         }
     }

@@ -24,7 +24,12 @@ pub fn rewrite(graph: &mut Graph, rules: &[Rule], evaluator: Evaluator) -> Resul
 }
 
 /// As [`rewrite`], under the eyes of `watch`.
-pub fn rewrite_watching(graph: &mut Graph, rules: &[Rule], evaluator: Evaluator, watch: Watch) -> Result<Log> {
+pub fn rewrite_watching(
+    graph: &mut Graph,
+    rules: &[Rule],
+    evaluator: Evaluator,
+    watch: Watch,
+) -> Result<Log> {
     let (mut log, mut fired, mut most_nodes) = (Log::default(), Vec::new(), None);
     while fired.len() < MOST_SWEEPS {
         let nodes: Vec<_> = graph.nodes().map(|node| node.id()).collect();

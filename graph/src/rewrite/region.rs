@@ -69,7 +69,8 @@ fn between(graph: &Graph, read: &[At], changed: &[At]) -> HashSet<At> {
 
     let varies = |value: &At| graph.value_at(*value).constant().is_none();
     let mut reached: HashSet<At> = read.iter().copied().filter(varies).collect();
-    while let Some(at) = near.iter().position(|&node| graph.arena.inputs(node).any(|x| reached.contains(&x))) {
+    while let Some(at) = near.iter().position(|&node| graph.arena.inputs(node).any(|x| reached.contains(&x)))
+    {
         let node = near.swap_remove(at);
         nodes.insert(node);
         reached.extend(graph.arena.outputs(node).iter().flatten());

@@ -5,7 +5,7 @@
 
 use super::element::{Number, with_element};
 use super::{DType, Tensor};
-use crate::{Error, Result};
+use crate::{Error, Result, file};
 
 impl Tensor {
     /// The elements as `f64`, whatever their numeric type.
@@ -81,7 +81,9 @@ impl Tensor {
                 element[N - 1] &= !sign;
                 element == [0; N]
             };
-            bytes.as_chunks().0.iter().filter(|&&element| is_zero(element)).count()
+            let count =
+                |piece: &[u8]| piece.as_chunks().0.iter().filter(|&&element| is_zero(element)).count();
+            file::pieces(bytes).map(count).sum()
         }
         let sign = if self.dtype.is_float() { 0x80 } else { 0 };
         with_element!(self.dtype,

@@ -3,8 +3,10 @@
 mod build;
 mod copy;
 mod driver;
+mod extract;
 mod outputs;
 mod patch;
+mod pattern;
 mod ron;
 mod samples;
 mod shapes;

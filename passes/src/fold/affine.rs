@@ -1,80 +1,100 @@
-//! Folding a constant scale or shift of each channel into the layer before it.
+//! A node that scales and shifts by constants, which its neighbours can take in.
 
-use regraft_graph::{Node, OpKind, Outcome, Patch, Rule, Skip, Tensor, Value};
+use regraft_graph::ops::BatchNorm;
+use regraft_graph::{DType, Expr, Node, OpKind, Outcome, Patch, Skip, Value};
 
-use crate::Layer;
-
-pub(crate) fn affine_rule() -> Rule<'static> {
-    Rule::new("fold-scale-or-shift", fold_scale_or_shift)
+/// A Mul, Div, Add or Sub with a constant, or a batch norm that uses stored statistics.
+#[derive(Clone, Copy)]
+pub(super) struct Affine<'g> {
+    node: Node<'g>,
+    pub input: Value<'g>,
+    pub output: Value<'g>,
+    /// The constant, or a batch norm's γ.
+    pub operand: Value<'g>,
 }
 
-/// Moves a bias that stands between a layer and its batch norm into the layer, so that the two can fold.
-pub(crate) fn bias_rule() -> Rule<'static> {
-    Rule::new("fold-bias", |node, patch| {
-        let reader = node.output(0).and_then(Value::sole_consumer).map(Node::kind);
-        match (node.kind(), reader) {
-            (OpKind::Add, Some(OpKind::BatchNormalization)) => fold_scale_or_shift(node, patch),
+/// `x·scale + shift`, with a vector for each part that is there.
+#[derive(Clone, Copy)]
+pub(super) struct Vectors<'p> {
+    pub scale: Option<Expr<'p>>,
+    pub shift: Option<Expr<'p>>,
+}
+
+impl<'g> Affine<'g> {
+    pub fn of(node: Node<'g>) -> Outcome<Self> {
+        let is_constant = |slot| node.input(slot).is_some_and(|input| input.constant().is_some());
+        let slot = match node.kind() {
+            OpKind::Mul | OpKind::Div | OpKind::Add | OpKind::Sub if is_constant(1) => 1,
+            OpKind::Mul | OpKind::Add if is_constant(0) => 0,
+            OpKind::BatchNormalization if is_frozen(node) => 1,
+            _ => return Err(Skip::NoMatch),
+        };
+        match (node.input(1 - slot), node.output(0), node.input(slot)) {
+            (Some(input), Some(output), Some(operand)) if input.fact().dtype().is_float() => {
+                Ok(Self { node, input, output, operand })
+            }
             _ => Err(Skip::NoMatch),
         }
-    })
-}
-
-/// Makes a bias of the ScaleShift that a folded batch norm leaves once it is frozen.
-pub(crate) fn fold_frozen_shift(node: Node, patch: &Patch) -> Outcome {
-    let (OpKind::ScaleShift, Some(input), Some(output)) = (node.kind(), node.input(0), node.output(0)) else {
-        return Err(Skip::NoMatch);
-    };
-    if node.call().tensor(2)?.to_floats()?.iter().any(|&scale| scale != 1.0) {
-        return Err(Skip::NoMatch);
     }
-    let layer = Layer::sole_producer(node, input)?;
-    let shift = (patch.input_of(node, 3)? - patch.input_of(node, 1)?).cast(layer.working_type());
-    let bias = layer.added(patch).map_or(shift, |bias| bias + shift);
-    patch.replace(output, layer.rebuild(patch, patch.value(layer.weight), Some(bias))?);
-    Ok(())
-}
 
-/// Folds a Mul or an Add by one constant for each channel: a bias or a batch norm that is spelled out.
-fn fold_scale_or_shift(node: Node, patch: &Patch) -> Outcome {
-    let (OpKind::Mul | OpKind::Add, Some(output)) = (node.kind(), node.output(0)) else {
-        return Err(Skip::NoMatch);
-    };
-    let (input, operand) = match (node.input(0), node.input(1)) {
-        (Some(a), Some(b)) if b.constant().is_some() => (a, b),
-        (Some(a), Some(b)) if a.constant().is_some() => (b, a),
-        _ => return Err(Skip::NoMatch),
-    };
-    let fold = || {
-        let layer = Layer::sole_producer(node, input)?;
-        let vector =
-            patch.constant(per_channel(&layer, operand).ok_or(Skip::NoMatch)?).cast(layer.working_type());
-        let added = layer.added(patch);
-        match node.kind() {
-            _ if layer.quantizer().is_some() => Err(Skip::NoMatch),
-            OpKind::Mul => {
-                layer.rebuild(patch, layer.scaled_weight(patch, vector)?, added.map(|bias| bias * vector))
+    pub fn is_batch_norm(self) -> bool {
+        *self.node.kind() == OpKind::BatchNormalization
+    }
+
+    /// The type to do arithmetic on its constants in.
+    pub fn working_type(self) -> DType {
+        if self.input.fact().dtype() == DType::F64 { DType::F64 } else { DType::F32 }
+    }
+
+    /// Its effect on each of the `channels` along `axis`, if it varies along no other.
+    pub fn along<'p>(self, patch: &'p Patch, axis: usize, channels: usize) -> Outcome<Vectors<'p>> {
+        let parameter = |slot| patch.input_of(self.node, slot).map(|value| value.cast(self.working_type()));
+        let (scale, shift) = match self.node.kind() {
+            OpKind::BatchNormalization if axis == 1 => {
+                let epsilon = f64::from(self.node.view::<BatchNorm>()?.epsilon);
+                let scale = parameter(1)? / (parameter(4)? + epsilon).sqrt();
+                (Some(scale), Some(parameter(2)? - parameter(3)? * scale))
             }
-            _ => layer.rebuild(
-                patch,
-                patch.value(layer.weight),
-                Some(added.map_or(vector, |bias| bias + vector)),
-            ),
-        }
-    };
-    // Most of these nodes are ordinary arithmetic, so that one stays is no news.
-    patch.replace(output, fold().map_err(|_| Skip::NoMatch)?);
-    Ok(())
+            OpKind::Mul => (Some(self.vector(patch, axis, channels)?), None),
+            OpKind::Div => (Some(1.0 / self.vector(patch, axis, channels)?), None),
+            OpKind::Add => (None, Some(self.vector(patch, axis, channels)?)),
+            OpKind::Sub => (None, Some(-self.vector(patch, axis, channels)?)),
+            _ => return Err(Skip::NoMatch),
+        };
+        scale.into_iter().chain(shift).try_for_each(|part| finite(part).map(drop))?;
+        Ok(Vectors { scale, shift })
+    }
+
+    fn vector<'p>(self, patch: &'p Patch, axis: usize, channels: usize) -> Outcome<Expr<'p>> {
+        let (tensor, dims) = self.operand.constant().zip(self.input.fact().shape()).ok_or(Skip::NoMatch)?;
+        let missing = dims.len().checked_sub(tensor.rank()).ok_or(Skip::NoMatch)?;
+        let lies_along = axis.checked_sub(missing).is_some_and(|axis| tensor.shape()[axis] == channels);
+        let vector = match tensor.len() {
+            1 => tensor.take(&[channels], &vec![0; channels])?,
+            len if len == channels && lies_along && dims[axis].size() == Some(len) => {
+                tensor.reshape(&[len])?
+            }
+            _ => return Err(Skip::NoMatch),
+        };
+        Ok(patch.constant(vector).cast(self.working_type()))
+    }
 }
 
-/// A constant as a vector over the layer's channels, if it is the same along every other axis of the output.
-fn per_channel(layer: &Layer, operand: Value) -> Option<Tensor> {
-    let (tensor, channels) = (operand.constant()?, layer.channels());
-    let missing = layer.output.fact().rank()?.checked_sub(tensor.rank())?;
-    let along_channels =
-        layer.channel_axis()?.checked_sub(missing).is_some_and(|axis| tensor.shape()[axis] == channels);
-    match tensor.len() {
-        1 => tensor.take(&[channels], &vec![0; channels]).ok(),
-        len if len == channels && along_channels => tensor.reshape(&[channels]).ok(),
-        _ => None,
+impl<'p> Vectors<'p> {
+    /// What becomes of a bias, or of no bias, that passes through.
+    pub fn apply(self, bias: Option<Expr<'p>>) -> Option<Expr<'p>> {
+        let scaled = bias.map(|bias| self.scale.map_or(bias, |scale| bias * scale));
+        scaled.into_iter().chain(self.shift).reduce(|bias, shift| bias + shift)
     }
+}
+
+/// Whether `node` is a batch norm whose parameters and statistics are all constants.
+pub(super) fn is_frozen(node: Node) -> bool {
+    node.view().is_ok_and(|norm: BatchNorm| !norm.training)
+        && (1..5).all(|slot| node.input(slot).is_some_and(|input| input.constant().is_some()))
+}
+
+/// `value`, if it is a constant with no infinity or NaN.
+pub(super) fn finite(value: Expr) -> Outcome<Expr> {
+    value.constant().is_some_and(|tensor| tensor.is_finite()).then_some(value).ok_or(Skip::NoMatch)
 }

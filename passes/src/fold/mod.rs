@@ -4,12 +4,17 @@
 //! quantizer sees the same weight in training as in inference.
 
 mod affine;
+mod backward;
+mod forward;
+mod norms;
 
 use regraft_graph::ops::BatchNorm;
 use regraft_graph::{Expr, Graph, Log, Node, OpKind, Operand, Outcome, Patch, Rule, Skip, Value};
 use regraft_runtime::Statistics;
 
-pub(crate) use affine::{affine_rule, bias_rule, fold_frozen_shift};
+pub(crate) use backward::{affine_rule, bias_rule, fold_frozen_shift};
+pub(crate) use forward::forward_rule;
+pub(crate) use norms::into_norm_rule;
 
 use crate::layer::is_static;
 use crate::training::{has_moving_statistics, reached, step};

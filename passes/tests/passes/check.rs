@@ -100,3 +100,12 @@ pub fn tensor(graph: &Graph, name: &str) -> Tensor {
 pub fn count(graph: &Graph, kind: OpKind) -> usize {
     graph.nodes().filter(|node| *node.kind() == kind).count()
 }
+
+/// Checks `optimize` on each graph: its rule fires, or none does if it has none, and so many nodes are left.
+#[track_caller]
+pub fn check_optimize<'a>(cases: impl IntoIterator<Item = (&'a str, Graph, &'a str, usize)>) {
+    for (name, graph, rule, nodes) in cases {
+        let expect = if rule.is_empty() { Expect::Ignores } else { Expect::Fires(rule) };
+        assert_eq!(check(name, &graph, regraft_passes::optimize, expect).nodes().len(), nodes, "{name}");
+    }
+}

@@ -142,3 +142,9 @@ pub fn golden(stem: &str) -> (Graph, impl Fn(&str) -> Tensor + use<>) {
     let array = move |key: &str| data.array(key).unwrap().unwrap_or_else(|| panic!("there is no `{key}`"));
     (regraft_onnx::load(fixture(&format!("{stem}.onnx"))).unwrap(), array)
 }
+
+/// The op on `x` and on constant lists of integers.
+pub fn with_lists<'b>(x: Expr<'b>, op: impl Into<Op>, lists: &[&[i64]]) -> Expr<'b> {
+    let lists = lists.iter().map(|&list| x.builder().constant(Tensor::vector(list)));
+    x.builder().op(op, [x].into_iter().chain(lists))
+}

@@ -1,0 +1,38 @@
+//! Showing that a rewrite kept what a graph computes, by running it.
+
+mod guess;
+mod lean;
+mod regions;
+mod verifier;
+
+pub(crate) use verifier::Verifier;
+
+use crate::{Error, Graph, Result, Rule};
+
+/// Tests rules on a graph in one call, and returns the rewritten copy, whose listing makes a good snapshot.
+///
+/// A rule must fire, the rules must settle, the result must be valid, and its outputs must be those of `graph`
+/// on seeded inputs. Where the whole graph cannot run, each rewritten region must.
+///
+/// ```
+/// use regraft::{Builder, DType, Fact, Rule, pattern::any};
+///
+/// let b = Builder::new();
+/// b.output("y", (b.input("x", Fact::new(DType::F32, [4])) * 3.0).named("tripled"));
+/// let graph = b.finish()?;
+///
+/// let wrong = Rule::replacing("triple", any("x") * 3.0, |found, patch| Ok(patch.value(found["x"]) + 3.0));
+/// let error = regraft::check(&graph, &[wrong]).unwrap_err().to_string();
+/// assert!(error.starts_with("the rule `triple` at `tripled` changed what the model computes"));
+/// # Ok::<(), regraft::Error>(())
+/// ```
+pub fn check(graph: &Graph, rules: &[Rule]) -> Result<Graph> {
+    let (mut result, mut verifier) = (graph.copy(), Verifier::new(graph, None, 0)?);
+    let log = verifier.rewrite("check", &mut result, rules)?;
+    result.validate()?;
+    if !rules.iter().any(|rule| log.applied.contains_key(rule.name())) {
+        let reasons = log.skipped.iter().map(|skipped| format!("; {skipped}"));
+        return Err(Error::Unproven(format!("no rule fired{}", reasons.collect::<String>())));
+    }
+    verifier.unchecked().map_or(Ok(result), |unchecked| Err(Error::Unproven(unchecked)))
+}

@@ -1,0 +1,74 @@
+//! Checking each rewrite on its own, for what a run of the whole model does not reach.
+
+use std::collections::BTreeMap;
+
+use regraft_runtime::check_numbers;
+
+use super::guess::guesses;
+use crate::{Difference, Error, Interpreter, Node, Patch, Result, Tolerance};
+
+/// How many nodes are named for each rule that could not be checked.
+const MOST_NAMED: usize = 10;
+
+/// What became of the rewrites that were tried on their own.
+#[derive(Default)]
+pub(super) struct Regions {
+    /// How many held.
+    pub held: usize,
+    /// How their outputs differed.
+    pub differences: Vec<Difference>,
+    /// By rule, the nodes whose regions would not run.
+    unchecked: BTreeMap<String, Vec<String>>,
+}
+
+impl Regions {
+    /// Runs the region that `patch` changes, without and with it.
+    pub fn check(&mut self, rule: &str, node: Node, patch: &Patch, seed: u64) -> Result<()> {
+        let Some(differences) = differences(node, patch, seed) else {
+            self.unchecked.entry(rule.to_owned()).or_default().push(format!("`{}`", node.label()));
+            return Ok(());
+        };
+        if let Some(first) = differences.iter().find(|difference| !difference.agrees) {
+            return Err(Error::mismatch_by(rule, node.label(), first.clone()));
+        }
+        self.held += 1;
+        self.differences.extend(differences);
+        Ok(())
+    }
+
+    /// The rewrites that were not checked, if there are any.
+    pub fn unchecked(&self) -> Option<String> {
+        let rules = self.unchecked.iter().map(|(rule, nodes)| {
+            let (named, others) = nodes.split_at(nodes.len().min(MOST_NAMED));
+            let others =
+                if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+            format!("{rule} at {}{others}", named.join(", "))
+        });
+        let rules = Some(rules.collect::<Vec<_>>()).filter(|rules| !rules.is_empty())?;
+        Some(format!("no inputs were found on which to check {}", rules.join("; ")))
+    }
+}
+
+/// None if the region does not run as it was.
+fn differences(node: Node, patch: &Patch, seed: u64) -> Option<Vec<Difference>> {
+    let [before, after] = patch.region(node.graph()).ok()?;
+    let (interpreter, mut ran) = (Interpreter::new(&before), None);
+    for inputs in guesses(&before, node.graph(), seed) {
+        match interpreter.run(&inputs) {
+            Ok(outputs) => ran = check_numbers(outputs.values()).is_ok().then_some((inputs, outputs)),
+            Err(error) if error.is_unsupported() => {}
+            Err(_) => continue,
+        }
+        break;
+    }
+    let (inputs, want) = ran?;
+    let got = match Interpreter::new(&after).run(&inputs) {
+        Err(error) if error.is_unsupported() => return None,
+        got => got.unwrap_or_default(),
+    };
+    let difference = |(name, want): (&String, _)| match got.get(name) {
+        Some(got) => Difference::between(name, want, got, Tolerance::rounding()),
+        None => Difference::total(name),
+    };
+    Some(want.iter().map(difference).collect())
+}
