@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{DataError, Difference, GraphError, PassError, RunError, TrainError, onnx};
+use crate::{DataError, Difference, GraphError, PassError, RunError, TrainError, Verdict, onnx};
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -37,6 +37,8 @@ pub enum Error {
     #[error("{culprit} changed what the model computes, first at {first}")]
     #[non_exhaustive]
     Mismatch { culprit: String, first: Difference },
+    #[error("the budget cannot be met: at best, {0}")]
+    Budget(Box<Verdict>),
     #[error("{0}")]
     Unproven(String),
     #[error("there is no rule `{name}`; the rules are {}", known.join(", "))]

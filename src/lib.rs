@@ -39,7 +39,7 @@ pub use error::{Error, Result};
 #[doc(hidden)]
 pub use files::check_destination;
 pub use files::{load, save};
-pub use job::Job;
+pub use job::{Budget, Job, Verdict};
 pub use proof::check;
 pub use recipe::Recipe;
 #[doc(hidden)]
@@ -50,20 +50,20 @@ pub use regraft_graph::{
     ScopeId, Skip, Skipped, Source, Tensor, Update, Value, ValueId, dims, pattern, zero_fraction,
 };
 pub use regraft_passes::{
-    Error as PassError, GraphOptions, LayerPruning, Padding, Part, Pooling, Pruning, Schedule, Scheme,
-    apply_mask, collections, create_eval_graph, create_training_graph, expand_tensor, factorized_pool,
-    summaries, weight_sparsity,
+    Activations, Error as PassError, GraphOptions, LayerPruning, Padding, Part, Pooling, Pruning, Schedule,
+    Scheme, apply_mask, collections, create_eval_graph, create_training_graph, expand_tensor,
+    factorized_pool, summaries, weight_sparsity,
 };
 pub use regraft_runtime::{
     Comparison, Difference, Error as RunError, Initializer, Interpreter, Profile, Run, State, Tensors,
     Tolerance, compare, compare_gradients, gradients, random_inputs,
 };
-pub use regraft_train::data::{Batch, Data, DataError, Samples, save_npz};
+pub use regraft_train::data::{Batch, Data, DataError, Preprocess, Samples, save_npz};
 pub use regraft_train::{
     Accuracy, Epoch, Error as TrainError, EventFile, Fidelity, Histogram, Observer, Optimizer, Progress,
-    Silent, Summaries, Trainer, Training, calibrate, evaluate, fidelity, train,
+    Ranges, Silent, Summaries, Trainer, Training, calibrate, evaluate, fidelity, train,
 };
-pub use report::{Check, Report};
+pub use report::{Check, LayerReport, Report};
 pub use summary::{Summary, Weight};
 pub use timing::{OpTime, Timing, time_inference, time_training};
 pub use {half, ndarray};
@@ -92,6 +92,10 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/quantization.md")]
 struct QuantizationPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/fine-tuning.md")]
+struct FineTuningPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/pruning.md")]

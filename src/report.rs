@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Epoch, Fidelity, Log, Summary};
+use crate::{Epoch, Fidelity, Log, Summary, Verdict};
 
 /// The model before and after a [`Job`](crate::Job), and what was checked and skipped on the way.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -14,6 +14,10 @@ pub struct Report {
     pub after: Summary,
     /// How the two compare on data, if there was any.
     pub fidelity: Option<Fidelity>,
+    /// How it stands against the budget, if there was one. A job that misses its budget fails.
+    pub verdict: Option<Verdict>,
+    /// What became of each layer, if the job quantized.
+    pub layers: Vec<LayerReport>,
     /// How each epoch of training went.
     pub epochs: Vec<Epoch>,
     /// The steps that were checked by running them, all of which held.
@@ -22,6 +26,24 @@ pub struct Report {
     pub log: Log,
     /// What else the user should know, such as why nothing could be checked.
     pub notes: Vec<String>,
+}
+
+/// One layer of a quantized model, and its sensitivity if that was measured.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct LayerReport {
+    /// The node's label.
+    pub name: String,
+    /// Its op.
+    pub op: String,
+    /// The bits in which an element of its weight is stored.
+    pub weight_bits: usize,
+    /// Why onnxruntime will compute it in float; none if it will in integers.
+    pub float_because: Option<String>,
+    /// Its share of the damage, from 0 to 1, before any layer was raised.
+    pub damage: Option<f64>,
+    /// The outputs' signal-to-noise ratio for a typical sample, if only this layer is quantized.
+    pub sqnr_db: Option<f64>,
 }
 
 /// One step's outputs against those of the graph before it.

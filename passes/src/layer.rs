@@ -99,6 +99,19 @@ impl<'g> Layer<'g> {
         usize::from(self.node.input(1) == Some(self.weight))
     }
 
+    /// The node and the slot of the value that is added to the product as it is: the layer's own bias,
+    /// or a vector that is added to a MatMul.
+    pub fn shift(&self) -> Option<(Node<'g>, usize)> {
+        if *self.node.kind() != OpKind::MatMul {
+            let scaled = self.node.view::<Gemm>().is_ok_and(|gemm| (gemm.alpha, gemm.beta) != (1.0, 1.0));
+            return self.bias.filter(|_| !scaled).map(|_| (self.node, 2));
+        }
+        let add = self.output.sole_consumer().filter(|node| *node.kind() == OpKind::Add)?;
+        let slot = usize::from(add.input(0) == Some(self.output));
+        (self.weight_slot() == 1 && add.input(slot)?.constant()?.shape() == [self.channels()])
+            .then_some((add, slot))
+    }
+
     /// Whether each input channel is convolved on its own.
     pub fn is_depthwise(&self) -> bool {
         let inputs =
@@ -162,6 +175,7 @@ impl<'g> Layer<'g> {
             (settings.narrow_range, settings.axis, settings.rounding)
                 == (true, Some(self.output_axis), Rounding::HalfEven)
                 && self.channels() == self.shape[self.output_axis]
+                && settings.block.is_none()
                 && symmetric
         };
         if quantizer.output(0) != Some(self.weight) || !quantizer.view().is_ok_and(commutes) {

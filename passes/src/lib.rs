@@ -15,7 +15,7 @@ pub mod summaries;
 mod training;
 
 pub use error::{Error, Result};
-pub use finalize::finalize;
+pub use finalize::{finalize, why_not_integer};
 pub use fold::fold_batch_norms;
 pub use layer::{Layer, behind};
 pub use mask::{
@@ -23,7 +23,7 @@ pub use mask::{
     insert_masks, mask_zeros, prune_masks, weight_sparsity,
 };
 pub use opset::raise_opset;
-pub use quantize::{Scheme, Tracker, insert_fake_quant};
+pub use quantize::{Activations, Precision, Scheme, Seam, Tracker, insert_fake_quant};
 pub use simplify::{optimize, optimize_for_training, optimize_with, rules, simplify};
 pub use training::{
     GraphOptions, Part, activate_dropout, count_steps, create_eval_graph, create_training_graph, eval_mode,

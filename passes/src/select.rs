@@ -1,7 +1,6 @@
 //! Choosing layers by regular expression.
 
 use regex::Regex;
-use regraft_graph::Graph;
 
 use crate::{Error, Layer, Result};
 
@@ -9,11 +8,6 @@ use crate::{Error, Layer, Result};
 pub(crate) struct Selection(Vec<Regex>);
 
 impl Selection {
-    /// Fails if a pattern matches no layer of `graph`, since that is a typing mistake.
-    pub fn new(patterns: &[String], graph: &Graph) -> Result<Self> {
-        Self::among(patterns, &Layer::all(graph).flat_map(|layer| names(&layer)).collect::<Vec<_>>())
-    }
-
     /// Fails if a pattern matches none of `names`.
     pub fn among(patterns: &[String], names: &[&str]) -> Result<Self> {
         let compile = |pattern: &String| {

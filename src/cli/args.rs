@@ -5,8 +5,10 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::options::{Common, DataArgs, QuantizingArgs};
+use crate::images::ImageArgs;
+use crate::options::{Common, DataArgs};
 use crate::pruning::PruningArgs;
+use crate::quantizing::{QuantizingArgs, SchemeArgs};
 
 /// Fold, prune and quantize ONNX models, and check each result by running it.
 #[derive(Parser)]
@@ -91,7 +93,7 @@ pub enum Command {
         #[command(flatten)]
         pruning: PruningArgs,
         #[command(flatten)]
-        quantizing: QuantizingArgs,
+        quantizing: SchemeArgs,
     },
     /// Write a model in another format, unchanged
     Convert {
@@ -146,9 +148,11 @@ pub enum Command {
     Eval {
         /// An .onnx or .ron file
         model: PathBuf,
-        /// Samples with labels: an .npz file, or IDX images with their labels file beside them
+        /// Samples with labels: arrays, IDX images with their labels file beside them, or CLASS/*.jpg
         #[arg(long, value_name = "D")]
         data: PathBuf,
+        #[command(flatten)]
+        images: ImageArgs,
     },
     /// Time a model, in all and by op
     Bench {
@@ -223,7 +227,7 @@ impl Command {
             Self::Inspect { model, .. } | Self::Run { model, .. } | Self::Bench { model, .. } => {
                 model.display().to_string()
             }
-            Self::Eval { model, data } => format!("{} on {}", model.display(), data.display()),
+            Self::Eval { model, data, .. } => format!("{} on {}", model.display(), data.display()),
             Self::Compare { a, b, .. } => format!("{} against {}", a.display(), b.display()),
         }
     }

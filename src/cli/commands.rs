@@ -72,9 +72,10 @@ pub fn run(command: &Command, common: &Common, console: &Console) -> Result<bool
             console.answer(&json, || print::comparison(&comparison));
             return Ok(comparison.agrees());
         }
-        Command::Eval { model, data } => {
+        Command::Eval { model, data, images } => {
             let graph = common.load(model)?;
-            let accuracy = regraft::evaluate(&graph, &Data::open(data)?.samples(&graph)?, console)?;
+            let accuracy =
+                regraft::evaluate(&graph, &images.prepare(Data::open(data)?)?.samples(&graph)?, console)?;
             console
                 .answer(&accuracy, || format!("top-1 {:.2}% on {} samples", accuracy.top1, accuracy.samples));
         }

@@ -3,9 +3,12 @@
 mod args;
 mod commands;
 mod console;
+mod images;
+mod layers;
 mod options;
 mod print;
 mod pruning;
+mod quantizing;
 
 use std::process::ExitCode;
 
@@ -39,7 +42,8 @@ fn main() -> ExitCode {
                 format!("{}: {error}", cli.command.subject())
             };
             console.error(&Plain(&message).to_string());
-            if matches!(error, Error::Mismatch { .. }) { CHECK_FAILED } else { BAD_INPUT }.into()
+            if matches!(error, Error::Mismatch { .. } | Error::Budget(_)) { CHECK_FAILED } else { BAD_INPUT }
+                .into()
         }
     }
 }

@@ -4,7 +4,9 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum, value_parser};
-use regraft::{Data, Graph, Job, Optimizer, PassError, Recipe, Result, Scheme, Training};
+use regraft::{Graph, Job, Optimizer, PassError, Recipe, Result, Training};
+
+use crate::images::ImageArgs;
 
 #[derive(Args)]
 #[command(next_help_heading = "General")]
@@ -60,43 +62,10 @@ pub fn refuse_unused(flags: &[(&'static str, bool)], expected: &'static str) -> 
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Quantizing")]
-pub struct QuantizingArgs {
-    /// The bits of weights; below 8, the first and last layers keep 8 [default: 8]
-    #[arg(long, value_name = "BITS", value_parser = value_parser!(u32).range(2..=16))]
-    weight_bits: Option<u32>,
-    /// The bits of activations [default: 8]
-    #[arg(long, value_name = "BITS", value_parser = value_parser!(u32).range(2..=16))]
-    activation_bits: Option<u32>,
-    /// Leave in float the layers whose node or weight name holds this pattern (repeatable)
-    #[arg(long, value_name = "REGEX")]
-    keep_float: Vec<String>,
-    /// Take plain min/max ranges and round to nearest, which is also the default
-    #[arg(long)]
-    fast: bool,
-}
-
-impl QuantizingArgs {
-    pub fn scheme(&self, base: Scheme) -> Scheme {
-        let scheme = self.weight_bits.into_iter().fold(base, Scheme::weight_bits);
-        let scheme = self.activation_bits.into_iter().fold(scheme, Scheme::activation_bits);
-        self.keep_float.iter().fold(scheme, |scheme, pattern| scheme.keep_float(pattern))
-    }
-
-    /// A recipe that does not quantize goes on so, unless a flag is given.
-    pub fn add_to(&self, recipe: Recipe) -> Recipe {
-        let given =
-            self.weight_bits.or(self.activation_bits).is_some() || !self.keep_float.is_empty() || self.fast;
-        let base = recipe.scheme().cloned().or_else(|| given.then(Scheme::default));
-        base.map(|base| self.scheme(base)).into_iter().fold(recipe, Recipe::quantize)
-    }
-}
-
-#[derive(Args)]
 #[command(next_help_heading = "Data and training")]
 pub struct DataArgs {
-    /// Samples along axis 0: an .npz file (arrays named after the inputs, and perhaps `labels`), an .npy
-    /// file, or IDX images
+    /// Samples along axis 0: an .npz or .safetensors file (arrays named after the inputs, and perhaps
+    /// `labels`), an .npy file, a folder of such files, IDX images, or a folder of images
     #[arg(long, value_name = "D")]
     data: Option<PathBuf>,
     /// The samples to measure the result on [default: a part of --data that is held out]
@@ -126,6 +95,8 @@ pub struct DataArgs {
     /// Print those summaries to standard error once in this many steps
     #[arg(long, value_name = "N")]
     print_summaries: Option<NonZeroUsize>,
+    #[command(flatten)]
+    images: ImageArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -171,8 +142,7 @@ impl DataArgs {
     }
 
     pub fn feed<'a>(&self, job: Job<'a>) -> Result<Job<'a>> {
-        let [data, validation] =
-            [&self.data, &self.validate].map(|path| path.as_ref().map(Data::open).transpose());
-        Ok(validation?.into_iter().fold(data?.into_iter().fold(job, Job::data), Job::validate))
+        let [data, validation] = self.images.open([self.data.as_deref(), self.validate.as_deref()])?;
+        Ok(validation.into_iter().fold(data.into_iter().fold(job, Job::data), Job::validate))
     }
 }

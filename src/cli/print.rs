@@ -5,8 +5,10 @@ use std::path::Path;
 
 use regraft::{Comparison, Epoch, Log, Plain, Report, Summary, Timing};
 
+use crate::layers::{kernels, sensitivity};
+
 /// How many nodes are named beside a reason that they share.
-const MOST_NAMED: usize = 3;
+pub const MOST_NAMED: usize = 3;
 
 pub fn written(path: &Path) -> String {
     format!("Wrote {}\n", Plain(&path.to_string_lossy()))
@@ -74,6 +76,14 @@ pub fn report(report: &Report) -> String {
         rows.push(["SQNR".into(), String::new(), decibels(fidelity.sqnr_db)]);
         lines.push(format!("Measured on {} samples.", fidelity.samples));
     }
+    if let Some(verdict) = &report.verdict {
+        let raised = match &*verdict.raised {
+            [] => String::new(),
+            raised => format!(" Left at a higher precision: {}.", raised.join(", ")),
+        };
+        lines.push(format!("The budget is met: {verdict}.{raised}"));
+    }
+    lines.extend(kernels(&report.layers));
     let checks: Vec<_> =
         report.checks.iter().map(|check| format!("{} ({})", check.step, decibels(check.sqnr_db))).collect();
     if !checks.is_empty() {
@@ -81,11 +91,19 @@ pub fn report(report: &Report) -> String {
     }
     let lines: String = lines.iter().chain(&report.notes).map(|line| format!("{}\n", Plain(line))).collect();
     format!(
-        "{}{}\n{lines}{}",
+        "{}{}{}\n{lines}{}",
         epochs(&report.epochs),
+        sensitivity(&report.layers),
         table(["", "before", "after"], rows),
         skipped(&report.log)
     )
+}
+
+pub fn some_of(names: &[&str], most: usize) -> String {
+    match names.split_at(names.len().min(most)) {
+        (named, []) => named.join(", "),
+        (named, others) => format!("{} and {} more", named.join(", "), others.len()),
+    }
 }
 
 fn epochs(epochs: &[Epoch]) -> String {
@@ -113,9 +131,7 @@ fn skipped(log: &Log) -> String {
     let lines = groups.into_iter().map(|((rule, reason), nodes)| {
         // A batch norm that stays costs time in every run, so each is named.
         let most = if rule == "fold-batch-norm" { usize::MAX } else { MOST_NAMED };
-        let (named, others) = nodes.split_at(nodes.len().min(most));
-        let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-        format!("{}\n", Plain(&format!("{rule} skipped {}{others}: {reason}.", named.join(", "))))
+        format!("{}\n", Plain(&format!("{rule} skipped {}: {reason}.", some_of(&nodes, most))))
     });
     lines.collect()
 }
@@ -141,7 +157,7 @@ pub fn timing(timing: &Timing) -> String {
 }
 
 /// The first column is aligned to the left, and the others to the right.
-fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows = rows.into_iter().map(|row| row.map(|cell| Plain(&cell).to_string()));
     let rows: Vec<_> = [head.map(String::from)].into_iter().chain(rows).collect();
     let widths: [usize; N] =
@@ -153,11 +169,11 @@ fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String
     rows.iter().map(line).collect()
 }
 
-fn percent(share: f64) -> String {
+pub fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
-fn decibels(ratio: f64) -> String {
+pub fn decibels(ratio: f64) -> String {
     if ratio == f64::INFINITY { "equal".into() } else { format!("{ratio:.1} dB") }
 }
 

@@ -1,12 +1,18 @@
 //! The pipeline: simplify, mask, fold, quantize, calibrate, train, finalize, and a check after each exact step.
 
+mod budget;
+mod layers;
 mod portions;
+mod quantize;
 mod work;
 
 use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 
+pub use budget::{Budget, Verdict};
+use budget::{Judge, Metric};
 use portions::Portions;
+use quantize::{Findings, plain_damage};
 pub(crate) use work::Work;
 
 use crate::proof::Verifier;
@@ -25,13 +31,14 @@ pub struct Job<'a> {
     data: Option<Data>,
     validation: Option<Data>,
     inputs: Option<Data>,
+    metric: Option<Metric<'a>>,
     observer: &'a dyn Observer,
 }
 
 impl<'a> Job<'a> {
     /// A job without data, which is enough to optimize and to prune in one shot.
     pub fn new(recipe: Recipe) -> Self {
-        Self { recipe, data: None, validation: None, inputs: None, observer: &Silent }
+        Self { recipe, data: None, validation: None, inputs: None, metric: None, observer: &Silent }
     }
 
     /// Sets the samples to calibrate and train on. Without [validation](Self::validate) data, a part is held out.
@@ -47,6 +54,13 @@ impl<'a> Job<'a> {
     /// Sets the inputs to check exact steps on, in place of a few samples or made-up values.
     pub fn inputs(self, inputs: Data) -> Self {
         Self { inputs: Some(inputs), ..self }
+    }
+
+    /// Sets what [`Budget::MaxDrop`] is a drop of: a model's score in points, of which more is better.
+    ///
+    /// It is given the original, and each finalized model that the search tries.
+    pub fn metric(self, metric: &'a (dyn Fn(&Graph) -> Result<f64> + Sync)) -> Self {
+        Self { metric: Some(metric), ..self }
     }
 
     /// Reports progress to `observer`, which can also cancel the job.
@@ -65,6 +79,7 @@ impl<'a> Job<'a> {
         let Portions { working, measuring, mut notes } =
             Portions::new(model, &self.recipe, self.data.as_ref(), self.validation.as_ref())?;
         let (working, measuring) = (working.as_ref(), measuring.as_ref());
+        let judge = self.judge(model, measuring)?;
 
         let mut work = Work::new(&self.recipe, model);
         work.verifier = self.verifier(model, working.or(measuring))?;
@@ -72,7 +87,13 @@ impl<'a> Job<'a> {
         work.batch_statistics = training
             .is_some_and(|(training, samples)| Work::wants_batch_statistics(&self.recipe, training, samples));
         work.prepare(working, self.observer)?;
-        let untrained = work.graph.copy();
+        let mut findings = Findings::default();
+        if let Some(scheme) = self.recipe.scheme.as_ref().filter(|_| training.is_none()) {
+            let samples = working.ok_or(Error::NeedsData("quantizing"))?;
+            findings = work.quantize(scheme, samples, judge.as_ref(), self.observer)?;
+        }
+        // A gradually pruned graph starts dense, so only a quantized one has a start to be held to.
+        let untrained = (training.is_some() && self.recipe.pruning.is_none()).then(|| work.graph.copy());
         let epochs = self.train(&mut work.graph, model, working, measuring)?;
         work.finalize()?;
 
@@ -82,9 +103,21 @@ impl<'a> Job<'a> {
             measuring.map(|samples| fidelity(model, graph, samples, self.observer)).transpose()
         };
         let fidelity = measure(&graph)?;
-        // A gradually pruned graph starts dense, so only a quantized one has a start to be held to.
-        if !epochs.is_empty() && self.recipe.pruning.is_none() {
-            let mut untrained = untrained;
+        let verdict = judge.map(|judge| judge.accept(&graph, findings.raised)).transpose()?;
+        notes.extend(findings.notes);
+        let mut layers = Vec::new();
+        if let Some((scheme, samples)) = self.recipe.scheme.as_ref().zip(working) {
+            let poor = fidelity.filter(|fidelity| verdict.is_none() && layers::is_poor(fidelity));
+            let damages = match findings.damages {
+                none if none.is_empty() && poor.is_some() => {
+                    plain_damage(model, scheme, samples, self.observer)?
+                }
+                damages => damages,
+            };
+            layers = layers::layers(&graph, &log, &damages);
+            notes.extend(poor.map(|fidelity| layers::blame(&fidelity, &layers)));
+        }
+        if let Some(mut untrained) = untrained.filter(|_| !epochs.is_empty()) {
             passes::finalize(&mut untrained)?;
             notes.extend(
                 measure(&untrained)?.zip(fidelity).and_then(|(without, with)| setback(without, with)),
@@ -94,7 +127,20 @@ impl<'a> Job<'a> {
         let mut seen = HashSet::new();
         log.skipped.retain(|skipped| seen.insert(skipped.to_string()));
         let (before, after) = (Summary::of(model), Summary::of(&graph));
-        Ok((graph, Report { before, after, fidelity, epochs, checks: verifier.checks, log, notes }))
+        Ok((
+            graph,
+            Report { before, after, fidelity, verdict, layers, epochs, checks: verifier.checks, log, notes },
+        ))
+    }
+
+    fn judge<'j>(&'j self, model: &'j Graph, measuring: Option<&Samples>) -> Result<Option<Judge<'j>>> {
+        let held_out = measuring
+            .cloned()
+            .map(|samples| if self.recipe.labels { samples } else { samples.without_labels() });
+        self.recipe
+            .budget
+            .map(|budget| Judge::new(budget, model, held_out, self.metric, self.observer))
+            .transpose()
     }
 
     fn train(

@@ -1,8 +1,11 @@
 //! Which samples a job works with, and which it measures on.
 
-use regraft_train::split;
+use regraft_train::{shuffled, split};
 
 use crate::{Data, Graph, Recipe, Result, Samples};
+
+/// Samples that were calibrated on tell little, so no more of them than this are measured on.
+const MOST_MEASURED_AGAIN: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Portions {
@@ -53,10 +56,15 @@ impl Portions {
         match split(&all, recipe.seed) {
             _ if !trains && !calibrates => self.measuring = self.working.take(),
             Some((rest, held_out)) => (self.working, self.measuring) = (Some(rest), Some(held_out)),
+            None if recipe.budget.is_some() && all.len() > 1 => {
+                let (all, half) = (shuffled(&all, all.len(), recipe.seed), all.len().div_ceil(2));
+                self.working = Some(all.first(half));
+                self.measuring = Some(all.select(&(half..all.len()).collect::<Vec<_>>()));
+            }
             None if trains => self.notes.push(few("train, and none is left to measure on")),
             None => {
-                self.notes.push(few("calibrate, and also to measure"));
-                self.measuring = Some(all);
+                self.notes.push(few("calibrate, so the figures are from samples that calibration saw"));
+                self.measuring = Some(shuffled(&all, MOST_MEASURED_AGAIN, recipe.seed.wrapping_add(1)));
             }
         }
     }

@@ -7,14 +7,17 @@ use crate::proof::Verifier;
 use crate::{Error, Graph, Log, Observer, PassError, Recipe, Result, Samples, Training, calibrate, passes};
 
 /// More samples than this only add outliers to a range.
-const MOST_TO_CALIBRATE: usize = 1024;
+pub(super) const MOST_TO_CALIBRATE: usize = 1024;
+
+/// Quantizing needs 13 anyway. With 14, four nodes that would run in float become one HardSwish.
+const QUANTIZING_OPSET: i64 = 14;
 
 const FEWEST_FOR_STATISTICS: usize = 1000;
 const SMALLEST_BATCH_FOR_STATISTICS: usize = 8;
 
 /// The graph on its way through the steps.
 pub(crate) struct Work<'a> {
-    recipe: &'a Recipe,
+    pub(super) recipe: &'a Recipe,
     pub graph: Graph,
     pub(super) log: Log,
     pub(super) verifier: Verifier,
@@ -43,7 +46,7 @@ impl<'a> Work<'a> {
             && training.batch(samples) >= SMALLEST_BATCH_FOR_STATISTICS
     }
 
-    /// Does every step before training.
+    /// Does every step before training, or before quantizing if there is no training.
     pub fn prepare(&mut self, samples: Option<&Samples>, observer: &dyn Observer) -> Result<()> {
         let recipe = self.recipe;
         if let Some(opset) = recipe.opset {
@@ -69,10 +72,15 @@ impl<'a> Work<'a> {
                 self.log.extend(passes::make_trainable(&mut self.graph)?);
                 count_steps(&mut self.graph)?;
             }
-            None if recipe.optimize => self.optimize()?,
+            None if recipe.optimize => {
+                if recipe.scheme.is_some() {
+                    self.make_ready_to_quantize()?;
+                }
+                self.optimize()?;
+            }
             None => {}
         }
-        if let Some(scheme) = &recipe.scheme {
+        if let Some(scheme) = recipe.scheme.as_ref().filter(|_| recipe.training.is_some()) {
             let samples =
                 shuffled(samples.ok_or(Error::NeedsData("quantizing"))?, MOST_TO_CALIBRATE, recipe.seed);
             self.log.extend(passes::insert_fake_quant(&mut self.graph, scheme)?);
@@ -97,13 +105,28 @@ impl<'a> Work<'a> {
         if recipe.optimize { self.optimize() } else { Ok(()) }
     }
 
+    /// Bakes masks in, since only a constant weight can be rounded with care, and raises the opset.
+    fn make_ready_to_quantize(&mut self) -> Result<()> {
+        if self.recipe.pruning.is_some() {
+            self.exact("bake-masks", passes::finalize)?;
+        }
+        if self.graph.opset() < QUANTIZING_OPSET {
+            self.exact("raise-opset", |graph| passes::raise_opset(graph, QUANTIZING_OPSET))?;
+        }
+        Ok(())
+    }
+
     fn optimize(&mut self) -> Result<()> {
         self.log.extend(self.verifier.rewrite("optimize", &mut self.graph, &self.recipe.rules()?)?);
         Ok(())
     }
 
     /// Does a step that must not change the outputs.
-    fn exact(&mut self, step: &str, pass: impl FnOnce(&mut Graph) -> Result<Log, PassError>) -> Result<()> {
+    pub(super) fn exact(
+        &mut self,
+        step: &str,
+        pass: impl FnOnce(&mut Graph) -> Result<Log, PassError>,
+    ) -> Result<()> {
         self.log.extend(pass(&mut self.graph)?);
         self.verifier.exact(step, &self.graph)
     }

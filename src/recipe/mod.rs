@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Pruning, Result, Rule, Scheme, Training, passes};
+use crate::{Budget, Error, Pruning, Ranges, Result, Rule, Scheme, Training, passes};
 
 /// The settings of a [`Job`](crate::Job). The default optimizes, and checks that the outputs stay equal.
 ///
@@ -31,6 +31,9 @@ pub struct Recipe {
     pub(crate) pruning: Option<Pruning>,
     #[serde(rename = "quantizing")]
     pub(crate) scheme: Option<Scheme>,
+    pub(crate) fast: bool,
+    pub(crate) ranges: Option<Ranges>,
+    pub(crate) budget: Option<Budget>,
     pub(crate) training: Option<Training>,
 }
 
@@ -46,6 +49,9 @@ impl Default for Recipe {
             opset: None,
             pruning: None,
             scheme: None,
+            fast: false,
+            ranges: None,
+            budget: None,
             training: None,
             seed: 0,
         }
@@ -103,6 +109,21 @@ impl Recipe {
     /// Quantizes weights and activations, which needs data.
     pub fn quantize(self, scheme: Scheme) -> Self {
         Self { scheme: Some(scheme), ..self }
+    }
+
+    /// Sets whether to quantize with plain min/max ranges, and each weight rounded to the nearest level.
+    pub fn fast(self, fast: bool) -> Self {
+        Self { fast, ..self }
+    }
+
+    /// Sets how the ranges of activations are chosen, in place of trying each way. Training learns its own.
+    pub fn ranges(self, ranges: Ranges) -> Self {
+        Self { ranges: Some(ranges), ..self }
+    }
+
+    /// Sets what the result must meet. Quantizing without training leaves layers at a higher precision for it.
+    pub fn budget(self, budget: Budget) -> Self {
+        Self { budget: Some(budget), ..self }
     }
 
     /// Fine-tunes the pruned or quantized model, which needs data. The recipe's seed is the one that counts.

@@ -22,12 +22,16 @@ pub enum Error {
     NoLabels,
     #[error("top-1 needs one row of class scores for each sample, but the first output is {0}")]
     NoClassifier(String),
+    #[error("the first output holds no scores, so there is no drop to measure; ask for an SQNR instead")]
+    NoScores,
     #[error("the data has the label {label}, but the model has only {classes} classes")]
     Label { label: usize, classes: usize },
     #[error("`{0}` becomes NaN or infinite on this data, so it has no range to quantize to")]
     NoRange(String),
     #[error("there is nothing to train: {0}")]
     NothingToTrain(&'static str),
+    #[error("training needs samples of one shape, but these differ")]
+    Ragged,
     #[error("training diverged at step {step}: {what} is NaN or infinite; try a smaller learning rate")]
     Diverged { step: usize, what: String },
     #[error("{}: {cause}", path.display())]

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::data::{Batch, Samples};
 use crate::sampling::for_each_batch;
+use crate::tally::Tally;
 use crate::{Error, Observer, Result};
 
 /// How often a classifier is right.
@@ -33,13 +34,18 @@ pub struct Fidelity {
     pub agreement: Option<f64>,
     /// The signal-to-noise ratio of the worst output, in decibels.
     pub sqnr_db: f64,
+    /// The standard error of the drop in top-1, or else of the agreement, for this many samples.
+    pub drop_error: Option<f64>,
+    /// The standard error of the signal-to-noise ratio.
+    pub sqnr_error: f64,
 }
 
 /// The top-1 accuracy of a classifier, whose first output holds the scores.
 pub fn evaluate(graph: &Graph, samples: &Samples, observer: &dyn Observer) -> Result<Accuracy> {
     let (interpreter, mut right) = (Interpreter::new(graph), 0);
     for_each_batch(samples, "evaluating", observer, |batch| {
-        right += correct(outputs(&interpreter, &batch)?.first(), &batch)?;
+        right +=
+            correct(outputs(&interpreter, &batch)?.first(), &batch)?.iter().filter(|&&right| right).count();
         Ok(())
     })?;
     Ok(Accuracy { top1: percent(right, samples.len()), samples: samples.len() })
@@ -53,40 +59,56 @@ pub fn fidelity(
     observer: &dyn Observer,
 ) -> Result<Fidelity> {
     let interpreters = [original, new].map(Interpreter::new);
-    let (mut right, mut agreeing, mut rows) = ([0; 2], 0, 0);
+    let [mut before, mut after, mut lost, mut differing] = [Tally::default(); 4];
     let mut labelled = samples.has_labels();
-    let mut powers = vec![(0.0, 0.0); original.outputs().count()];
+    let mut powers = vec![[Tally::default(); 2]; original.outputs().count()];
     for_each_batch(samples, "measuring", observer, |batch| {
         let (want, got) = (outputs(&interpreters[0], &batch)?, outputs(&interpreters[1], &batch)?);
         check_numbers(&want)?;
+        let share = |len: usize| len.div_ceil(batch.len).max(1);
         labelled &= want.first().is_some_and(|scores| classes(scores.shape(), batch.len).is_some());
         if labelled {
-            right = [right[0] + correct(want.first(), &batch)?, right[1] + correct(got.first(), &batch)?];
+            for (was, is) in correct(want.first(), &batch)?.into_iter().zip(correct(got.first(), &batch)?) {
+                before.add(was.into());
+                after.add(is.into());
+                lost.add(f64::from(was) - f64::from(is));
+            }
         }
         if let Some((want, got)) =
             want.first().zip(got.first()).filter(|(want, _)| holds_scores(want.shape()))
         {
-            let (want, got) = (winners(want)?, winners(got)?);
-            agreeing += want.iter().zip(&got).filter(|(a, b)| a == b).count();
-            rows += want.len();
+            let differs: Vec<_> =
+                winners(want)?.iter().zip(winners(got)?).map(|(a, b)| f64::from(*a != b)).collect();
+            for rows in differs.chunks(share(differs.len())) {
+                differing.add(rows.iter().sum::<f64>() / rows.len() as f64);
+            }
         }
-        for ((signal, noise), (want, got)) in powers.iter_mut().zip(want.iter().zip(&got)) {
-            for (a, b) in want.to_floats()?.into_iter().zip(got.to_floats()?).filter(|(a, _)| a.is_finite()) {
-                *signal += a * a;
-                *noise += if b.is_finite() { (a - b).powi(2) } else { f64::INFINITY };
+        for ([signal, noise], (want, got)) in powers.iter_mut().zip(want.iter().zip(&got)) {
+            let each = share(want.len());
+            for (want, got) in want.to_floats()?.chunks(each).zip(got.to_floats()?.chunks(each)) {
+                let pairs = || want.iter().zip(got).filter(|(a, _)| a.is_finite());
+                signal.add(pairs().map(|(a, _)| a * a).sum());
+                noise.add(
+                    pairs().map(|(a, b)| if b.is_finite() { (a - b).powi(2) } else { f64::INFINITY }).sum(),
+                );
             }
         }
         Ok(())
     })?;
-    let [top1_before, top1] = right.map(|right| labelled.then(|| percent(right, samples.len())));
-    let sqnr_db =
-        powers.iter().map(|(signal, noise)| 10.0 * (signal / noise).log10()).fold(f64::INFINITY, f64::min);
+    let [top1_before, top1] = [before, after].map(|right| labelled.then(|| right.percent()));
+    let ratios =
+        powers.iter().map(|[signal, noise]| (10.0 * (signal.sum / noise.sum).log10(), noise.decibel_error()));
+    let (sqnr_db, sqnr_error) =
+        ratios.fold((f64::INFINITY, 0.0), |worst, own| if own.0 < worst.0 { own } else { worst });
+    let has_scores = differing.count > 0.0;
     Ok(Fidelity {
         samples: samples.len(),
         top1_before,
         top1,
-        agreement: (rows > 0).then(|| percent(agreeing, rows)),
+        agreement: has_scores.then(|| 100.0 - differing.percent()),
         sqnr_db,
+        drop_error: has_scores.then(|| if labelled { lost } else { differing }.percent_error()),
+        sqnr_error,
     })
 }
 
@@ -116,13 +138,13 @@ fn holds_scores(shape: &[usize]) -> bool {
     matches!(shape, [_, _, (2..)]) || shape.first().is_some_and(|&rows| classes(shape, rows).is_some())
 }
 
-fn correct(scores: Option<&Tensor>, batch: &Batch) -> Result<usize> {
+fn correct(scores: Option<&Tensor>, batch: &Batch) -> Result<Vec<bool>> {
     let labels = &batch.labels.as_ref().ok_or(Error::NoLabels)?[..batch.len];
     let scores = scores.ok_or_else(|| Error::NoClassifier("missing".into()))?;
     let classes = classes(scores.shape(), batch.len)
         .ok_or_else(|| Error::NoClassifier(Fact::like(scores).to_string()))?;
     check_labels(labels, classes)?;
-    Ok(winners(scores)?.iter().zip(labels).filter(|(winner, label)| winner == label).count())
+    Ok(winners(scores)?.iter().zip(labels).map(|(winner, label)| winner == label).collect())
 }
 
 pub(crate) fn check_labels(labels: &[usize], classes: usize) -> Result<()> {

@@ -42,7 +42,7 @@ pub(crate) fn for_each_batch(
 ) -> Result<()> {
     let size = ((256 << 10) / samples.sample_bytes()).clamp(4, 64);
     let mut done = 0;
-    for batch in samples.batches(size) {
+    for batch in samples.by_shape().batches(size) {
         let batch = batch?;
         done += batch.len;
         work(batch)?;

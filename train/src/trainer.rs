@@ -36,6 +36,9 @@ impl Trainer {
     /// graph learns to give the outputs of `teacher`.
     pub fn new(graph: &Graph, teacher: &Graph, samples: &Samples, settings: &Training) -> Result<Self> {
         settings.check()?;
+        if samples.is_ragged() {
+            return Err(Error::Ragged);
+        }
         let example = samples.batches(2).next().ok_or(Error::NothingToTrain("there are no samples"))??;
         let parameters = parameters(graph, samples.len(), settings)?;
         let names: Vec<&str> = parameters.iter().map(|parameter| parameter.name.as_str()).collect();

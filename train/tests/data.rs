@@ -144,7 +144,7 @@ mod files {
             |shape| npy(&format!("{{'descr': '<f4', 'fortran_order': False, 'shape': {shape}}}"), &[]);
         for (bytes, words) in [
             (Vec::new(), "the file is empty"),
-            (b"a,b\n1,2\n".to_vec(), "not an .npz, .npy or IDX file"),
+            (b"a,b\n1,2\n".to_vec(), "not an .npz, .npy, safetensors or IDX file"),
             (gzip(b"some text"), "does not hold an IDX file"),
             (fs::read(fixture("stored.npz")).unwrap()[..500].to_vec(), "truncated or corrupt"),
             (gzip(&huge), "needs 34359738360 bytes, but 8 are there"),

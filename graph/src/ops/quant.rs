@@ -30,13 +30,7 @@ pub(super) fn quantize(call: &Call) -> Result<Fact> {
     let dims = call.shape(0)?;
     match Quantize::of(call) {
         Err(OpError::Unknown(_)) => Ok(call.result(dims)),
-        Ok(Quantize { axis: Some(axis), block: Some(block) }) => {
-            let mut blocks = dims.to_vec();
-            blocks[axis] = dims[axis].size().map_or(Dim::Unknown, |size| size.div_ceil(block).into());
-            (1..3).try_for_each(|slot| call.expect(slot, blocks.clone()))?;
-            Ok(call.result(dims))
-        }
-        view => with_parameters(call, view?.axis),
+        view => view.and_then(|view| with_parameters(call, view.axis, view.block)),
     }
 }
 
@@ -49,9 +43,16 @@ pub(super) fn dynamic(call: &Call) -> Result<Vec<Fact>> {
     ])
 }
 
-/// The output's fact, once inputs 1 and 2 are seen to hold one value, or one for each index of `axis`.
-fn with_parameters(call: &Call, axis: Option<usize>) -> Result<Fact> {
+/// The output's fact, once inputs 1 and 2 are seen to hold one value, one for each index of `axis`, or one for
+/// each block along it.
+fn with_parameters(call: &Call, axis: Option<usize>, block: Option<usize>) -> Result<Fact> {
     let (x, dims) = (call.input(0)?, call.shape(0)?);
+    if let Some((axis, block)) = axis.zip(block) {
+        let mut blocks = dims.to_vec();
+        blocks[axis] = dims[axis].size().map_or(Dim::Unknown, |size| size.div_ceil(block).into());
+        (1..3).try_for_each(|slot| call.expect(slot, blocks.clone()))?;
+        return Ok(call.result(dims));
+    }
     for parameter in (1..3).filter_map(|slot| call.optional(slot)) {
         let fits = match axis {
             Some(axis) => parameter.agrees_with(&Fact::new(parameter.dtype(), [dims[axis].clone()])),
@@ -81,6 +82,8 @@ pub struct FakeQuant {
     pub narrow_range: bool,
     /// The axis along which the range varies, if it does.
     pub axis: Option<usize>,
+    /// How many neighbours along that axis share a range, if it varies along all other axes too.
+    pub block: Option<usize>,
     /// How halves round.
     pub rounding: Rounding,
 }
@@ -98,7 +101,8 @@ impl View for FakeQuant {
             Some(other) => return Err(OpError::Invalid(format!("rounding={other} is unknown"))),
         };
         let axis = op.int("axis").map(|_| call.axis(0)).transpose()?;
-        Ok(Self { bits: bits as u32, narrow_range: op.flag("narrow_range"), axis, rounding })
+        let block = axis.and(op.int("block_size")).map(|_| call.positive("block_size")).transpose()?;
+        Ok(Self { bits: bits as u32, narrow_range: op.flag("narrow_range"), axis, block, rounding })
     }
 }
 
@@ -111,13 +115,17 @@ impl From<FakeQuant> for Op {
         if let Some(axis) = settings.axis {
             op = op.with("axis", axis as i64);
         }
+        if let Some(block) = settings.block {
+            op = op.with("block_size", block as i64);
+        }
         if settings.rounding == Rounding::HalfUp { op.with("rounding", "half_up") } else { op }
     }
 }
 
 pub(super) fn fake_quant(call: &Call) -> Result<Fact> {
     call.input(1).and(call.input(2))?;
-    with_parameters(call, FakeQuant::of(call)?.axis)
+    let FakeQuant { axis, block, .. } = FakeQuant::of(call)?;
+    with_parameters(call, axis, block)
 }
 
 /// Evenly spaced levels, one of which is exactly 0.
@@ -147,6 +155,20 @@ impl FakeQuant {
             _ => (min - least / scale).clamp(min, max).round(),
         };
         Ok(Grid { scale, zero_point, min, max })
+    }
+
+    /// Which of the [grids](Self::grids) an element has, by its position in a tensor of this shape.
+    pub fn grid_at(&self, shape: &[usize]) -> impl Fn(usize) -> usize + use<> {
+        let along = self.axis.map(|axis| (shape[axis], shape[axis + 1..].iter().product::<usize>()));
+        let block = self.block;
+        move |position| match (along, block) {
+            (None, _) => 0,
+            (Some((size, stride)), None) => position / stride % size,
+            (Some((size, stride)), Some(block)) => {
+                let (outer, index) = (position / stride / size, position / stride % size);
+                (outer * size.div_ceil(block) + index / block) * stride + position % stride
+            }
+        }
     }
 
     /// The grid of each channel, or the only one, from tensors of range ends.

@@ -1,9 +1,13 @@
 //! From a graph with masks, variables and fake quantization to one that any ONNX runtime takes.
 
+mod bias;
+mod kernel;
 mod qdq;
 
 use regraft_graph::{Graph, Log, Node, Op, OpKind, Outcome, Patch, ScopeId, Skip, Source, Value};
 use regraft_runtime::{Interpreter, Tensors, evaluate};
+
+pub use kernel::why_not_integer;
 
 use crate::collections::{SUMMARIES, TRAINABLE};
 use crate::fold::fold_frozen_shift;

@@ -1,31 +1,32 @@
 //! FakeQuant as QuantizeLinear and DequantizeLinear, in the layout that onnxruntime fuses.
 
-use regraft_graph::ops::{FakeQuant, Gemm, Grid};
+use regraft_graph::ops::{FakeQuant, Grid};
 use regraft_graph::{DType, Expr, Node, Op, OpKind, Outcome, Patch, Skip, Tensor, Value};
 
-use crate::Layer;
+use super::bias::Bias;
+use crate::quantize::Embedding;
 
 /// Scales must be positive, and the product of two must be a normal f32.
-const LEAST_SCALE: f32 = 1e-18;
+pub(super) const LEAST_SCALE: f32 = 1e-18;
 
-/// The largest integer bias. It leaves half of an i32 for the products that are added to it.
-const MOST_BIAS: f32 = (1 << 30) as f32;
-
-/// The opset that a quantizer needs: 13 for scales by channel, 21 for integers of 4 and 16 bits.
+/// The opset that a quantizer needs: 13 for scales by channel, 21 for blocks and for 4 and 16 bits.
 pub(super) fn opset(node: Node) -> Option<i64> {
-    Some(if Quantizer::of(node).ok()?.storage(false).0 == DType::U8 { 13 } else { 21 })
+    let quantizer = Quantizer::of(node).ok()?;
+    Some(if quantizer.storage(false).0 == DType::U8 && quantizer.settings.block.is_none() { 13 } else { 21 })
 }
 
 /// A FakeQuant whose range is constant.
-struct Quantizer<'g> {
+pub(super) struct Quantizer<'g> {
     input: Value<'g>,
-    output: Value<'g>,
-    settings: FakeQuant,
-    grids: Vec<Grid>,
+    pub output: Value<'g>,
+    pub settings: FakeQuant,
+    pub grids: Vec<Grid>,
+    /// The shape in which the grids lie.
+    shape: Vec<usize>,
 }
 
 impl<'g> Quantizer<'g> {
-    fn of(node: Node<'g>) -> Outcome<Self> {
+    pub fn of(node: Node<'g>) -> Outcome<Self> {
         let (settings, call) = (node.view::<FakeQuant>()?, node.call());
         let (input, output) = node.input(0).zip(node.output(0)).ok_or(Skip::NoMatch)?;
         if input.fact().dtype() != DType::F32 {
@@ -33,11 +34,12 @@ impl<'g> Quantizer<'g> {
         }
         let mut grids = settings.grids(call.tensor(1)?, call.tensor(2)?)?;
         grids.iter_mut().for_each(|grid| grid.scale = grid.scale.max(LEAST_SCALE));
-        Ok(Self { input, output, settings, grids })
+        let shape = settings.axis.map_or(Ok(Vec::new()), |_| call.sizes(1))?;
+        Ok(Self { input, output, settings, grids, shape })
     }
 
     /// The smallest type that holds the levels, and what is taken from each level to fit it.
-    fn storage(&self, signed: bool) -> (DType, f32) {
+    pub fn storage(&self, signed: bool) -> (DType, f32) {
         let [unsigned_type, signed_type] = match self.settings.bits {
             // For weights alone: onnxruntime cannot load a Clip that a QuantizeLinear of 4 bits follows.
             ..=4 if self.input.constant().is_some() => [DType::U4, DType::I4],
@@ -50,17 +52,19 @@ impl<'g> Quantizer<'g> {
     /// The constants `name/scale` and `name/zero_point`.
     fn parameters<'p>(&self, patch: &'p Patch, name: &str, signed: bool) -> Outcome<[Expr<'p>; 2]> {
         let (dtype, offset) = self.storage(signed);
-        let shape = self.settings.axis.map(|_| self.grids.len());
-        let scale = Tensor::from_fn(shape.as_slice(), |i| self.grids[i].scale);
-        let zero_point =
-            Tensor::from_fn(shape.as_slice(), |i| self.grids[i].zero_point - offset).cast(dtype)?;
+        let scale = Tensor::from_fn(&self.shape, |i| self.grids[i].scale);
+        let zero_point = Tensor::from_fn(&self.shape, |i| self.grids[i].zero_point - offset).cast(dtype)?;
         Ok(patch.scope(name, || {
             [patch.constant(scale).named("scale"), patch.constant(zero_point).named("zero_point")]
         }))
     }
 
     fn op(&self, kind: OpKind) -> Op {
-        self.settings.axis.into_iter().fold(Op::new(kind), |op, axis| op.with("axis", axis as i64))
+        let attrs = [("axis", self.settings.axis), ("block_size", self.settings.block)];
+        attrs
+            .into_iter()
+            .filter_map(|(name, x)| Some((name, x? as i64)))
+            .fold(Op::new(kind), |op, (name, x)| op.with(name, x))
     }
 }
 
@@ -73,11 +77,12 @@ pub(super) fn store_weight(node: Node, patch: &Patch) -> Outcome {
     biases.iter().for_each(|bias| bias.make_room(&mut quantizer.grids));
 
     let (dtype, offset) = quantizer.storage(true);
-    let run =
-        quantizer.settings.axis.map_or(weight.len(), |axis| weight.shape()[axis + 1..].iter().product());
-    let runs = weight.as_slice::<f32>()?.chunks(run.max(1)).zip(quantizer.grids.iter().cycle());
-    let levels =
-        runs.flat_map(|(run, grid)| run.iter().map(|&x| grid.level(x, quantizer.settings.rounding) - offset));
+    let grid_at = quantizer.settings.grid_at(weight.shape());
+    let floats = weight.floats_once()?;
+    let levels = floats
+        .iter()
+        .enumerate()
+        .map(|(at, &x)| quantizer.grids[grid_at(at)].level(x, quantizer.settings.rounding) - offset);
     let levels = Tensor::new(weight.shape(), levels.collect())?.cast(dtype)?;
 
     let name = quantizer.input.name().trim_end_matches("/folded");
@@ -85,69 +90,39 @@ pub(super) fn store_weight(node: Node, patch: &Patch) -> Outcome {
     let stored = patch.constant(levels).named(name);
     let dequantized = patch.op(quantizer.op(OpKind::DequantizeLinear), [stored, scale, zero_point]);
     biases.iter().for_each(|bias| bias.store(patch, &quantizer.grids));
+    for embedding in quantizer.output.consumers().filter_map(Embedding::of) {
+        if matches!(quantizer.settings, FakeQuant { axis: None | Some(0), block: None, .. })
+            && zero_point.constant().is_some_and(is_zero)
+        {
+            look_up_first(patch, embedding, stored, scale);
+        }
+    }
     patch.replace(quantizer.output, dequantized.named(&format!("{name}/dequantized")));
     Ok(())
 }
 
-/// The bias of a layer whose input and weight are quantized, to be stored as an i32.
-///
-/// An integer kernel needs it on the grid of the products. Any other gets a fine grid of its own: left in
-/// float, onnxruntime would round it to the products' grid, too coarse at 4 bits and too narrow at 16.
-struct Bias<'g> {
-    layer: Node<'g>,
-    name: &'g str,
-    values: Vec<f32>,
-    /// The input's scale, if an integer kernel can compute the layer.
-    input_scale: Option<f32>,
+fn is_zero(tensor: Tensor) -> bool {
+    tensor.count_zeros().is_ok_and(|zeros| zeros == tensor.len())
 }
 
-impl<'g> Bias<'g> {
-    fn of(node: Node<'g>, weight: &Quantizer) -> Option<Self> {
-        let layer = Layer::of(node).ok().filter(|layer| layer.weight == weight.output)?;
-        let input = Quantizer::of(layer.input.producer()?).ok()?;
-        let plain_gemm = node.view::<Gemm>().is_ok_and(|gemm| (gemm.alpha, gemm.beta) == (1.0, 1.0));
-        let integer = [&input, weight].iter().all(|side| side.storage(false).0 == DType::U8)
-            && input.settings.axis.is_none()
-            && weight.settings.axis.is_none_or(|axis| axis == layer.output_axis);
-        let bias = layer.bias.filter(|_| *node.kind() == OpKind::Conv || plain_gemm)?;
-        let tensor = bias.constant().filter(|tensor| tensor.is_finite())?;
-        // A Gemm's bias may be one number, or vary along the rows too.
-        let along_channels = tensor.len() == 1 || tensor.shape().last() == Some(&tensor.len());
-        let values = tensor.as_slice::<f32>().ok().filter(|_| along_channels)?.iter().copied().cycle();
-        Some(Self {
-            layer: node,
-            name: bias.name(),
-            values: values.take(layer.channels()).collect(),
-            input_scale: integer.then(|| input.grids[0].scale),
-        })
-    }
-
-    /// Widens the grid of each channel whose bias would overflow. Such weights hardly count beside it.
-    fn make_room(&self, grids: &mut [Grid]) {
-        let Some(input_scale) = self.input_scale else { return };
-        for (channel, value) in self.values.iter().enumerate() {
-            let grid = &mut grids[channel % grids.len()];
-            grid.scale = grid.scale.max(value.abs() / MOST_BIAS / input_scale);
-        }
-    }
-
-    fn store(&self, patch: &Patch, grids: &[Grid]) {
-        let shape = (grids.len() > 1 || self.values.len() == 1).then_some(grids.len());
-        let fine = self.values.iter().map(|value| value.abs() / MOST_BIAS).fold(LEAST_SCALE, f32::max);
-        let scale = |c: usize| self.input_scale.map_or(fine, |input| input * grids[c % grids.len()].scale);
-        let levels =
-            Tensor::from_fn(&[self.values.len()], |c| (self.values[c] / scale(c)).round_ties_even() as i32);
-        let levels = patch.constant(levels).named(self.name);
-        let dequantized = patch.scope(self.name, || {
-            let scales = patch.constant(Tensor::from_fn(shape.as_slice(), scale)).named("scale");
-            patch.op(Op::new(OpKind::DequantizeLinear).with("axis", 0), [levels, scales]).named("dequantized")
-        });
-        patch.rewire(self.layer, 2, dequantized);
-    }
+/// Scales only the rows that are looked up. A runtime would dequantize the whole table in every run.
+fn look_up_first<'p>(patch: &'p Patch, embedding: Embedding, levels: Expr<'p>, scale: Expr<'p>) {
+    let Embedding { node, indices, .. } = embedding;
+    let rows = patch.rebuild(node, node.op().clone(), [levels, patch.value(indices)]).cast(DType::F32);
+    let scale = match scale.fact().rank() {
+        Some(0) => scale,
+        _ => scale.reshape(&[-1, 1]).apply_with(OpKind::Gather, patch.value(indices)),
+    };
+    node.output(0).inspect(|&output| patch.replace(output, rows * scale));
 }
 
 /// Turns the FakeQuant of a computed value into a QuantizeLinear and a DequantizeLinear.
 pub(super) fn quantize_activation(node: Node, patch: &Patch) -> Outcome {
+    if is_dynamic(node) {
+        let parts = patch.op_with_outputs(OpKind::DynamicQuantizeLinear, [patch.input_of(node, 0)?], 3);
+        patch.replace(node.output(0).ok_or(Skip::NoMatch)?, patch.op(OpKind::DequantizeLinear, parts));
+        return Ok(());
+    }
     let quantizer = Quantizer::of(node)?;
     let (name, mut x) = (quantizer.input.name(), patch.value(quantizer.input));
     // A narrow range is symmetric, as that of a weight which is computed.
@@ -164,6 +139,19 @@ pub(super) fn quantize_activation(node: Node, patch: &Patch) -> Outcome {
         patch.op(quantizer.op(OpKind::DequantizeLinear), [levels, scale, zero_point]),
     );
     Ok(())
+}
+
+/// Whether it rounds to a byte over the range that its input has in each run, and 0.
+fn is_dynamic(node: Node) -> bool {
+    let is_end = |slot, [with_zero, extreme]: [OpKind; 2]| {
+        let bounded = node.input(slot)?.producer().filter(|node| *node.kind() == with_zero)?;
+        let reduced = bounded.input(0)?.producer().filter(|node| *node.kind() == extreme)?;
+        Some(reduced.input(0) == node.input(0) && bounded.input(1)?.constant()?.item().ok()? == 0.0)
+    };
+    node.view()
+        .is_ok_and(|settings| matches!(settings, FakeQuant { bits: 8, narrow_range: false, axis: None, .. }))
+        && is_end(1, [OpKind::Min, OpKind::ReduceMin]) == Some(true)
+        && is_end(2, [OpKind::Max, OpKind::ReduceMax]) == Some(true)
 }
 
 /// QuantizeLinear saturates at its type's limits, so a grid with fewer levels needs limits of its own.

@@ -102,8 +102,13 @@ struct Sites<'s> {
 impl Sites<'_> {
     fn weight(&mut self, layer: &Layer) {
         let axis = self.scheme.per_channel.then_some(layer.output_axis);
-        let settings =
-            FakeQuant { bits: self.scheme.weight_bits, narrow_range: true, axis, rounding: Rounding::HalfUp };
+        let settings = FakeQuant {
+            bits: self.scheme.weight_bits,
+            narrow_range: true,
+            axis,
+            block: None,
+            rounding: Rounding::HalfUp,
+        };
         let tracker = Tracker { initial: [-6.0, 6.0], decay: None, symmetric: self.scheme.symmetric };
         self.add(layer.weight, "weights_quant", settings, tracker);
     }
@@ -113,6 +118,7 @@ impl Sites<'_> {
             bits: self.scheme.activation_bits,
             narrow_range: false,
             axis: None,
+            block: None,
             rounding: Rounding::HalfUp,
         };
         if value.producer().is_some_and(|node| self.scheme.covers(node)) {

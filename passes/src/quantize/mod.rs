@@ -1,9 +1,12 @@
 //! Fake quantization: FakeQuant nodes where a [`Scheme`] wants them.
 
 mod contrib;
+mod embedding;
+mod ends;
 mod onnxruntime;
 mod range;
 mod scheme;
+mod seam;
 
 use foldhash::HashMap;
 use regraft_graph::ops::FakeQuant;
@@ -11,14 +14,16 @@ use regraft_graph::{
     DType, Expr, Graph, Log, Node, NodeId, OpKind, Outcome, Patch, Reader, ScopeId, Skip, Value, ValueId,
 };
 
+pub(crate) use embedding::Embedding;
 pub use range::Tracker;
-pub use scheme::Scheme;
+pub use scheme::{Activations, Precision, Scheme};
+pub use seam::Seam;
 
 use scheme::Placement;
 
 use crate::collections::RANGES;
 use crate::layer::behind;
-use crate::select::Selection;
+use crate::select::{Selection, names};
 use crate::training::{reached, step};
 use crate::{Error, Layer, Result};
 
@@ -40,6 +45,8 @@ enum Range {
     /// From the weight itself: as far to each side as its largest magnitude. Below 8 bits, a weight that can
     /// change learns which share of that to cover.
     OfWeight,
+    /// From the least and the greatest element that the value has in each run, and 0.
+    Extremes,
     /// From two variables, which follow the input in a training graph.
     Tracked(Tracker),
     /// From two variables, which learn by their gradients.
@@ -60,20 +67,29 @@ pub fn insert_fake_quant(graph: &mut Graph, scheme: &Scheme) -> Result<Log> {
         return Err(Error::AlreadyQuantized(node.label().to_owned()));
     }
     let mut log = Log::default();
-    let kept = Selection::new(&scheme.keep_float, graph)?;
+    let mut embeddings: Vec<_> = graph.nodes().filter_map(Embedding::of).collect();
+    let all_names =
+        Layer::all(graph).map(|layer| names(&layer)).chain(embeddings.iter().map(Embedding::names));
+    let kept = Selection::among(&scheme.keep_float, &all_names.flatten().collect::<Vec<_>>())?;
     let mut layers = Vec::new();
     for node in graph.nodes().filter(|&node| scheme.covers(node)) {
-        match Layer::of(node).and_then(|layer| quantizable(&layer, &kept).map(|()| layer)) {
+        match Layer::of(node).and_then(|layer| quantizable(&layer, scheme, &kept).map(|()| layer)) {
             Ok(layer) => layers.push(layer),
             Err(Skip::Because(reason)) => log.skip(RULE, node.label(), reason),
             Err(_) => {}
         }
     }
-    if let Some(layer) = layers.iter().find(|layer| layer.weight.constant().is_some_and(|x| !x.is_finite())) {
-        return Err(Error::NotFinite(layer.weight.name().to_owned()));
+    embeddings.retain(|embedding| {
+        let reason = reason_to_keep(embedding.node, &embedding.names(), scheme, &kept);
+        reason.as_ref().inspect(|&reason| log.skip(RULE, embedding.node.label(), reason));
+        reason.is_none() && scheme.covers(embedding.node)
+    });
+    let mut weights = layers.iter().map(|layer| layer.weight).chain(embeddings.iter().map(|each| each.table));
+    if let Some(weight) = weights.find(|weight| weight.constant().is_some_and(|x| !x.is_finite())) {
+        return Err(Error::NotFinite(weight.name().to_owned()));
     }
     let sites = match scheme.placement {
-        Placement::Onnxruntime => onnxruntime::sites(graph, &layers, scheme),
+        Placement::Onnxruntime => onnxruntime::sites(graph, &layers, &embeddings, scheme),
         Placement::Contrib => contrib::sites(graph, &layers, scheme),
     };
     log.fired(RULE, sites.len());
@@ -86,17 +102,26 @@ pub fn insert_fake_quant(graph: &mut Graph, scheme: &Scheme) -> Result<Log> {
     Ok(log)
 }
 
-fn quantizable(layer: &Layer, kept: &Selection) -> Outcome {
-    let reason = match layer.weight.fact().dtype() {
-        _ if layer.quantizer().is_some() || is_twin(layer) => return Err(Skip::NoMatch),
-        _ if let Some(pattern) = kept.find(layer) => format!("it matches `{pattern}`"),
-        _ if layer.node.scope() != ScopeId::MAIN => {
-            "it lies in a subgraph, where ranges cannot be calibrated".into()
+fn quantizable(layer: &Layer, scheme: &Scheme, kept: &Selection) -> Outcome {
+    match layer.weight.fact().dtype() {
+        _ if layer.quantizer().is_some() || is_twin(layer) => Err(Skip::NoMatch),
+        _ if let Some(reason) = reason_to_keep(layer.node, &names(layer), scheme, kept) => {
+            Err(Skip::Because(reason))
         }
-        DType::F32 => return Ok(()),
-        other => format!("its weight is {other}, not f32"),
-    };
-    Err(Skip::Because(reason))
+        DType::F32 => Ok(()),
+        other => Err(Skip::Because(format!("its weight is {other}, not f32"))),
+    }
+}
+
+fn reason_to_keep(node: Node, names: &[&str], scheme: &Scheme, kept: &Selection) -> Option<String> {
+    if let Some(pattern) = kept.find_in(names) {
+        Some(format!("it matches `{pattern}`"))
+    } else if scheme.raised.get(node.label()) == Some(&Precision::Float) {
+        Some("quantizing it does too much damage".into())
+    } else {
+        (node.scope() != ScopeId::MAIN)
+            .then(|| "it lies in a subgraph, where ranges cannot be calibrated".into())
+    }
 }
 
 /// Whether it is what folding left of a layer: it gives batch statistics, or is only there to be looked at.
@@ -162,11 +187,14 @@ fn own_range<'p>(x: Expr<'p>, site: &Site, training: bool) -> [Expr<'p>; 2] {
                 .for_each(|end| builder.collect(RANGES, end));
             ends
         }
+        Range::Extremes => {
+            let [least, greatest] = range::extremes(if training { x.stop_gradient() } else { x }, settings);
+            [least.min(0.0).named("min"), greatest.max(0.0).named("max")]
+        }
         Range::OfWeight | Range::SameAs(_) => {
-            let [least, greatest] =
-                range::extremes(if training { x.stop_gradient() } else { x }, settings.axis);
+            let [least, greatest] = range::extremes(if training { x.stop_gradient() } else { x }, settings);
             let mut max = greatest.max(-least);
-            if settings.bits < 8 && x.constant().is_none() {
+            if settings.bits < 8 && settings.block.is_none() && x.constant().is_none() {
                 let share = range::variable(x, settings, "share", 1.0);
                 builder.collect(RANGES, share);
                 max = max * share;

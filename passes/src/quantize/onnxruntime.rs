@@ -5,31 +5,70 @@
 
 use foldhash::{HashMap, HashSet};
 use regraft_graph::ops::{Clip, FakeQuant, Rounding};
-use regraft_graph::{Graph, Node, NodeId, OpKind, Reader, Value, ValueId};
+use regraft_graph::{Graph, Node, OpKind, Reader, Value, ValueId};
 
-use super::{Range, Scheme, Site, Tracker, is_quantized, is_twin};
+use super::ends::first_and_last;
+use super::{Activations, Embedding, Range, Scheme, Site, Tracker, is_quantized, is_twin};
 use crate::Layer;
 
-pub(super) fn sites(graph: &Graph, layers: &[Layer], scheme: &Scheme) -> Vec<Site> {
+const BYTE: FakeQuant =
+    FakeQuant { bits: 8, narrow_range: false, axis: None, block: None, rounding: Rounding::HalfEven };
+
+pub(super) fn sites(graph: &Graph, layers: &[Layer], embeddings: &[Embedding], scheme: &Scheme) -> Vec<Site> {
     let ends = first_and_last(graph);
-    let width = |layer: &Layer, bits: u32| if ends.contains(&layer.node.id()) { bits.max(8) } else { bits };
-    let mut sites = per_reader(
-        scheme,
-        layers.iter().map(|layer| {
-            (layer.weight, layer.node, width(layer, scheme.weight_bits), Some(layer.output_axis))
-        }),
+    let width = |layer: &Layer, bits: u32| {
+        let keeps_eight = ends.contains(&layer.node.id()) || scheme.raised.contains_key(layer.node.label());
+        if keeps_eight { bits.max(8) } else { bits }
+    };
+    let weights = layers.iter().map(|layer| weight(layer, width(layer, scheme.weight_bits), scheme));
+    let tables = embeddings.iter().map(|embedding| {
+        // Gather takes no integers below 8 bits.
+        let (bits, axis) = (scheme.weight_bits.max(8), scheme.per_channel.then_some(0));
+        let settings = FakeQuant { bits, narrow_range: true, axis, ..BYTE };
+        (embedding.table, site(embedding.table, embedding.node, settings, Range::OfWeight))
+    });
+    let mut wanted: Vec<_> = weights.chain(tables).collect();
+
+    let (dynamic, fixed): (Vec<_>, Vec<_>) =
+        layers.iter().filter(|_| scheme.activations != Activations::Float).partition(|layer| {
+            scheme.activations == Activations::Dynamic && *layer.node.kind() == OpKind::MatMul
+        });
+    wanted.extend(
+        dynamic.iter().map(|layer| (layer.input, site(layer.input, layer.node, BYTE, Range::Extremes))),
     );
     if scheme.activation_bits == 8 && (5..=8).contains(&scheme.weight_bits) {
-        sites.extend(integer_activations(graph, layers, scheme));
-    } else {
-        // No integer kernel takes these widths, so rounding anything but the layers' inputs only does harm.
-        let inputs = layers.iter().flat_map(|layer| {
-            let bits = width(layer, scheme.activation_bits);
-            with_twin(layer).map(move |reader| (layer.input, reader, bits, None))
-        });
-        sites.extend(per_reader(scheme, inputs));
+        return merged(wanted).into_iter().chain(integer_activations(graph, &fixed, scheme)).collect();
     }
-    sites
+    // No integer kernel takes these widths, so rounding anything but the layers' inputs only does harm.
+    for layer in fixed {
+        let input = || activation(layer.input, width(layer, scheme.activation_bits), scheme);
+        wanted.extend(
+            with_twin(layer)
+                .map(|reader| (layer.input, Site { readers: Some(vec![reader.id()]), ..input() })),
+        );
+    }
+    merged(wanted)
+}
+
+fn site(value: Value, reader: Node, settings: FakeQuant, range: Range) -> Site {
+    Site { value: value.id(), role: "quant", settings, range, readers: Some(vec![reader.id()]) }
+}
+
+fn weight<'g>(layer: &Layer<'g>, bits: u32, scheme: &Scheme) -> (Value<'g>, Site) {
+    // onnxruntime's integer MatMul takes several scales only for the columns of one matrix.
+    let columns = layer.shape.len() == 2 && layer.weight_slot() == 1;
+    let by_channel = scheme.per_channel && (columns || *layer.node.kind() != OpKind::MatMul);
+    let integer = (5..=8).contains(&bits)
+        && scheme.widths().1.is_some_and(|bits| bits <= 8)
+        && *layer.node.kind() != OpKind::ConvTranspose;
+    // Without VNNI, two products are added in 16 bits. Depthwise kernels widen first.
+    let bits = if scheme.reduce_range && integer && !layer.is_depthwise() { bits.min(7) } else { bits };
+    let symmetric = scheme.symmetric_weights || integer;
+    let block = scheme.group_size.filter(|_| columns);
+    let axis = if block.is_some() { Some(layer.input_axis) } else { by_channel.then_some(layer.output_axis) };
+    let settings = FakeQuant { bits, narrow_range: symmetric, axis, block, ..BYTE };
+    let range = if symmetric { Range::OfWeight } else { Range::Extremes };
+    (layer.weight, site(layer.weight, layer.node, settings, range))
 }
 
 /// A layer's node and that of its unfolded twin, whose statistics must be those of the same input.
@@ -39,34 +78,22 @@ fn with_twin<'g>(layer: &Layer<'g>) -> impl Iterator<Item = Node<'g>> {
     twins.map(|twin| twin.node).chain([layer.node])
 }
 
-/// One site for each value, width and axis, read by the nodes that asked for it. Weights have an axis.
-fn per_reader<'g>(
-    scheme: &Scheme,
-    wanted: impl Iterator<Item = (Value<'g>, Node<'g>, u32, Option<usize>)>,
-) -> Vec<Site> {
-    let (mut sites, mut places) = (Vec::new(), HashMap::default());
-    for (value, reader, bits, axis) in wanted.filter(|&(value, ..)| !is_quantized(value)) {
-        let place = *places.entry((value.id(), bits, axis)).or_insert(sites.len());
-        if place == sites.len() {
-            sites.push(match axis {
-                None => activation(value, bits, scheme),
-                Some(_) => {
-                    // onnxruntime's integer MatMul takes several scales only for the columns of one matrix.
-                    let columns = value.fact().rank() == Some(2) && reader.input(1) == Some(value);
-                    let axis =
-                        axis.filter(|_| scheme.per_channel && (columns || *reader.kind() != OpKind::MatMul));
-                    let settings = FakeQuant { bits, narrow_range: true, axis, rounding: Rounding::HalfEven };
-                    Site { value: value.id(), role: "quant", settings, range: Range::OfWeight, readers: None }
-                }
-            });
+/// One site for each value and grid, read by all the nodes that asked for it.
+fn merged(wanted: Vec<(Value, Site)>) -> Vec<Site> {
+    let (mut sites, mut places) = (Vec::<Site>::new(), HashMap::default());
+    for (_, site) in wanted.into_iter().filter(|&(value, _)| !is_quantized(value)) {
+        let FakeQuant { bits, axis, block, .. } = site.settings;
+        let place = *places.entry((site.value, bits, axis, block)).or_insert(sites.len());
+        match sites.get_mut(place) {
+            Some(first) => first.readers.get_or_insert_default().extend(site.readers.into_iter().flatten()),
+            None => sites.push(site),
         }
-        sites[place].readers.get_or_insert_default().push(reader.id());
     }
     sites
 }
 
 fn activation(value: Value, bits: u32, scheme: &Scheme) -> Site {
-    let settings = FakeQuant { bits, narrow_range: false, axis: None, rounding: Rounding::HalfEven };
+    let settings = FakeQuant { bits, ..BYTE };
     let least = if value.producer().is_some_and(is_rectifier) { 0.0 } else { -6.0 };
     let tracker =
         Tracker { initial: [least, 6.0], decay: Some(scheme.ema_decay), symmetric: scheme.symmetric };
@@ -76,10 +103,13 @@ fn activation(value: Value, bits: u32, scheme: &Scheme) -> Site {
 }
 
 /// The layers' inputs, and the outputs of the ops that are integer only with a quantizer after them.
-fn integer_activations(graph: &Graph, layers: &[Layer], scheme: &Scheme) -> Vec<Site> {
+fn integer_activations(graph: &Graph, layers: &[&Layer], scheme: &Scheme) -> Vec<Site> {
     let convs = layers.iter().filter(|layer| *layer.node.kind() == OpKind::Conv);
-    let values = layers.iter().map(|layer| layer.input).chain(convs.filter_map(|conv| result(conv.output)));
-    let mut wanted: HashSet<ValueId> = values.map(Value::id).collect();
+    let mut results: HashSet<ValueId> = convs.filter_map(|conv| result(conv.output)).map(Value::id).collect();
+    let mut inputs = HashMap::<_, Vec<_>>::default();
+    for layer in layers {
+        inputs.entry(layer.input.id()).or_default().extend(with_twin(layer).map(Node::id));
+    }
 
     // For each value that lies on a grid, the value whose quantizer has that grid's range.
     let mut grids: HashMap<ValueId, ValueId> = HashMap::default();
@@ -89,7 +119,7 @@ fn integer_activations(graph: &Graph, layers: &[Layer], scheme: &Scheme) -> Vec<
         let grid_of = |slot| grids.get(&value.producer()?.input(slot)?.id()).copied();
         let inherited = match value.producer().map(Node::kind) {
             Some(OpKind::Add) if grid_of(0).and(grid_of(1)).is_some() => {
-                wanted.extend(result(value).map(Value::id));
+                results.extend(result(value).map(Value::id));
                 None
             }
             Some(
@@ -102,12 +132,22 @@ fn integer_activations(graph: &Graph, layers: &[Layer], scheme: &Scheme) -> Vec<
             ) => grid_of(0),
             _ => None,
         };
-        if wanted.contains(&value.id()) && !is_quantized(value) {
-            // Outputs stay in float, so only nodes move to the quantizer.
-            let readers = Some(value.consumers().map(Node::id).collect());
+        // An integer op's result has to go to its quantizer alone. Any other value keeps its precision for
+        // the readers that are no layers, such as a transformer's residual Add. Outputs stay in float.
+        let from_grids = || {
+            value.producer().is_some_and(|node| (0..node.inputs().len()).all(|slot| grid_of(slot).is_some()))
+        };
+        let is_result = results.contains(&value.id());
+        let on_grid = is_result || inherited.is_some() || from_grids();
+        if (is_result || inputs.contains_key(&value.id())) && !is_quantized(value) {
+            let readers = if on_grid {
+                Some(value.consumers().map(Node::id).collect())
+            } else {
+                inputs.remove(&value.id())
+            };
             let site = Site { readers, ..activation(value, 8, scheme) };
             sites.push(Site { range: inherited.map_or(site.range, Range::SameAs), ..site });
-            grids.insert(value.id(), inherited.unwrap_or(value.id()));
+            grids.extend(on_grid.then(|| (value.id(), inherited.unwrap_or(value.id()))));
         } else if let Some(grid) = inherited {
             grids.insert(value.id(), grid);
         }
@@ -129,29 +169,4 @@ fn result<'g>(output: Value<'g>) -> Option<Value<'g>> {
 
 fn is_rectifier(node: Node) -> bool {
     node.view::<Clip>().is_ok_and(|bounds| bounds.min == 0.0)
-}
-
-/// The layers with no layer before them, or none after.
-fn first_and_last(graph: &Graph) -> HashSet<NodeId> {
-    let layers: HashSet<NodeId> = Layer::all(graph).map(|layer| layer.node.id()).collect();
-    let (mut after_layer, mut before_layer) = (HashSet::default(), HashSet::default());
-    let mut ends = HashSet::default();
-    let mut spread = |marked: &mut HashSet<ValueId>, node: Node, from: Vec<Value>, to: Vec<Value>| {
-        let (reached, is_layer) =
-            (from.iter().any(|value| marked.contains(&value.id())), layers.contains(&node.id()));
-        ends.extend((is_layer && !reached).then(|| node.id()));
-        marked.extend(to.iter().filter(|_| reached || is_layer).map(|value| value.id()));
-    };
-    for node in graph.nodes() {
-        spread(&mut after_layer, node, node.inputs().flatten().collect(), node.outputs().flatten().collect());
-    }
-    for node in graph.nodes().rev() {
-        spread(
-            &mut before_layer,
-            node,
-            node.outputs().flatten().collect(),
-            node.inputs().flatten().collect(),
-        );
-    }
-    ends
 }

@@ -1,7 +1,7 @@
 //! The range of a quantizer as state, and how training moves it.
 
 use regraft_graph::ops::FakeQuant;
-use regraft_graph::{Expr, OpKind, Tensor};
+use regraft_graph::{Expr, Op, OpKind, Tensor};
 
 use crate::collections::TRAIN;
 
@@ -46,7 +46,7 @@ impl Tracker {
     }
 
     fn observed<'b>(&self, x: Expr<'b>, settings: FakeQuant) -> [Expr<'b>; 2] {
-        let [least, greatest] = extremes(x, settings.axis);
+        let [least, greatest] = extremes(x, settings);
         if !self.symmetric {
             return [least.min(0.0), greatest.max(0.0)];
         }
@@ -62,8 +62,16 @@ pub(super) fn variable<'b>(x: Expr<'b>, settings: FakeQuant, name: &str, initial
     x.builder().variable(name, Tensor::from_fn(channels.as_slice(), |_| initial))
 }
 
-/// The least and the greatest element, for each index of `axis` if there is one.
-pub(super) fn extremes(x: Expr<'_>, axis: Option<usize>) -> [Expr<'_>; 2] {
+/// The least and the greatest element, for each range of a quantizer of `x`.
+pub(super) fn extremes(x: Expr<'_>, FakeQuant { axis, block, .. }: FakeQuant) -> [Expr<'_>; 2] {
+    if let (Some(axis), Some(block), Some(shape)) = (axis, block, x.fact().sizes()) {
+        // A short last block is filled up with its last element.
+        let (size, block) = (shape[axis], block.min(shape[axis]));
+        let indices = Tensor::from_fn(&[size.div_ceil(block), block], |i| i.min(size - 1) as i64);
+        let blocks = x.apply_with(Op::new(OpKind::Gather).with("axis", axis as i64), indices);
+        return [OpKind::ReduceMin, OpKind::ReduceMax]
+            .map(|kind| blocks.reduce(kind, &[axis as i64 + 1], false));
+    }
     let rank = x.fact().rank().unwrap_or_default();
     let others: Vec<i64> =
         (0..rank).filter(|&each| axis.is_some_and(|axis| axis != each)).map(|each| each as i64).collect();

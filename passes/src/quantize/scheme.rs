@@ -1,5 +1,7 @@
 //! What to quantize, and to which grids.
 
+use std::collections::BTreeMap;
+
 use regraft_graph::{Graph, Node};
 use serde::{Deserialize, Serialize};
 
@@ -12,13 +14,41 @@ use crate::{Error, Result};
 pub struct Scheme {
     pub(super) weight_bits: u32,
     pub(super) activation_bits: u32,
+    pub(super) activations: Activations,
     pub(super) keep_float: Vec<String>,
     pub(super) placement: Placement,
     pub(super) per_channel: bool,
+    pub(super) group_size: Option<usize>,
     pub(super) symmetric: bool,
+    pub(super) symmetric_weights: bool,
+    pub(super) reduce_range: bool,
     pub(super) ema_decay: f64,
     pub(super) quant_delay: u64,
     scope: Option<String>,
+    /// The layers that a search has raised, by label.
+    #[serde(skip)]
+    pub(super) raised: BTreeMap<String, Precision>,
+}
+
+/// How the inputs of layers are quantized.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Activations {
+    /// To ranges that are calibrated beforehand.
+    Static,
+    /// A MatMul's input to the range that it has in each run, at 8 bits. Other layers' stay static.
+    Dynamic,
+    /// Not at all: only weights are stored as integers.
+    Float,
+}
+
+/// What one layer keeps, whatever the scheme's widths.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Precision {
+    /// At least 8 bits.
+    Eight,
+    /// It is not quantized.
+    Float,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,13 +72,18 @@ impl Scheme {
         Self {
             weight_bits: 8,
             activation_bits: 8,
+            activations: Activations::Static,
             keep_float: Vec::new(),
             placement: Placement::Onnxruntime,
             per_channel: true,
+            group_size: None,
             symmetric: false,
+            symmetric_weights: true,
+            reduce_range: false,
             ema_decay: 0.99,
             quant_delay: 0,
             scope: None,
+            raised: BTreeMap::new(),
         }
     }
 
@@ -67,6 +102,11 @@ impl Scheme {
         Self { activation_bits, ..self }
     }
 
+    /// Sets whether activations get calibrated ranges, dynamic ones or none.
+    pub fn activations(self, activations: Activations) -> Self {
+        Self { activations, ..self }
+    }
+
     /// Leaves in float each layer in whose node name or weight name this regular expression is found.
     pub fn keep_float(mut self, pattern: &str) -> Self {
         self.keep_float.push(pattern.to_owned());
@@ -78,9 +118,24 @@ impl Scheme {
         Self { per_channel, ..self }
     }
 
-    /// Sets whether tracked ranges reach equally far to both sides of 0.
+    /// Gives each this many inputs of a MatMul's or a Gemm's output a range. Activations must stay in float.
+    pub fn group_size(self, group_size: usize) -> Self {
+        Self { group_size: Some(group_size), ..self }
+    }
+
+    /// Sets whether the ranges of activations reach equally far to both sides of 0.
     pub fn symmetric(self, symmetric: bool) -> Self {
         Self { symmetric, ..self }
+    }
+
+    /// Sets whether the ranges of weights do. Those that an integer kernel may take always do.
+    pub fn symmetric_weights(self, symmetric_weights: bool) -> Self {
+        Self { symmetric_weights, ..self }
+    }
+
+    /// Sets whether weights get 7 bits where 8 would saturate the integer kernels of an x86 CPU without VNNI.
+    pub fn reduce_range(self, reduce_range: bool) -> Self {
+        Self { reduce_range, ..self }
     }
 
     /// Sets the share of an activation's range that each training step keeps, in [0, 1).
@@ -98,10 +153,29 @@ impl Scheme {
         Self { scope: Some(scope.trim_matches('/').to_owned()), ..self }
     }
 
+    /// Raises the layer with this label.
+    #[doc(hidden)]
+    pub fn raise(mut self, label: &str, precision: Precision) -> Self {
+        self.raised.entry(label.to_owned()).and_modify(|old| *old = precision.max(*old)).or_insert(precision);
+        self
+    }
+
+    /// The bits of weights, and of activations unless those stay in float.
+    #[doc(hidden)]
+    pub fn widths(&self) -> (u32, Option<u32>) {
+        (self.weight_bits, (self.activations != Activations::Float).then_some(self.activation_bits))
+    }
+
     /// Whether any grid has fewer than 8 bits.
     #[doc(hidden)]
     pub fn is_coarse(&self) -> bool {
-        self.weight_bits.min(self.activation_bits) < 8
+        self.weight_bits < 8 || self.widths().1.is_some_and(|bits| bits < 8)
+    }
+
+    /// Whether calibrated ranges are to reach equally far to both sides of 0.
+    #[doc(hidden)]
+    pub fn is_symmetric(&self) -> bool {
+        self.symmetric
     }
 
     pub(super) fn covers(&self, node: Node) -> bool {
@@ -130,6 +204,19 @@ impl Scheme {
                 return Err(Error::Setting { setting, value: bits.to_string(), expected: "2 to 16 bits" });
             }
         }
-        Ok(())
+        let special = self.activations != Activations::Static || !self.symmetric_weights || self.reduce_range;
+        let conflict = if special && self.placement == Placement::Contrib {
+            ("the placement", "Contrib".into(), "Onnxruntime for these settings")
+        } else if self.activations == Activations::Dynamic && self.activation_bits != 8 {
+            ("the activations' width", self.activation_bits.to_string(), "8 bits for dynamic ranges")
+        } else if let Some(size) = self.group_size.filter(|size| !(2..1 << 31).contains(size)) {
+            ("the group size", size.to_string(), "at least 2 and below 2^31")
+        } else if let Some(size) = self.group_size.filter(|_| self.activations != Activations::Float) {
+            ("the group size", size.to_string(), "left out unless only weights are quantized")
+        } else {
+            return Ok(());
+        };
+        let (setting, value, expected) = conflict;
+        Err(Error::Setting { setting, value, expected })
     }
 }

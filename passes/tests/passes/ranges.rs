@@ -21,6 +21,7 @@ fn each_step_moves_the_range_and_then_rounds_to_it() {
             bits: args["num_bits"].as_u64().unwrap_or(8) as u32,
             narrow_range: args["narrow_range"] == true,
             axis: case["axis"].as_u64().map(|axis| axis as usize),
+            block: None,
             rounding: Rounding::HalfUp,
         };
         let tracker = Tracker {

@@ -94,7 +94,7 @@ pub(super) fn grad(call: &Call, out: &Out) -> Result<Tensor> {
 fn fake_quant(call: &Call, input: usize, dy: &[f64], grad: &mut [f64]) -> Result<()> {
     let settings = FakeQuant::of(call)?;
     let grids = settings.grids(call.tensor(1)?, call.tensor(2)?)?;
-    let elements = floats(call, 0)?.into_iter().zip(indices_along(&call.sizes(0)?, settings.axis));
+    let elements = floats(call, 0)?.into_iter().zip((0..).map(settings.grid_at(&call.sizes(0)?)));
     for (at, ((x, channel), &dy)) in elements.zip(dy).enumerate() {
         let (x, grid) = (x as f32, grids[channel]);
         let (low, high) = grid.range();

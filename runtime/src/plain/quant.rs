@@ -80,6 +80,6 @@ pub(crate) fn centered_levels(call: &Call, slot: usize) -> Result<Tensor> {
 pub(super) fn fake_quant(call: &Call, out: &Out) -> Result<Tensor> {
     let settings = FakeQuant::of(call)?;
     let grids = settings.grids(call.tensor(1)?, call.tensor(2)?)?;
-    let elements = floats(call, 0)?.into_iter().zip(indices_along(&out.shape, settings.axis));
+    let elements = floats(call, 0)?.into_iter().zip((0..).map(settings.grid_at(&out.shape)));
     out.floats(elements.map(|(x, channel)| grids[channel].round(x as f32, settings.rounding).into()))
 }

@@ -89,7 +89,7 @@ pub(super) fn kernel_grid(Grid { scale, zero_point, min, max }: Grid, rounding: 
 
 /// The layout to read a FakeQuant's input in, and the length of the runs of elements that share a grid.
 pub(super) fn grid_runs(site: &Site, settings: FakeQuant) -> Option<(Layout, usize)> {
-    let shape = site.input(0)?;
+    let shape = site.input(0).filter(|_| settings.block.is_none())?;
     site.input(1).and(site.input(2))?;
     Some(match settings.axis {
         None => (site.layouts[0], shape.iter().product()),

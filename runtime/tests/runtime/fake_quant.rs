@@ -11,7 +11,7 @@ use serde_json::{Value, from_value};
 use crate::samples::{build, input, named};
 
 const TENSORFLOW: FakeQuant =
-    FakeQuant { bits: 8, narrow_range: false, axis: None, rounding: Rounding::HalfUp };
+    FakeQuant { bits: 8, narrow_range: false, axis: None, block: None, rounding: Rounding::HalfUp };
 
 const INPUTS: [&str; 3] = ["x", "min", "max"];
 

@@ -195,7 +195,7 @@ proptest! {
     ) {
         check_with_gradients(&build(|b| {
             let max = input(b, "max", axis.map(|axis| shape[axis]).as_slice()).abs();
-            b.op(FakeQuant { bits, narrow_range, axis, rounding }, [from.operand(b, "x", &shape), max * -0.5, max])
+            b.op(FakeQuant { bits, narrow_range, axis, block: None, rounding }, [from.operand(b, "x", &shape), max * -0.5, max])
         }));
     }
 

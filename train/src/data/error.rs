@@ -22,6 +22,10 @@ pub enum DataError {
     Shape { array: String, found: String, input: String, expected: String, hint: &'static str },
     #[error("array `{}` has {} samples, but `{}` has {}", .arrays[0], .counts[0], .arrays[1], .counts[1])]
     Counts { arrays: [String; 2], counts: [usize; 2] },
+    #[error("it is a folder of samples, but the inputs of one run must be in one file")]
+    Folder,
+    #[error("it holds no image files, so there is nothing to preprocess")]
+    NoImages,
     #[error("there are no samples")]
     Empty,
     #[error("the model cannot be fed in batches: {0}")]

@@ -6,7 +6,7 @@ use regraft_graph::{DType, Dim, Fact, Graph, Tensor, Value};
 
 use super::array::{Array, with_rows};
 use super::error::{DataError, Result};
-use super::{Data, LABELS, convert};
+use super::{Bundle, LABELS, convert};
 
 /// An array and the input that takes it.
 pub struct Feed {
@@ -19,7 +19,7 @@ pub struct Feed {
 }
 
 /// The feeds of all inputs, but for those that are left to their defaults.
-pub fn assign(data: &Data, graph: &Graph) -> Result<Vec<Feed>> {
+pub fn assign(data: &Bundle, graph: &Graph) -> Result<Vec<Feed>> {
     let is_required = |input: &Value| input.stored().is_none();
     let spare = if graph.inputs().filter(is_required).count() == 1 { spare(data, graph) } else { None };
     let mut feeds = Vec::new();
@@ -39,7 +39,7 @@ pub fn assign(data: &Data, graph: &Graph) -> Result<Vec<Feed>> {
 }
 
 /// The one array that has no other use. Those that hold no numbers count only if there is nothing else.
-fn spare<'d>(data: &'d Data, graph: &Graph) -> Option<&'d str> {
+fn spare<'d>(data: &'d Bundle, graph: &Graph) -> Option<&'d str> {
     let is_seed = |name: &str| graph.outputs().any(|output| name.strip_suffix(".grad") == Some(output.name));
     let is_used =
         |name: &str| name == LABELS || is_seed(name) || graph.inputs().any(|input| input.name() == name);
@@ -75,8 +75,20 @@ impl Feed {
         tensor.reshape(&shape).map_err(|error| self.fault(error))
     }
 
-    /// The shape of all samples together, as the input takes them. The array must be no setting.
-    pub fn samples_shape(&self) -> Result<Vec<usize>> {
+    /// The feed, and the shape of all its samples together. The array must be no setting, and may be a lone
+    /// sample without its batch axis.
+    pub fn into_samples(self) -> Result<(Self, Vec<usize>)> {
+        match self.samples_shape() {
+            Err(_) if self.fact.rank() > Some(self.array.shape().len()) => {
+                let sample = self.whole()?;
+                let shape = sample.shape().to_vec();
+                Ok((Self { array: Arc::new(sample), ..self }, shape))
+            }
+            shape => Ok((self, shape?)),
+        }
+    }
+
+    fn samples_shape(&self) -> Result<Vec<usize>> {
         let shape = self.array.shape();
         let Some(dims) = self.fact.shape() else { return Ok(shape.to_vec()) };
         Ok([&shape[..1], &fit(&dims[1..], &shape[1..]).ok_or_else(|| self.misfit())?].concat())

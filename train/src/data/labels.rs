@@ -2,14 +2,22 @@
 
 use super::LABELS;
 use super::array::Array;
-use super::error::{DataError, Result};
+use super::error::{DataError, Result, invalid};
 
 /// How many elements are read at a time, since one-hot labels can be large.
 const CHUNK: usize = 1 << 16;
 
-/// Reads a vector or a column of whole numbers, or a matrix of one-hot rows.
+/// Reads one whole number, a vector or a column of them, or a matrix of one-hot rows.
 pub fn read(array: &dyn Array) -> Result<Vec<usize>> {
     let (count, width) = match *array.shape() {
+        [] => {
+            return read(
+                &array
+                    .whole()
+                    .and_then(|label| label.reshape(&[1]).map_err(invalid))
+                    .map_err(|error| DataError::array(LABELS, error))?,
+            );
+        }
         [count] => (count, 1),
         [count, width] if width > 0 => (count, width),
         ref shape => {

@@ -7,11 +7,17 @@ mod array;
 mod convert;
 mod error;
 mod feed;
+mod folder;
 mod idx;
+mod image;
 mod labels;
+mod listing;
 mod npy;
 mod npz;
+mod preprocess;
+mod safetensors;
 mod samples;
+mod set;
 mod stored;
 
 use std::collections::BTreeMap;
@@ -25,10 +31,14 @@ use regraft_graph::{Graph, Tensor};
 
 pub use error::DataError;
 pub use npz::save_npz;
+pub use preprocess::Preprocess;
 pub use samples::{Batch, Samples};
 
 use array::{Array, Arrays};
 use error::{Result, invalid};
+use folder::Folder;
+use listing::Listing;
+use set::Set;
 
 /// Tensors by name.
 pub type Tensors = BTreeMap<String, Tensor>;
@@ -43,40 +53,66 @@ const LABELS: &str = "labels";
 /// axis of length 1 may be missing.
 #[derive(Clone)]
 pub struct Data {
+    /// A folder has only its path here.
+    bundle: Bundle,
+    folder: Option<Folder>,
+}
+
+/// The arrays of one file, or in memory.
+#[derive(Clone)]
+struct Bundle {
     path: Option<Arc<Path>>,
     arrays: Arrays,
 }
 
 impl Data {
-    /// Opens an `.npz` file, an `.npy` file, or an IDX file of images with the labels file beside it.
+    /// Opens an `.npz`, `.npy` or `.safetensors` file, or an IDX file of images with the labels file beside it.
+    ///
+    /// Or a folder: of such arrays, whose shapes may differ, or of images, flat or in a folder for each class.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Ok(Self { arrays: open(path).map_err(DataError::io(path))?, path: Some(path.into()) })
+        if !path.is_dir() {
+            return Ok(Self { bundle: Bundle::open(path)?, folder: None });
+        }
+        let listing = Arc::new(Listing::of(path).map_err(DataError::io(path))?);
+        let folder = Folder { listing, preprocess: Preprocess::default(), labelled: true };
+        Ok(Self { bundle: Bundle { path: Some(path.into()), arrays: Arrays::new() }, folder: Some(folder) })
+    }
+
+    /// Sets how the images of a folder are prepared. Any other data is refused.
+    pub fn preprocess(self, preprocess: Preprocess) -> Result<Self> {
+        let folder = self
+            .bundle
+            .locate(self.folder.filter(|folder| folder.listing.images).ok_or(DataError::NoImages))?;
+        Ok(Self { folder: Some(Folder { preprocess, ..folder }), bundle: self.bundle })
     }
 
     /// Data in memory.
     pub fn from_arrays(arrays: impl IntoIterator<Item = (impl Into<String>, Tensor)>) -> Self {
         let arrays = arrays.into_iter().map(|(name, tensor)| (name.into(), Ok(Arc::new(tensor) as _)));
-        Self { path: None, arrays: arrays.collect() }
+        Self { bundle: Bundle { path: None, arrays: arrays.collect() }, folder: None }
     }
 
     /// The data without its `labels`, which then need not be classes.
     #[must_use]
     pub fn without_labels(mut self) -> Self {
-        self.arrays.remove(LABELS);
+        self.bundle.arrays.remove(LABELS);
+        self.folder.iter_mut().for_each(|folder| folder.labelled = false);
         self
     }
 
     /// One whole array, if there is one of this name.
     pub fn array(&self, name: &str) -> Result<Option<Tensor>> {
         let read = |array: &Arc<dyn Array>| array.whole().map_err(|error| DataError::array(name, error));
-        self.locate(self.get(name).and_then(|array| array.map(read).transpose()))
+        let file = self.file()?;
+        file.locate(file.get(name).and_then(|array| array.map(read).transpose()))
     }
 
     /// The whole arrays as the inputs of one run. An input with a default needs none.
     pub fn feeds(&self, graph: &Graph) -> Result<Tensors> {
         let read = |feed: &feed::Feed| Ok((feed.input.clone(), feed.whole()?));
-        self.locate(feed::assign(self, graph).and_then(|feeds| feeds.iter().map(read).collect()))
+        let file = self.file()?;
+        file.locate(feed::assign(file, graph).and_then(|feeds| feeds.iter().map(read).collect()))
     }
 
     /// The arrays as samples for `graph`, which lie along axis 0.
@@ -84,7 +120,22 @@ impl Data {
     /// `labels` holds whole numbers, as a vector or a column, or is one-hot. An array for a scalar input,
     /// or one that has the shape of its input's default, goes whole into every batch.
     pub fn samples(&self, graph: &Graph) -> Result<Samples> {
-        self.locate(Samples::new(self, graph))
+        if let Some(folder) = &self.folder {
+            return folder.samples(graph).map(|(source, outline)| Samples::new(source, outline));
+        }
+        let set = self.bundle.locate(Set::new(&self.bundle, graph))?;
+        let outline = set.outline;
+        Ok(Samples::new(set, outline))
+    }
+
+    fn file(&self) -> Result<&Bundle> {
+        self.bundle.locate(self.folder.as_ref().map_or(Ok(&self.bundle), |_| Err(DataError::Folder)))
+    }
+}
+
+impl Bundle {
+    fn open(path: &Path) -> Result<Self> {
+        Ok(Self { arrays: open(path).map_err(DataError::io(path))?, path: Some(path.into()) })
     }
 
     fn get(&self, name: &str) -> Result<Option<&Arc<dyn Array>>> {
@@ -98,7 +149,8 @@ impl Data {
 
 impl fmt::Debug for Data {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Data").field("path", &self.path).field("arrays", &self.arrays.keys()).finish()
+        let Bundle { path, arrays } = &self.bundle;
+        f.debug_struct("Data").field("path", path).field("arrays", &arrays.keys()).finish()
     }
 }
 
@@ -109,15 +161,19 @@ fn open(path: &Path) -> io::Result<Arrays> {
     }
     match &*magic(path)? {
         [] => Err(invalid("the file is empty")),
+        [_, _, _, _, 0, 0, 0, 0, b'{'] => safetensors::open(path),
         [b'P', b'K', ..] => npz::open(path),
-        npy::MAGIC => Ok(Arrays::from([("array".to_owned(), Ok(Arc::new(npy::open(path)?) as _))])),
+        magic if magic.starts_with(npy::MAGIC) => {
+            Ok(Arrays::from([("array".to_owned(), Ok(Arc::new(npy::open(path)?) as _))]))
+        }
         magic if magic.starts_with(&[0, 0]) || magic.starts_with(idx::GZIP_MAGIC) => idx::open(path),
-        _ => Err(invalid("it is not an .npz, .npy or IDX file")),
+        _ => Err(invalid("it is not an .npz, .npy, safetensors or IDX file")),
     }
 }
 
+/// Enough bytes to get past the length that a safetensors file starts with.
 fn magic(path: &Path) -> io::Result<Vec<u8>> {
     let mut magic = Vec::new();
-    File::open(path)?.take(npy::MAGIC.len() as u64).read_to_end(&mut magic)?;
+    File::open(path)?.take(9).read_to_end(&mut magic)?;
     Ok(magic)
 }

@@ -1,25 +1,18 @@
 //! The samples that one model takes, a batch at a time.
 
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
-use regraft_graph::Graph;
-
-use super::error::{DataError, Result};
-use super::feed::{self, Feed};
-use super::{Data, LABELS, Tensors, labels};
-
-/// The largest fixed batch that is filled up by repeating samples. A model can declare any size.
-const MOST_FILLED_BYTES: usize = 1 << 30;
+use super::Tensors;
+use super::error::Result;
 
 /// Samples that fit a model, in some order. A clone shares them.
 #[derive(Clone)]
 pub struct Samples {
-    set: Arc<Set>,
-    /// The positions in the set; none for all of them in order.
+    source: Arc<dyn Source>,
+    outline: Outline,
+    /// The positions in the source; none for all of them in order.
     selection: Option<Arc<[usize]>>,
-    labelled: bool,
 }
 
 /// The inputs of one run.
@@ -34,58 +27,32 @@ pub struct Batch {
     pub len: usize,
 }
 
-struct Set {
-    path: Option<Arc<Path>>,
-    /// Each with the shape of all its samples.
-    feeds: Vec<(Feed, Vec<usize>)>,
-    settings: Tensors,
-    labels: Option<Vec<usize>>,
-    len: usize,
-    fixed_batch: Option<usize>,
-    sample_bytes: usize,
+/// Where samples come from: a file's arrays, or a folder.
+pub(super) trait Source: Send + Sync {
+    /// These samples, which must have one shape.
+    fn batch(&self, rows: &[usize]) -> Result<Batch>;
+
+    /// A number that only samples share which can be in one batch.
+    fn shape_of(&self, row: usize) -> usize;
+}
+
+/// What is known of a source without reading it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Outline {
+    pub len: usize,
+    pub labelled: bool,
+    pub fixed_batch: Option<usize>,
+    pub sample_bytes: usize,
 }
 
 impl Samples {
-    pub(super) fn new(data: &Data, graph: &Graph) -> Result<Self> {
-        let (mut feeds, mut settings) = (Vec::new(), Tensors::new());
-        for feed in feed::assign(data, graph)? {
-            if feed.is_setting {
-                settings.insert(feed.input.clone(), feed.whole()?);
-            } else {
-                let shape = feed.samples_shape()?;
-                feeds.push((feed, shape));
-            }
-        }
-        let is_input = graph.inputs().any(|input| input.name() == LABELS);
-        let labels = if is_input { None } else { data.get(LABELS)? };
-
-        let counts = feeds.iter().map(|(feed, shape)| (&*feed.name, shape[0]));
-        let len =
-            common_count(counts.chain(labels.and_then(|labels| Some((LABELS, *labels.shape().first()?)))))?;
-        let bytes = |(feed, shape): &(Feed, Vec<usize>)| {
-            shape[1..].iter().product::<usize>() * feed.dtype().bits().div_ceil(8).max(1)
-        };
-        let sample_bytes = feeds.iter().map(bytes).fold(0, usize::saturating_add);
-        if len == 0 || sample_bytes == 0 {
-            return Err(DataError::Empty);
-        }
-        // A compressed array is only now unpacked, and so shown to have as many samples as it declares.
-        feeds.iter().try_for_each(|(feed, shape)| feed.rows(shape, &[]).map(drop))?;
-
-        let fixed_batch = fixed_batch(feeds.iter().map(|(feed, _)| feed))?;
-        if let Some(size) = fixed_batch
-            && size > len.max(MOST_FILLED_BYTES / sample_bytes.max(size_of::<usize>()))
-        {
-            return Err(DataError::Batching(format!("it takes {size} samples at once, and there are {len}")));
-        }
-        let labels = labels.map(|labels| labels::read(&**labels)).transpose()?;
-        let set = Set { path: data.path.clone(), feeds, settings, labels, len, fixed_batch, sample_bytes };
-        Ok(Self { labelled: set.labels.is_some(), set: Arc::new(set), selection: None })
+    pub(super) fn new(source: impl Source + 'static, outline: Outline) -> Self {
+        Self { source: Arc::new(source), outline, selection: None }
     }
 
     /// How many there are.
     pub fn len(&self) -> usize {
-        self.selection.as_ref().map_or(self.set.len, |selection| selection.len())
+        self.selection.as_ref().map_or(self.outline.len, |selection| selection.len())
     }
 
     /// Whether there are none, which only a selection can bring about.
@@ -95,23 +62,23 @@ impl Samples {
 
     /// Whether each has a class.
     pub fn has_labels(&self) -> bool {
-        self.labelled
+        self.outline.labelled
     }
 
     /// The same samples without their classes.
     #[must_use]
     pub fn without_labels(self) -> Self {
-        Self { labelled: false, ..self }
+        Self { outline: Outline { labelled: false, ..self.outline }, ..self }
     }
 
     /// The only batch size that the model takes, if it has one.
     pub fn fixed_batch(&self) -> Option<usize> {
-        self.set.fixed_batch
+        self.outline.fixed_batch
     }
 
-    /// How many bytes one sample adds to a batch's inputs.
+    /// How many bytes one sample adds to a batch's inputs, at most.
     pub fn sample_bytes(&self) -> usize {
-        self.set.sample_bytes
+        self.outline.sample_bytes
     }
 
     /// The samples at these indices, in that order: a subset or a shuffle.
@@ -125,19 +92,50 @@ impl Samples {
         Self { selection: Some(indices.iter().map(|&index| self.position(index)).collect()), ..self.clone() }
     }
 
-    /// All samples in order, in batches of `size` or else of the [fixed](Self::fixed_batch) size.
+    /// The first `count` samples, or all if there are fewer.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn first(&self, count: usize) -> Self {
+        self.select(&(0..count.min(self.len())).collect::<Vec<_>>())
+    }
+
+    /// Whether any two of them differ in shape.
+    pub(crate) fn is_ragged(&self) -> bool {
+        (1..self.len()).any(|index| self.shape_of(index) != self.shape_of(0))
+    }
+
+    /// The same samples, with those of one shape side by side, so that they fill batches.
+    pub(crate) fn by_shape(&self) -> Self {
+        let mut order: Vec<usize> = (0..self.len()).collect();
+        order.sort_by_key(|&index| self.shape_of(index));
+        self.select(&order)
+    }
+
+    /// All samples in order, in batches of `size` or else of the [fixed](Self::fixed_batch) size. A batch ends
+    /// early where the shape changes.
     ///
     /// A batch with a NaN, an infinity or a value that the input's type cannot hold is an error.
     pub fn batches(&self, size: usize) -> impl ExactSizeIterator<Item = Result<Batch>> + use<> {
         let (samples, size) = (self.clone(), self.fixed_batch().unwrap_or(size.max(1)));
-        (0..self.len()).step_by(size).map(move |first| {
-            let len = size.min(samples.len() - first);
-            let rows = (first..first + len).map(|index| samples.position(index));
+        let mut spans: Vec<std::ops::Range<usize>> = Vec::new();
+        for index in 0..self.len() {
+            match spans.last_mut() {
+                Some(span) if span.len() < size && self.shape_of(span.start) == self.shape_of(index) => {
+                    span.end += 1
+                }
+                _ => spans.push(index..index + 1),
+            }
+        }
+        spans.into_iter().map(move |span| {
+            let (len, rows) = (span.len(), span.map(|index| samples.position(index)));
             let rows: Vec<usize> = rows.cycle().take(samples.fixed_batch().unwrap_or(len)).collect();
-            let batch =
-                samples.set.batch(&rows, len).map_err(|error| error.at(samples.set.path.as_deref()))?;
-            Ok(Batch { labels: batch.labels.filter(|_| samples.labelled), ..batch })
+            let Batch { inputs, labels, .. } = samples.source.batch(&rows)?;
+            Ok(Batch { inputs, labels: labels.filter(|_| samples.has_labels()), len })
         })
+    }
+
+    fn shape_of(&self, index: usize) -> usize {
+        self.source.shape_of(self.position(index))
     }
 
     fn position(&self, index: usize) -> usize {
@@ -145,46 +143,8 @@ impl Samples {
     }
 }
 
-impl Set {
-    fn batch(&self, rows: &[usize], len: usize) -> Result<Batch> {
-        let mut inputs = self.settings.clone();
-        for (feed, shape) in &self.feeds {
-            inputs.insert(feed.input.clone(), feed.rows(shape, rows)?);
-        }
-        let labels = self.labels.as_ref().map(|labels| rows.iter().map(|&row| labels[row]).collect());
-        Ok(Batch { inputs, labels, len })
-    }
-}
-
 impl fmt::Debug for Samples {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Samples")
-            .field("path", &self.set.path)
-            .field("len", &self.len())
-            .finish_non_exhaustive()
-    }
-}
-
-/// The number of samples that all these arrays have.
-fn common_count<'a>(mut counts: impl Iterator<Item = (&'a str, usize)>) -> Result<usize> {
-    let Some((first, count)) = counts.next() else { return Ok(0) };
-    match counts.find(|&(_, other)| other != count) {
-        None => Ok(count),
-        Some((second, other)) => {
-            Err(DataError::Counts { arrays: [first.into(), second.into()], counts: [count, other] })
-        }
-    }
-}
-
-fn fixed_batch<'a>(feeds: impl Iterator<Item = &'a Feed>) -> Result<Option<usize>> {
-    let mut fixed =
-        feeds.filter_map(|feed| Some((feed, feed.fact.shape()?.first()?.size().filter(|&size| size > 0)?)));
-    let Some((first, size)) = fixed.next() else { return Ok(None) };
-    match fixed.find(|&(_, other)| other != size) {
-        None => Ok(Some(size)),
-        Some((second, other)) => Err(DataError::Batching(format!(
-            "axis 0 is {size} for the input `{}`, but {other} for `{}`",
-            first.input, second.input
-        ))),
+        f.debug_struct("Samples").field("len", &self.len()).finish_non_exhaustive()
     }
 }

@@ -1,0 +1,71 @@
+//! Biases as 32-bit integers.
+
+use regraft_graph::ops::Grid;
+use regraft_graph::{DType, Node, Op, OpKind, Patch, Tensor};
+
+use super::qdq::{LEAST_SCALE, Quantizer};
+use crate::Layer;
+
+/// The largest integer bias. It leaves half of an i32 for the products that are added to it.
+const MOST_BIAS: f32 = (1 << 30) as f32;
+
+/// The bias of a layer whose input and weight are quantized, to be stored as an i32.
+///
+/// An integer kernel needs it on the grid of the products. Any other gets a fine grid of its own: left in
+/// float, onnxruntime would round it to the products' grid, too coarse at 4 bits and too narrow at 16.
+pub(super) struct Bias<'g> {
+    /// The node that adds it, and in which slot.
+    reader: (Node<'g>, usize),
+    name: &'g str,
+    values: Vec<f32>,
+    /// The input's scale, if an integer kernel can compute the layer.
+    input_scale: Option<f32>,
+}
+
+impl<'g> Bias<'g> {
+    pub fn of(node: Node<'g>, weight: &Quantizer) -> Option<Self> {
+        let layer = Layer::of(node).ok().filter(|layer| layer.weight == weight.output)?;
+        let input = Quantizer::of(layer.input.producer()?).ok()?;
+        let integer = [&input, weight].iter().all(|side| side.storage(false).0 == DType::U8)
+            && input.settings.axis.is_none()
+            && weight.settings.block.is_none()
+            && weight.settings.axis.is_none_or(|axis| axis == layer.output_axis);
+        // onnxruntime joins such a MatMul and its Add into a Gemm, which a float bias would keep in float.
+        let joined = layer.output.fact().rank() == Some(2) || layer.output.fact().sizes().is_some();
+        let (reader, slot) = layer.shift().filter(|&(reader, _)| reader == node || (joined && integer))?;
+        let bias = reader.input(slot).filter(|_| *node.kind() != OpKind::ConvTranspose)?;
+        let tensor = bias.constant().filter(|tensor| tensor.is_finite())?;
+        // A Gemm's bias may be one number, or vary along the rows too.
+        let along_channels = tensor.len() == 1 || tensor.shape().last() == Some(&tensor.len());
+        let values = tensor.as_slice::<f32>().ok().filter(|_| along_channels)?.iter().copied().cycle();
+        Some(Self {
+            reader: (reader, slot),
+            name: bias.name(),
+            values: values.take(layer.channels()).collect(),
+            input_scale: integer.then(|| input.grids[0].scale),
+        })
+    }
+
+    /// Widens the grid of each channel whose bias would overflow. Such weights hardly count beside it.
+    pub fn make_room(&self, grids: &mut [Grid]) {
+        let Some(input_scale) = self.input_scale else { return };
+        for (channel, value) in self.values.iter().enumerate() {
+            let grid = &mut grids[channel % grids.len()];
+            grid.scale = grid.scale.max(value.abs() / MOST_BIAS / input_scale);
+        }
+    }
+
+    pub fn store(&self, patch: &Patch, grids: &[Grid]) {
+        let shape = (grids.len() > 1 || self.values.len() == 1).then_some(grids.len());
+        let fine = self.values.iter().map(|value| value.abs() / MOST_BIAS).fold(LEAST_SCALE, f32::max);
+        let scale = |c: usize| self.input_scale.map_or(fine, |input| input * grids[c % grids.len()].scale);
+        let levels =
+            Tensor::from_fn(&[self.values.len()], |c| (self.values[c] / scale(c)).round_ties_even() as i32);
+        let levels = patch.constant(levels).named(self.name);
+        let dequantized = patch.scope(self.name, || {
+            let scales = patch.constant(Tensor::from_fn(shape.as_slice(), scale)).named("scale");
+            patch.op(Op::new(OpKind::DequantizeLinear).with("axis", 0), [levels, scales]).named("dequantized")
+        });
+        patch.rewire(self.reader.0, self.reader.1, dequantized);
+    }
+}

@@ -1,0 +1,32 @@
+//! Embeddings, which are quantized like layers but have no input to round.
+
+use regraft_graph::{DType, Node, OpKind, Value};
+
+use crate::layer::{behind, is_static};
+
+/// A smaller table saves nothing, and may hold positions or anchors that must stay exact.
+const FEWEST_ELEMENTS: usize = 4096;
+
+/// A Gather that looks up rows of a stored matrix.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Embedding<'g> {
+    pub node: Node<'g>,
+    pub table: Value<'g>,
+    pub indices: Value<'g>,
+}
+
+impl<'g> Embedding<'g> {
+    pub fn of(node: Node<'g>) -> Option<Self> {
+        let by_row = *node.kind() == OpKind::Gather && matches!(node.op().int("axis"), None | Some(0 | -2));
+        let (table, indices) = node.input(0).zip(node.input(1)).filter(|_| by_row)?;
+        let large =
+            matches!(*table.fact().sizes()?, [rows, cols] if cols >= 8 && rows * cols >= FEWEST_ELEMENTS);
+        (large && table.fact().dtype() == DType::F32 && is_static(table) && !is_static(indices))
+            .then_some(Self { node, table, indices })
+    }
+
+    /// What it is chosen by.
+    pub fn names(&self) -> [&'g str; 2] {
+        [self.node.label(), behind(self.table, |_| true).name()]
+    }
+}

@@ -1,0 +1,180 @@
+//! How much accuracy a job may lose, and the search for the least that has to be given up for it.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use regraft_train::Raise;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Graph, Observer, PassError, Result, Samples, Scheme, TrainError, fidelity};
+
+/// After the search, this many raises are tried to see whether the budget is met without them.
+const MOST_RECONSIDERED: usize = 12;
+
+/// What a job's result must meet.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Budget {
+    /// It loses at most this many points: of top-1, of agreement if there are no labels, or of the job's
+    /// own [metric](crate::Job::metric).
+    MaxDrop(f64),
+    /// Each output keeps a signal-to-noise ratio of at least this many decibels.
+    MinSqnr(f64),
+}
+
+/// A model held against a [`Budget`].
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// What it had to meet.
+    pub budget: Budget,
+    /// What was measured: "top-1", "agreement", "SQNR" or "the metric".
+    pub metric: &'static str,
+    /// The drop in points, or the ratio in decibels.
+    pub figure: f64,
+    /// The standard error of that figure, unless it comes from the job's own metric.
+    pub standard_error: Option<f64>,
+    /// The layers that were left at a higher precision to meet the budget.
+    pub raised: Vec<String>,
+}
+
+impl Verdict {
+    /// How far the figure lies within the budget.
+    fn slack(&self) -> f64 {
+        match self.budget {
+            // Percentages are rounded, and a drop of exactly the budget meets it.
+            Budget::MaxDrop(most) => most - self.figure + 1e-9,
+            Budget::MinSqnr(least) => self.figure - least,
+        }
+    }
+
+    fn holds(&self) -> bool {
+        self.slack() >= 0.0
+    }
+
+    fn holds_safely(&self) -> bool {
+        self.slack() >= self.standard_error.unwrap_or(0.0)
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let error = self.standard_error.map(|error| format!(" ± {error:.2}")).unwrap_or_default();
+        let Self { metric, figure, .. } = self;
+        match self.budget {
+            Budget::MaxDrop(most) => {
+                write!(f, "{metric} drops by {figure:.2}{error} points, and {most} are allowed")
+            }
+            Budget::MinSqnr(least) => {
+                write!(f, "the {metric} is {figure:.2}{error} dB, and {least} are needed")
+            }
+        }
+    }
+}
+
+/// A model's score in points, of which more is better.
+pub(super) type Metric<'a> = &'a (dyn Fn(&Graph) -> Result<f64> + Sync);
+
+/// Holds models against a budget.
+pub(super) struct Judge<'a> {
+    budget: Budget,
+    measure: Measure<'a>,
+}
+
+enum Measure<'a> {
+    /// The job's metric, and the original's score.
+    Own(Metric<'a>, f64),
+    Fidelity(&'a Graph, Samples, &'a dyn Observer),
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(
+        budget: Budget,
+        original: &'a Graph,
+        held_out: Option<Samples>,
+        metric: Option<Metric<'a>>,
+        observer: &'a dyn Observer,
+    ) -> Result<Self> {
+        let measure = match (budget, metric) {
+            (Budget::MaxDrop(x @ ..0.0), _) => return Err(bad(x)),
+            (Budget::MaxDrop(x) | Budget::MinSqnr(x), _) if !x.is_finite() => return Err(bad(x)),
+            (Budget::MaxDrop(_), Some(metric)) => Measure::Own(metric, metric(original)?),
+            _ => Measure::Fidelity(original, held_out.ok_or(Error::NeedsData("a budget"))?, observer),
+        };
+        let judge = Self { budget, measure };
+        judge.check_measurable().map(|()| judge)
+    }
+
+    /// Finds out on one sample, before any long work, whether the model has a drop to measure.
+    fn check_measurable(&self) -> Result<()> {
+        let Measure::Fidelity(original, samples, observer) = &self.measure else { return Ok(()) };
+        let measure = Measure::Fidelity(original, samples.first(1), *observer);
+        Self { budget: self.budget, measure }.verdict(original).map(drop)
+    }
+
+    /// The verdict on a job's result. It is an error if that misses the budget.
+    pub fn accept(&self, graph: &Graph, raised: Vec<String>) -> Result<Verdict> {
+        let verdict = Verdict { raised, ..self.verdict(graph)? };
+        if verdict.holds() { Ok(verdict) } else { Err(Error::Budget(Box::new(verdict))) }
+    }
+
+    fn verdict(&self, graph: &Graph) -> Result<Verdict> {
+        let (metric, figure, standard_error) = match &self.measure {
+            Measure::Own(metric, original) => ("the metric", original - metric(graph)?, None),
+            Measure::Fidelity(original, samples, observer) => {
+                let found = fidelity(original, graph, samples, *observer)?;
+                match (self.budget, found.top1_before.zip(found.top1), found.agreement) {
+                    (Budget::MinSqnr(_), ..) => ("SQNR", found.sqnr_db, Some(found.sqnr_error)),
+                    (_, Some((before, after)), _) => ("top-1", before - after, found.drop_error),
+                    (_, _, Some(agreement)) => ("agreement", 100.0 - agreement, found.drop_error),
+                    _ => return Err(TrainError::NoScores.into()),
+                }
+            }
+        };
+        Ok(Verdict { budget: self.budget, metric, figure, standard_error, raised: Vec::new() })
+    }
+
+    /// `scheme` with as few of the first raises of `ladder` as meet the budget, and the layers that they raise.
+    ///
+    /// The search picks what looks good on these samples, so it leaves a standard error to spare if it can.
+    pub fn search(
+        &self,
+        scheme: &Scheme,
+        ladder: &[Raise],
+        build: impl Fn(&Scheme) -> Result<Graph>,
+    ) -> Result<(Scheme, Vec<String>)> {
+        let raised = |raises: &[Raise]| {
+            raises.iter().fold(scheme.clone(), |scheme, (layer, to)| scheme.raise(layer, *to))
+        };
+        let judge = |raises: &[Raise]| self.verdict(&build(&raised(raises))?);
+        let unraised = judge(&[])?;
+        // The last rung would leave nothing quantized.
+        let mut raises = ladder[..ladder.len().saturating_sub(1)].to_vec();
+        let best = if unraised.holds_safely() { unraised.clone() } else { judge(&raises)? };
+        let meets = if best.holds_safely() { Verdict::holds_safely } else { Verdict::holds };
+        if meets(&unraised) {
+            return Ok((scheme.clone(), Vec::new()));
+        } else if !best.holds() {
+            return Err(Error::Budget(Box::new(best)));
+        }
+        let mut too_few = 0;
+        while too_few + 1 < raises.len() {
+            let middle = too_few.midpoint(raises.len());
+            if meets(&judge(&raises[..middle])?) { raises.truncate(middle) } else { too_few = middle }
+        }
+        // The last raise is needed, but may have made earlier ones needless.
+        for at in (0..raises.len().saturating_sub(1)).rev().take(MOST_RECONSIDERED) {
+            let without = [&raises[..at], &raises[at + 1..]].concat();
+            if meets(&judge(&without)?) {
+                raises = without;
+            }
+        }
+        let layers: BTreeSet<_> = raises.iter().map(|(layer, _)| layer.clone()).collect();
+        Ok((raised(&raises), layers.into_iter().collect()))
+    }
+}
+
+fn bad(budget: f64) -> Error {
+    let expected = "a finite number, and no negative drop";
+    PassError::Setting { setting: "the budget", value: budget.to_string(), expected }.into()
+}

@@ -1,0 +1,134 @@
+//! Setting the ranges of activations from data.
+
+mod outliers;
+mod spread;
+
+use std::collections::BTreeMap;
+
+use regraft_graph::ops::FakeQuant;
+use regraft_graph::{Graph, Node, OpKind, Patch, Source, Tensor, Value, ValueId};
+use regraft_runtime::Interpreter;
+
+pub use outliers::without_outliers;
+pub use spread::Ranges;
+
+use spread::Spread;
+
+use crate::data::Samples;
+use crate::sampling::for_each_batch;
+use crate::{Error, Observer, Result};
+
+/// Sets each activation's range to the least and greatest value that it takes on `samples`, and 0.
+///
+/// The values are those of the float model, so that one quantizer's range does not cut off the next one's.
+/// Attention masks, such as -inf and -3e38, do not count.
+pub fn calibrate(graph: &mut Graph, samples: &Samples, observer: &dyn Observer) -> Result<()> {
+    let mut spreads = Spreads::of(graph);
+    let names = spreads.names();
+    watch(&without_quantizers(graph)?, samples, &names, observer, |name, tensor| spreads.add(name, tensor))?;
+    spreads.set_ranges(graph, Ranges::MinMax, false)
+}
+
+/// Runs `graph` on all samples, and shows these values to `see` as they are computed.
+pub(crate) fn watch(
+    graph: &Graph,
+    samples: &Samples,
+    names: &[String],
+    observer: &dyn Observer,
+    mut see: impl FnMut(&str, &Tensor) + Send,
+) -> Result<()> {
+    if names.is_empty() {
+        return Ok(());
+    }
+    let interpreter = Interpreter::new(graph);
+    for_each_batch(samples, "calibrating", observer, |batch| {
+        Ok(interpreter.with().fetch(&[""; 0]).watch(names, &mut see).run(&batch.inputs).map(drop)?)
+    })
+}
+
+/// What has been seen of each quantized activation, by its name.
+pub(crate) struct Spreads(BTreeMap<String, Spread>);
+
+impl Spreads {
+    /// Empty ones for the activations that `graph` quantizes.
+    pub fn of(graph: &Graph) -> Self {
+        let inputs = graph.nodes().filter_map(Tracked::of).map(|quantizer| quantizer.input.name());
+        Self(inputs.map(|name| (name.to_owned(), Spread::new())).collect())
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.0.keys().cloned().collect()
+    }
+
+    pub fn add(&mut self, name: &str, tensor: &Tensor) {
+        if let Some(spread) = self.0.get_mut(name) {
+            spread.add(tensor.as_slice().unwrap_or_default());
+        }
+    }
+
+    /// Sets the ranges in `graph`, which may quantize fewer activations than were seen, and to other widths.
+    pub fn set_ranges(&self, graph: &mut Graph, method: Ranges, symmetric: bool) -> Result<()> {
+        let mut ends = Vec::new();
+        for quantizer in graph.nodes().filter_map(Tracked::of).filter(Tracked::owns_range) {
+            let name = quantizer.input.name();
+            let floor = if method == Ranges::MinMax { f32::NEG_INFINITY } else { quantizer.floor() };
+            let range = self.0.get(name).and_then(|spread| spread.range(method, quantizer.bits, floor));
+            let (mut least, mut greatest) = range.ok_or_else(|| Error::NoRange(name.to_owned()))?;
+            // What is never negative already has 0 as its zero point.
+            if symmetric && least < 0.0 {
+                let ratio = 1.0 - 2.0 / (1 << quantizer.bits) as f32;
+                greatest = greatest.max(-least * ratio);
+                least = -greatest / ratio;
+            }
+            ends.extend(quantizer.ends.map(Value::id).into_iter().zip([least, greatest]));
+        }
+        let set = |(variable, end): (ValueId, f32)| graph.set_initial(variable, Tensor::scalar(end));
+        Ok(ends.into_iter().try_for_each(set)?)
+    }
+}
+
+/// A quantizer whose one range is stored in variables.
+struct Tracked<'g> {
+    node: Node<'g>,
+    input: Value<'g>,
+    ends: [Value<'g>; 2],
+    bits: u32,
+}
+
+impl<'g> Tracked<'g> {
+    fn of(node: Node<'g>) -> Option<Self> {
+        let settings = node.view::<FakeQuant>().ok().filter(|settings| settings.axis.is_none())?;
+        let [min, max] = [1, 2].map(|slot| node.input(slot).filter(|end| end.source() == Source::Variable));
+        Some(Self { node, input: node.input(0)?, ends: [min?, max?], bits: settings.bits })
+    }
+
+    /// Later quantizers may share its range.
+    fn owns_range(&self) -> bool {
+        self.ends[1].consumers().find(|reader| reader.kind() == self.node.kind()) == Some(self.node)
+    }
+
+    /// The value below which all its readers give the same result.
+    fn floor(&self) -> f32 {
+        let mut readers = self.node.outputs().flatten().flat_map(Value::consumers);
+        if readers.all(|reader| *reader.kind() == OpKind::HardSwish) { -3.0 } else { f32::NEG_INFINITY }
+    }
+}
+
+/// The graph as it computes in float.
+pub fn without_quantizers(graph: &Graph) -> Result<Graph> {
+    bypassing(graph, |_| true)
+}
+
+/// The graph without the quantizers that `is_chosen`.
+pub(crate) fn bypassing(graph: &Graph, is_chosen: impl Fn(Node) -> bool) -> Result<Graph> {
+    let mut float = graph.copy();
+    let patch = Patch::new(graph);
+    // From the outputs back, since one quantizer may read another.
+    for node in graph.nodes().rev().filter(|&node| node.view::<FakeQuant>().is_ok() && is_chosen(node)) {
+        node.input(0)
+            .zip(node.output(0))
+            .inspect(|&(input, output)| patch.replace(output, patch.value(input)));
+    }
+    float.apply(patch)?;
+    Ok(float)
+}

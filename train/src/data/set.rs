@@ -1,0 +1,111 @@
+//! The samples in one file's arrays.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use regraft_graph::Graph;
+
+use super::error::{DataError, Result};
+use super::feed::{self, Feed};
+use super::samples::{Batch, Outline, Source};
+use super::{Bundle, LABELS, Tensors, labels};
+
+/// The largest fixed batch that is filled up by repeating samples. A model can declare any size.
+const MOST_FILLED_BYTES: usize = 1 << 30;
+
+pub struct Set {
+    path: Option<Arc<Path>>,
+    /// Each with the shape of all its samples.
+    feeds: Vec<(Feed, Vec<usize>)>,
+    pub settings: Tensors,
+    labels: Option<Vec<usize>>,
+    pub outline: Outline,
+}
+
+impl Set {
+    pub fn new(data: &Bundle, graph: &Graph) -> Result<Self> {
+        let (mut feeds, mut settings) = (Vec::new(), Tensors::new());
+        for feed in feed::assign(data, graph)? {
+            if feed.is_setting {
+                settings.insert(feed.input.clone(), feed.whole()?);
+            } else {
+                feeds.push(feed.into_samples()?);
+            }
+        }
+        let is_input = graph.inputs().any(|input| input.name() == LABELS);
+        let labels = if is_input { None } else { data.get(LABELS)? };
+
+        let counts = feeds.iter().map(|(feed, shape)| (&*feed.name, shape[0]));
+        let len = common_count(
+            counts.chain(labels.map(|labels| (LABELS, labels.shape().first().copied().unwrap_or(1)))),
+        )?;
+        let bytes = |(feed, shape): &(Feed, Vec<usize>)| {
+            shape[1..].iter().product::<usize>() * feed.dtype().bits().div_ceil(8).max(1)
+        };
+        let sample_bytes = feeds.iter().map(bytes).fold(0, usize::saturating_add);
+        if len == 0 || sample_bytes == 0 {
+            return Err(DataError::Empty);
+        }
+        // A compressed array is only now unpacked, and so shown to have as many samples as it declares.
+        feeds.iter().try_for_each(|(feed, shape)| feed.rows(shape, &[]).map(drop))?;
+
+        let fixed_batch = fixed_batch(feeds.iter().map(|(feed, _)| feed))?;
+        if let Some(size) = fixed_batch
+            && size > len.max(MOST_FILLED_BYTES / sample_bytes.max(size_of::<usize>()))
+        {
+            return Err(DataError::Batching(format!("it takes {size} samples at once, and there are {len}")));
+        }
+        let labels = labels.map(|labels| labels::read(&**labels)).transpose()?;
+        let outline = Outline { len, labelled: labels.is_some(), fixed_batch, sample_bytes };
+        Ok(Self { path: data.path.clone(), feeds, settings, labels, outline })
+    }
+
+    /// What two sets must have in common for their samples to share a batch.
+    pub fn signature(&self) -> Vec<(String, Vec<usize>, Vec<u8>)> {
+        let feeds =
+            self.feeds.iter().map(|(feed, shape)| (feed.input.clone(), shape[1..].to_vec(), Vec::new()));
+        let settings =
+            self.settings.iter().map(|(name, x)| (name.clone(), x.shape().to_vec(), x.bytes().to_vec()));
+        feeds.chain(settings).collect()
+    }
+}
+
+impl Source for Set {
+    fn batch(&self, rows: &[usize]) -> Result<Batch> {
+        let mut inputs = self.settings.clone();
+        for (feed, shape) in &self.feeds {
+            let tensor = feed.rows(shape, rows).map_err(|error| error.at(self.path.as_deref()))?;
+            inputs.insert(feed.input.clone(), tensor);
+        }
+        let labels = self.labels.as_ref().map(|labels| rows.iter().map(|&row| labels[row]).collect());
+        Ok(Batch { inputs, labels, len: rows.len() })
+    }
+
+    fn shape_of(&self, _: usize) -> usize {
+        0
+    }
+}
+
+/// The number of samples that all these arrays have.
+fn common_count<'a>(mut counts: impl Iterator<Item = (&'a str, usize)>) -> Result<usize> {
+    let Some((first, count)) = counts.next() else { return Ok(0) };
+    match counts.find(|&(_, other)| other != count) {
+        None => Ok(count),
+        Some((second, other)) => {
+            Err(DataError::Counts { arrays: [first.into(), second.into()], counts: [count, other] })
+        }
+    }
+}
+
+fn fixed_batch<'a>(feeds: impl Iterator<Item = &'a Feed>) -> Result<Option<usize>> {
+    let mut fixed =
+        feeds.filter_map(|feed| Some((feed, feed.fact.shape()?.first()?.size().filter(|&size| size > 0)?)));
+    let Some((first, size)) = fixed.next() else { return Ok(None) };
+    match fixed.find(|&(_, other)| other != size) {
+        None => Ok(Some(size)),
+        Some((second, other)) => Err(DataError::Batching(format!(
+            "axis 0 is {size} for the input `{}`, but {other} for `{}`",
+            first.input, second.input
+        ))),
+    }
+}

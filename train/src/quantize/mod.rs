@@ -1,0 +1,115 @@
+//! Quantizing without training: ranges from histograms, and weights rounded so that their errors cancel.
+
+mod channels;
+mod cholesky;
+mod damage;
+mod equalize;
+mod moments;
+mod probe;
+mod product;
+mod rounding;
+
+use std::collections::BTreeMap;
+
+use regraft_graph::{Graph, Log};
+use regraft_passes::{Layer, Scheme, insert_fake_quant};
+
+pub use damage::{Damage, POOR_DB, Raise, ladder};
+pub use equalize::equalize;
+pub use probe::Probe;
+
+use moments::Moments;
+use rounding::Rounded;
+
+use crate::calibrate::{Spreads, watch};
+use crate::data::Samples;
+use crate::{Observer, Progress, Ranges, Result};
+
+/// What a float graph needs of the data to be quantized, to one scheme and to any that raises layers of it.
+pub struct Quantizer {
+    float: Graph,
+    spreads: Spreads,
+    /// By the layer's label. Other weights are rounded to the nearest level.
+    rounded: BTreeMap<String, Rounded>,
+    /// How ranges are chosen.
+    pub ranges: Ranges,
+}
+
+impl Quantizer {
+    /// One that takes min/max ranges, and rounds each weight to the nearest level.
+    pub fn nearest(
+        float: &Graph,
+        scheme: &Scheme,
+        samples: &Samples,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
+        let mut spreads = Spreads::of(&simulated(float, scheme)?.0);
+        watch(float, samples, &spreads.names(), observer, |name, tensor| spreads.add(name, tensor))?;
+        Ok(Self { float: float.copy(), spreads, rounded: BTreeMap::new(), ranges: Ranges::MinMax })
+    }
+
+    /// One that rounds each layer's weights so that its outputs change least.
+    pub fn compensating(
+        float: &Graph,
+        scheme: &Scheme,
+        samples: &Samples,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
+        let (graph, _) = simulated(float, scheme)?;
+        let mut spreads = Spreads::of(&graph);
+        let mut moments = Moments::of_layers(&graph, samples.len());
+        let mut names = spreads.names();
+        names.extend(moments.iter().map(|each| each.input.to_owned()));
+        names.sort_unstable();
+        names.dedup();
+        watch(float, samples, &names, observer, |name, tensor| {
+            spreads.add(name, tensor);
+            moments.iter_mut().filter(|each| each.input == name).for_each(|each| each.add(tensor));
+        })?;
+
+        let (mut rounded, total) = (BTreeMap::new(), moments.len());
+        for (done, moments) in (1..).zip(moments) {
+            let label = moments.layer.node.label().to_owned();
+            rounded.extend(Rounded::new(&moments)?.map(|weight| (label, weight)));
+            Progress::new("rounding", done, total).report(observer)?;
+        }
+        Ok(Self { float: float.copy(), spreads, rounded, ranges: Ranges::LeastError })
+    }
+
+    /// The graph with calibrated FakeQuant nodes where `scheme` wants them.
+    pub fn quantize(&self, scheme: &Scheme) -> Result<(Graph, Log)> {
+        let (mut graph, mut log) = simulated(&self.float, scheme)?;
+        self.spreads.set_ranges(&mut graph, self.ranges, scheme.is_symmetric())?;
+        let patches =
+            Layer::all(&graph).filter_map(|layer| self.rounded.get(layer.node.label())?.patch(&layer));
+        for patch in patches.collect::<Vec<_>>() {
+            graph.apply(patch)?;
+            log.fired("compensate-rounding", 1);
+        }
+        Ok((graph, log))
+    }
+
+    /// Takes the way of choosing ranges that leaves the least noise.
+    pub fn choose_ranges(&mut self, scheme: &Scheme, probe: &Probe, observer: &dyn Observer) -> Result<()> {
+        const METHODS: [Ranges; 3] = [Ranges::LeastError, Ranges::Percentile, Ranges::MinMax];
+        let mut best = (f64::INFINITY, self.ranges);
+        for (done, method) in (1..).zip(METHODS).filter(|_| scheme.widths().1.is_some()) {
+            self.ranges = method;
+            let noise = self.noise(scheme, probe)?;
+            best = if noise < best.0 { (noise, method) } else { best };
+            Progress::new("trying ranges", done, METHODS.len()).report(observer)?;
+        }
+        self.ranges = best.1;
+        Ok(())
+    }
+
+    fn noise(&self, scheme: &Scheme, probe: &Probe) -> Result<f64> {
+        probe.noise(&self.quantize(scheme)?.0)
+    }
+}
+
+fn simulated(float: &Graph, scheme: &Scheme) -> Result<(Graph, Log)> {
+    let mut graph = float.copy();
+    let log = insert_fake_quant(&mut graph, scheme)?;
+    Ok((graph, log))
+}

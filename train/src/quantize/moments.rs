@@ -1,0 +1,140 @@
+//! The means of a layer's features and their products, which tell what an error in its weight does.
+
+use std::ops::Range;
+
+use regraft_graph::{Graph, OpKind, Tensor};
+use regraft_kernels::{Epilogue, Matrix, Packed, matmul};
+use regraft_passes::{Layer, behind};
+
+use super::product::Product;
+
+/// Products are kept within blocks of at most this many features, since factoring one takes cubic time.
+const WIDEST: usize = 4608;
+
+/// Blocks get narrower until the products of all layers fit in this many bytes.
+const MOST_BYTES: usize = 384 << 20;
+
+/// Only the upper triangle is summed, in strips of this many columns.
+const STRIP: usize = 192;
+
+/// About how many places are summed over. More take time, and change little.
+const PLACES: usize = 8192;
+
+pub(super) struct Moments<'g> {
+    pub layer: Layer<'g>,
+    pub product: Product,
+    /// The name of the layer's input in the float graph.
+    pub input: &'g str,
+    pub blocks: Vec<Block>,
+    sums: Vec<f64>,
+    places: usize,
+    places_per_sample: f64,
+}
+
+/// Some features of one group, counted across groups.
+pub(super) struct Block {
+    pub features: Range<usize>,
+    /// The sums of products: for each strip of columns, the rows down to its end.
+    strips: Vec<Vec<f32>>,
+}
+
+impl<'g> Moments<'g> {
+    /// Empty ones for each layer that has a quantized constant to itself as its weight.
+    pub fn of_layers(graph: &'g Graph, samples: usize) -> Vec<Self> {
+        let is_own = |layer: &Layer| {
+            let weight =
+                layer.weight.producer().filter(|node| *node.kind() == OpKind::FakeQuant)?.input(0)?;
+            weight.constant().filter(|_| weight.uses() == 1 && layer.weight.uses() == 1).map(drop)
+        };
+        let layers = Layer::all(graph).filter(|layer| is_own(layer).is_some());
+        let layers: Vec<_> = layers.filter_map(|layer| Some((Product::of(&layer)?, layer))).collect();
+        let bytes = |widest: usize| -> usize {
+            layers.iter().map(|(each, _)| 2 * each.groups * each.features * each.features.min(widest)).sum()
+        };
+        let widest = (0..6).map(|halvings| WIDEST >> halvings).find(|&widest| bytes(widest) <= MOST_BYTES);
+        let new = |(product, layer)| Self::new(layer, product, widest.unwrap_or(WIDEST >> 6), samples);
+        layers.into_iter().map(new).collect()
+    }
+
+    fn new(layer: Layer<'g>, product: Product, widest: usize, samples: usize) -> Self {
+        let Product { groups, features, .. } = product;
+        let width = features.div_ceil(features.div_ceil(widest));
+        let blocks = (0..groups).flat_map(|group| pieces(group * features..(group + 1) * features, width));
+        let block = |features: Range<usize>| {
+            let strips = pieces(0..features.len(), STRIP).map(|strip| vec![0.0; strip.end * strip.len()]);
+            Block { strips: strips.collect(), features }
+        };
+        Self {
+            input: behind(layer.input, |kind| *kind == OpKind::FakeQuant).name(),
+            layer,
+            product,
+            blocks: blocks.map(block).collect(),
+            sums: vec![0.0; groups * features],
+            places: 0,
+            places_per_sample: PLACES.max(4 * width) as f64 / samples as f64,
+        }
+    }
+
+    pub fn add(&mut self, input: &Tensor) {
+        let wanted = (self.places_per_sample * input.shape().first().map_or(1.0, |&rows| rows as f64)).ceil();
+        let choose = |places| scattered(places, wanted as usize, self.places);
+        let Some(columns) = self.product.columns(&self.layer, input, choose).filter(|x| !x.is_empty()) else {
+            return;
+        };
+        let places = columns.len() / self.sums.len();
+        self.places += places;
+        for (sum, row) in self.sums.iter_mut().zip(columns.chunks(places)) {
+            *sum += f64::from(row.iter().sum::<f32>());
+        }
+        let mut updated = Vec::new();
+        for Block { features, strips } in &mut self.blocks {
+            let rows = |rows: Range<usize>| {
+                &columns[(features.start + rows.start) * places..][..rows.len() * places]
+            };
+            for (strip, sums) in pieces(0..features.len(), STRIP).zip(strips) {
+                let left =
+                    Matrix { data: rows(0..strip.end), rows: strip.end, cols: places, transposed: false };
+                let right =
+                    Matrix { data: rows(strip.clone()), rows: places, cols: strip.len(), transposed: true };
+                updated.resize(sums.len(), 0.0);
+                let adding = Epilogue { residual: Some(sums), ..Epilogue::default() };
+                matmul(left, &Packed::new(right), adding, &mut updated);
+                sums.copy_from_slice(&updated);
+            }
+        }
+    }
+
+    /// How many places have been seen.
+    pub fn places(&self) -> usize {
+        self.places
+    }
+
+    /// The mean of a feature, counted across groups.
+    pub fn mean(&self, feature: usize) -> f32 {
+        (self.sums[feature] / self.places as f64) as f32
+    }
+
+    /// The mean product of two features, counted within their block.
+    pub fn mean_product(&self, block: &Block, i: usize, j: usize) -> f32 {
+        let (row, column) = (i.min(j), i.max(j));
+        let width = STRIP.min(block.features.len() - column / STRIP * STRIP);
+        block.strips[column / STRIP][row * width + column % STRIP] / self.places as f32
+    }
+}
+
+/// `range` in pieces of `len`, of which the last may be shorter.
+pub(super) fn pieces(range: Range<usize>, len: usize) -> impl DoubleEndedIterator<Item = Range<usize>> {
+    range.clone().step_by(len).map(move |start| start..range.end.min(start + len))
+}
+
+/// Up to `wanted` of all places, one from each equal share. Within a share, the golden ratio keeps them
+/// from lining up in a column of the image.
+fn scattered(places: usize, wanted: usize, seen: usize) -> Vec<usize> {
+    if places <= wanted {
+        return (0..places).collect();
+    }
+    let offset = |i: usize| ((seen + i) as f64 * 0.618_033_988_749_895).fract();
+    (0..wanted)
+        .map(|i| (((i as f64 + offset(i)) * places as f64 / wanted as f64) as usize).min(places - 1))
+        .collect()
+}
