@@ -26,6 +26,9 @@
 //! | differentiate and train it | [`gradients`], [`create_training_graph`], [`train`], [`create_eval_graph`] |
 //! | change it your way | the [`tutorial`] |
 
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod error;
 mod files;
 mod job;
@@ -36,8 +39,6 @@ mod summary;
 mod timing;
 
 pub use error::{Error, Result};
-#[doc(hidden)]
-pub use files::check_destination;
 pub use files::{load, save};
 pub use job::{Budget, Job, Verdict};
 pub use proof::check;

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::images::ImageArgs;
-use crate::options::{Common, DataArgs};
-use crate::pruning::PruningArgs;
-use crate::quantizing::{QuantizingArgs, SchemeArgs};
+use super::images::ImageArgs;
+use super::options::{Common, DataArgs};
+use super::pruning::PruningArgs;
+use super::quantizing::{QuantizingArgs, SchemeArgs};
 
 /// Fold, prune and quantize ONNX models, and check each result by running it.
 #[derive(Parser)]
@@ -90,6 +90,9 @@ pub enum Command {
         /// Where insert-fake-quant puts its nodes
         #[arg(long, default_value = "onnxruntime")]
         scheme: SchemeName,
+        /// Have insert-masks prune gradually, in a training loop of this many steps
+        #[arg(long, value_name = "N")]
+        steps: Option<u64>,
         #[command(flatten)]
         pruning: PruningArgs,
         #[command(flatten)]

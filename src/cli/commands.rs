@@ -2,62 +2,63 @@
 
 use std::path::Path;
 
-use regraft::{
-    Data, Graph, Interpreter, Job, Log, Plain, Pruning, Recipe, Result, Scheme, Summary, Tensors, Tolerance,
-    passes,
+use crate::{
+    Budget, Data, Graph, Interpreter, Job, Log, Plain, Pruning, Recipe, Result, Scheme, Summary, Tensors,
+    Tolerance, passes,
 };
 use serde_json::json;
 
-use crate::args::{Command, Files, JobArgs, Pass, SchemeName};
-use crate::console::Console;
-use crate::options::Common;
-use crate::print;
+use super::args::{Command, Files, JobArgs, Pass, SchemeName};
+use super::options::{Common, refuse_unused};
+use super::{Host, print};
 
 /// Returns whether the command's check held.
-pub fn run(command: &Command, common: &Common, console: &Console) -> Result<bool> {
-    let context = Context { common, console };
+pub fn run(command: &Command, common: &Common, host: &impl Host) -> Result<bool> {
+    let context = Context { common, host };
     match command {
         Command::Compress { job, recipe, pruning, quantizing, data } => {
             let recipe = recipe.as_ref().map_or_else(|| Ok(quantizing_recipe()), Recipe::load)?;
             let recipe = data.add_to(quantizing.add_to(pruning.add_to(recipe)?))?;
-            context.job(job, recipe, |job| data.feed(job))?;
+            context.job(job, recipe, |job| data.feed(job, host))?;
         }
         Command::Optimize { job, inputs, no_verify, opset, skip_rules } => {
             let recipe = opset.iter().copied().fold(Recipe::default().verify(!no_verify), Recipe::opset);
             let recipe = skip_rules.iter().fold(recipe, |recipe, name| recipe.skip_rule(name));
-            let inputs = inputs.as_ref().map(Data::open).transpose()?;
+            let inputs = inputs.as_ref().map(|path| host.open(path)).transpose()?;
             context.job(job, recipe, |job| Ok(inputs.into_iter().fold(job, Job::inputs)))?;
         }
         Command::Prune { job, pruning, data } => {
             let recipe = data.add_to(pruning.add_to(Recipe::default().optimize(false))?)?;
-            context.job(job, recipe, |job| data.feed(job))?;
+            context.job(job, recipe, |job| data.feed(job, host))?;
         }
         Command::Quantize { job, quantizing, data } => {
-            context.job(job, data.add_to(quantizing.add_to(quantizing_recipe()))?, |job| data.feed(job))?;
+            context
+                .job(job, data.add_to(quantizing.add_to(quantizing_recipe()))?, |job| data.feed(job, host))?;
         }
-        Command::Rewrite { files, passes, scheme, pruning, quantizing } => {
+        Command::Rewrite { files, passes, scheme, steps, pruning, quantizing } => {
             let scheme = quantizing.scheme(match scheme {
                 SchemeName::Onnxruntime => Scheme::onnxruntime(),
                 SchemeName::Contrib => Scheme::contrib(),
             });
-            context.rewrite(files, passes, &pruning.pruning(None)?.unwrap_or_default(), &scheme)?;
+            let pruning =
+                steps.iter().copied().fold(pruning.pruning(None)?.unwrap_or_default(), Pruning::over);
+            context.rewrite(files, passes, &pruning, &scheme)?;
         }
         Command::Convert { files } => {
-            regraft::save(&common.load(&files.model)?, &files.out)?;
-            console
-                .summary(&json!({ "written": files.out.to_string_lossy() }), || print::written(&files.out));
+            host.save(&context.load(&files.model)?, &files.out)?;
+            host.summary(&files.out, &json!({ "written": files.out.to_string_lossy() }), String::new);
         }
         Command::Inspect { model, listing } => context.inspect(model, *listing)?,
         Command::Run { model, inputs, out, outputs, grads } => {
             context.run(model, inputs, out, outputs, grads)?
         }
         Command::Compare { a, b, inputs, grad, atol, rtol } => {
-            let (a, b) = (common.load(a)?, common.load(b)?);
+            let (a, b) = (context.load(a)?, context.load(b)?);
             let tolerance = Tolerance::default().atol(*atol).rtol(*rtol);
             let feeds = context.inputs(&a, inputs.as_deref(), 2)?;
             let comparison = if *grad {
-                let upstream = inputs.as_ref().map(|path| upstream(&a, &Data::open(path)?)).transpose()?;
-                regraft::compare_gradients(
+                let upstream = inputs.as_ref().map(|path| upstream(&a, &host.open(path)?)).transpose()?;
+                crate::compare_gradients(
                     &a,
                     &b,
                     &feeds,
@@ -66,29 +67,28 @@ pub fn run(command: &Command, common: &Common, console: &Console) -> Result<bool
                     tolerance,
                 )?
             } else {
-                regraft::compare(&a, &b, &feeds, tolerance)?
+                crate::compare(&a, &b, &feeds, tolerance)?
             };
             let json = json!({ "equal": comparison.agrees(), "outputs": comparison.outputs, "first": comparison.first });
-            console.answer(&json, || print::comparison(&comparison));
+            host.answer(&json, || print::comparison(&comparison));
             return Ok(comparison.agrees());
         }
         Command::Eval { model, data, images } => {
-            let graph = common.load(model)?;
+            let graph = context.load(model)?;
             let accuracy =
-                regraft::evaluate(&graph, &images.prepare(Data::open(data)?)?.samples(&graph)?, console)?;
-            console
-                .answer(&accuracy, || format!("top-1 {:.2}% on {} samples", accuracy.top1, accuracy.samples));
+                crate::evaluate(&graph, &images.prepare(host.open(data)?)?.samples(&graph)?, host)?;
+            host.answer(&accuracy, || format!("top-1 {:.2}% on {} samples", accuracy.top1, accuracy.samples));
         }
         Command::Bench { model, inputs, train, qat, batch_size } => {
-            let graph = common.load(model)?;
+            let graph = context.load(model)?;
             let trains = *train || *qat;
             let batch = batch_size.map_or(if trains { 128 } else { 1 }, usize::from);
             let inputs = context.inputs(&graph, inputs.as_deref(), batch)?;
             let timing = match trains {
-                true => regraft::time_training(&graph, &inputs, qat.then(Scheme::default))?,
-                false => regraft::time_inference(&graph, &inputs)?,
+                true => crate::time_training(&graph, &inputs, qat.then(Scheme::default))?,
+                false => crate::time_inference(&graph, &inputs)?,
             };
-            console.answer(&timing, || print::timing(&timing));
+            host.answer(&timing, || print::timing(&timing));
         }
     }
     Ok(true)
@@ -99,33 +99,39 @@ fn quantizing_recipe() -> Recipe {
 }
 
 /// What every command has at hand.
-struct Context<'a> {
+struct Context<'a, H> {
     common: &'a Common,
-    console: &'a Console,
+    host: &'a H,
 }
 
-impl Context<'_> {
+impl<H: Host> Context<'_, H> {
+    fn load(&self, path: &Path) -> Result<Graph> {
+        self.common.shaped(self.host.load(path)?)
+    }
+
     /// Runs `recipe` with the data that `feed` gives its job.
     fn job(&self, args: &JobArgs, recipe: Recipe, feed: impl FnOnce(Job) -> Result<Job>) -> Result<()> {
         let (JobArgs { files, print_recipe }, recipe) = (args, self.common.add_to(recipe));
         let text = print_recipe.then(|| recipe.to_ron()).transpose()?;
-        let (job, model) = (feed(Job::new(recipe))?, regraft::load(&files.model)?);
-        regraft::check_destination(&files.out)?;
-        let (graph, report) = job.observer(self.console).run(&model)?;
-        regraft::save(&graph, &files.out)?;
+        let (metric, limits_drop) = (self.host.metric(), matches!(recipe.budget, Some(Budget::MaxDrop(_))));
+        refuse_unused(&[("the metric", metric.is_some() && !limits_drop)], "used with --max-drop")?;
+        let (job, model) = (feed(Job::new(recipe))?, self.host.load(&files.model)?);
+        self.host.check_destination(&files.out)?;
+        let (graph, report) = metric.into_iter().fold(job, Job::metric).observer(self.host).run(&model)?;
+        self.host.save(&graph, &files.out)?;
         match text {
             Some(text) => {
                 let mut json = json!(report);
                 json["recipe"] = text.as_str().into();
-                self.console.answer(&json, || text);
+                self.host.answer(&json, || text);
             }
-            None => self.console.summary(&report, || print::report(&report) + &print::written(&files.out)),
+            None => self.host.summary(&files.out, &report, || print::report(&report)),
         }
         Ok(())
     }
 
     fn rewrite(&self, files: &Files, chosen: &[Pass], pruning: &Pruning, scheme: &Scheme) -> Result<()> {
-        let (mut graph, mut log) = (self.common.load(&files.model)?, Log::default());
+        let (mut graph, mut log) = (self.load(&files.model)?, Log::default());
         graph.validate()?;
         for pass in chosen {
             log.extend(match pass {
@@ -137,20 +143,19 @@ impl Context<'_> {
                 Pass::Finalize => passes::finalize(&mut graph),
             }?);
         }
-        regraft::save(&graph, &files.out)?;
-        self.console.summary(&log, || print::log(&log) + &print::written(&files.out));
+        self.host.save(&graph, &files.out)?;
+        self.host.summary(&files.out, &log, || print::log(&log));
         Ok(())
     }
 
     fn inspect(&self, model: &Path, listing: bool) -> Result<()> {
-        let graph = self.common.load(model)?;
+        let graph = self.load(model)?;
         let (summary, listing) = (Summary::of(&graph), listing.then(|| graph.to_string()));
         let mut json = json!(summary);
         if let Some(listing) = &listing {
             json["listing"] = listing.as_str().into();
         }
-        self.console
-            .answer(&json, || format!("{}\n{}", print::summary(&summary), listing.unwrap_or_default()));
+        self.host.answer(&json, || format!("{}\n{}", print::summary(&summary), listing.unwrap_or_default()));
         Ok(())
     }
 
@@ -162,7 +167,7 @@ impl Context<'_> {
         chosen: &[String],
         grads: &[String],
     ) -> Result<()> {
-        let (mut graph, data) = (self.common.load(model)?, Data::open(inputs)?);
+        let (mut graph, data) = (self.load(model)?, self.host.open(inputs)?);
         let mut feeds = data.feeds(&graph)?;
         let outputs = || graph.outputs().map(|output| output.name.to_owned());
         let mut names: Vec<String> = if chosen.is_empty() { outputs().collect() } else { chosen.to_vec() };
@@ -176,23 +181,23 @@ impl Context<'_> {
                 upstream(&graph, &data)?.into_iter().map(|(name, seed)| (format!("{name}.seed"), seed)),
             );
             names.extend(grads.iter().map(|name| format!("{name}.grad")));
-            graph = regraft::gradients(&graph, &floats, grads)?;
+            graph = crate::gradients(&graph, &floats, grads)?;
         }
         let results = Interpreter::new(&graph).fetch(&feeds, &names)?;
-        regraft::save_npz(out, &results)?;
+        self.host.save_arrays(&results, out)?;
         let shapes: serde_json::Map<_, _> =
             results.iter().map(|(name, tensor)| (name.clone(), json!(tensor.shape()))).collect();
-        self.console.summary(&json!({ "written": out.to_string_lossy(), "shapes": shapes }), || {
+        self.host.summary(out, &json!({ "written": out.to_string_lossy(), "shapes": shapes }), || {
             let lines = results.iter().map(|(name, tensor)| format!("{}: {tensor:?}\n", Plain(name)));
-            lines.collect::<String>() + &print::written(out)
+            lines.collect()
         });
         Ok(())
     }
 
     fn inputs(&self, graph: &Graph, path: Option<&Path>, batch: usize) -> Result<Tensors> {
         Ok(match path {
-            Some(path) => Data::open(path)?.feeds(graph)?,
-            None => regraft::random_inputs(graph, batch, self.common.seed())?,
+            Some(path) => self.host.open(path)?.feeds(graph)?,
+            None => crate::random_inputs(graph, batch, self.common.seed())?,
         })
     }
 }

@@ -2,13 +2,15 @@
 
 use std::io::{self, Write};
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::sync::Mutex;
 
+use crate::{Observer, Plain, Progress, Summaries};
 use indicatif::{ProgressBar, ProgressStyle};
-use regraft::{Observer, Plain, Progress, Summaries};
 use serde::Serialize;
 
-use crate::options::Common;
+use super::options::Common;
+use super::{Host, print};
 
 pub struct Console {
     json: bool,
@@ -22,8 +24,19 @@ impl Console {
         Self { json: common.json, quiet: common.quiet, bar: Mutex::default() }
     }
 
-    /// Prints what a command was asked for.
-    pub fn answer(&self, json: &impl Serialize, text: impl FnOnce() -> String) {
+    pub fn error(&self, message: &str) {
+        if let Some(bar) = self.bar.lock().ok().and_then(|mut bar| bar.take()) {
+            bar.finish_and_clear();
+        }
+        let _ = writeln!(io::stderr(), "error: {message}");
+        if self.json {
+            self.answer(&serde_json::json!({ "error": message }), String::new);
+        }
+    }
+}
+
+impl Host for Console {
+    fn answer(&self, json: &impl Serialize, text: impl FnOnce() -> String) {
         let text = if self.json {
             serde_json::to_string(json).expect("reports have only string keys")
         } else {
@@ -33,20 +46,9 @@ impl Console {
         let _ = writeln!(io::stdout(), "{}", text.trim_end());
     }
 
-    /// Prints what a command has done to a file.
-    pub fn summary(&self, json: &impl Serialize, text: impl FnOnce() -> String) {
+    fn summary(&self, written: &Path, json: &impl Serialize, text: impl FnOnce() -> String) {
         if self.json || !self.quiet {
-            self.answer(json, text);
-        }
-    }
-
-    pub fn error(&self, message: &str) {
-        if let Some(bar) = self.bar.lock().ok().and_then(|mut bar| bar.take()) {
-            bar.finish_and_clear();
-        }
-        let _ = writeln!(io::stderr(), "error: {message}");
-        if self.json {
-            self.answer(&serde_json::json!({ "error": message }), String::new);
+            self.answer(json, || text() + &print::written(written));
         }
     }
 }

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use super::Host;
+use crate::{Data, Preprocess, Result};
 use clap::{Args, ValueEnum};
-use regraft::{Data, Preprocess, Result};
 
 #[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "Image folders")]
@@ -46,8 +47,8 @@ impl ImageArgs {
     }
 
     /// Opens two data sets, of which one with images is enough for the flags.
-    pub fn open(&self, paths: [Option<&Path>; 2]) -> Result<[Option<Data>; 2]> {
-        let [first, second] = paths.map(|path| path.map(Data::open).transpose());
+    pub fn open(&self, host: &impl Host, paths: [Option<&Path>; 2]) -> Result<[Option<Data>; 2]> {
+        let [first, second] = paths.map(|path| path.map(|path| host.open(path)).transpose());
         let opened = [first?, second?];
         match opened.clone().map(|data| data.map(|data| self.prepare(data))) {
             [Some(Err(error)), None | Some(Err(_))] | [None, Some(Err(error))] => Err(error),
@@ -61,7 +62,7 @@ impl ImageArgs {
 
 fn size(text: &str) -> Result<(u32, Option<u32>), &'static str> {
     let side = |text: &str| text.parse().ok().filter(|&side| side > 0).ok_or("expected 256 or 224x224");
-    match text.split_once('x') {
+    match text.split_once(['x', ',']) {
         Some((height, width)) => Ok((side(height)?, Some(side(width)?))),
         None => Ok((side(text)?, None)),
     }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use regraft::LayerReport;
+use crate::LayerReport;
 
-use crate::print::{MOST_NAMED, decibels, percent, some_of, table};
+use super::print::{MOST_NAMED, decibels, percent, some_of, table};
 
 /// How many of the layers that do the most damage are listed.
 const MOST_LISTED: usize = 10;

@@ -1,12 +1,13 @@
 //! The groups of flags that several commands share, and the library's settings that they stand for.
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use super::Host;
+use crate::{Graph, Job, Optimizer, PassError, Recipe, Result, Training};
 use clap::{Args, ValueEnum, value_parser};
-use regraft::{Graph, Job, Optimizer, PassError, Recipe, Result, Training};
 
-use crate::images::ImageArgs;
+use super::images::ImageArgs;
 
 #[derive(Args)]
 #[command(next_help_heading = "General")]
@@ -29,8 +30,7 @@ pub struct Common {
 }
 
 impl Common {
-    pub fn load(&self, path: &Path) -> Result<Graph> {
-        let mut graph = regraft::load(path)?;
+    pub fn shaped(&self, mut graph: Graph) -> Result<Graph> {
         self.shapes.iter().try_for_each(|(name, shape)| graph.set_input_shape(name, shape))?;
         Ok(graph)
     }
@@ -141,8 +141,8 @@ impl DataArgs {
         Ok(if self.no_labels { recipe.labels(false) } else { recipe }.train(training))
     }
 
-    pub fn feed<'a>(&self, job: Job<'a>) -> Result<Job<'a>> {
-        let [data, validation] = self.images.open([self.data.as_deref(), self.validate.as_deref()])?;
+    pub fn feed<'a>(&self, job: Job<'a>, host: &impl Host) -> Result<Job<'a>> {
+        let [data, validation] = self.images.open(host, [self.data.as_deref(), self.validate.as_deref()])?;
         Ok(validation.into_iter().fold(data.into_iter().fold(job, Job::data), Job::validate))
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use regraft::{Comparison, Epoch, Log, Plain, Report, Summary, Timing};
+use crate::{Comparison, Epoch, Log, Plain, Report, Summary, Timing};
 
-use crate::layers::{kernels, sensitivity};
+use super::layers::{kernels, sensitivity};
 
 /// How many nodes are named beside a reason that they share.
 pub const MOST_NAMED: usize = 3;

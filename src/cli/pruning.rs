@@ -2,10 +2,10 @@
 
 use std::str::FromStr;
 
+use crate::{Pooling, Pruning, Recipe, Result};
 use clap::{ArgGroup, Args, ValueEnum};
-use regraft::{Pooling, Pruning, Recipe, Result};
 
-use crate::options::refuse_unused;
+use super::options::refuse_unused;
 
 #[derive(Args)]
 #[command(next_help_heading = "Pruning", group = ArgGroup::new("amount"))]
@@ -92,6 +92,6 @@ fn m_by_n(text: &str) -> Result<(u32, u32), &'static str> {
 }
 
 fn pair<T: FromStr>(text: &str, separator: char) -> Option<(T, T)> {
-    let (first, second) = text.split_once(separator)?;
+    let (first, second) = text.split_once([separator, ','])?;
     first.trim().parse().ok().zip(second.trim().parse().ok())
 }

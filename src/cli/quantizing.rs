@@ -1,7 +1,7 @@
 //! The flags of quantizing, and the library's settings that they stand for.
 
+use crate::{Activations, Budget, Ranges, Recipe, Scheme};
 use clap::{Args, ValueEnum, value_parser};
-use regraft::{Activations, Budget, Ranges, Recipe, Scheme};
 
 /// The flags that say what is quantized, and to which grids.
 #[derive(Args, Default, PartialEq)]

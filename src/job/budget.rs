@@ -73,7 +73,7 @@ impl fmt::Display for Verdict {
 }
 
 /// A model's score in points, of which more is better.
-pub(super) type Metric<'a> = &'a (dyn Fn(&Graph) -> Result<f64> + Sync);
+pub(crate) type Metric<'a> = &'a (dyn Fn(&Graph) -> Result<f64> + Sync);
 
 /// Holds models against a budget.
 pub(super) struct Judge<'a> {

@@ -9,8 +9,9 @@ mod work;
 use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 
+use budget::Judge;
+pub(crate) use budget::Metric;
 pub use budget::{Budget, Verdict};
-use budget::{Judge, Metric};
 use portions::Portions;
 use quantize::{Findings, plain_damage};
 pub(crate) use work::Work;

@@ -1,22 +1,28 @@
 //! The `regraft` command. It parses arguments and prints; the library does the work.
+//!
+//! It is part of the library so that the Python package can share it, and is no part of the public surface.
 
 mod args;
 mod commands;
 mod console;
+mod host;
 mod images;
 mod layers;
 mod options;
 mod print;
 mod pruning;
 mod quantizing;
+mod request;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 
+use crate::{Error, GraphError, Plain, TrainError};
 use clap::Parser;
-use regraft::{Error, GraphError, Plain, TrainError};
 
 use args::Cli;
 use console::Console;
+pub use host::Host;
+pub use request::{Request, flags};
 
 /// A check did not hold.
 const CHECK_FAILED: u8 = 1;
@@ -24,17 +30,18 @@ const CHECK_FAILED: u8 = 1;
 /// The input or the usage was bad.
 const BAD_INPUT: u8 = 2;
 
-fn main() -> ExitCode {
-    let cli = Cli::parse();
+/// Runs a command line, which starts with the program's name, and returns the exit status.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+    let cli = Cli::parse_from(args);
     let console = Console::new(&cli.common);
     let threads = rayon::ThreadPoolBuilder::new().num_threads(cli.common.threads.map_or(0, usize::from));
     if let Err(error) = threads.use_current_thread().build_global() {
         console.error(&format!("cannot start the threads: {error}"));
-        return BAD_INPUT.into();
+        return BAD_INPUT;
     }
     match commands::run(&cli.command, &cli.common, &console) {
-        Ok(true) => ExitCode::SUCCESS,
-        Ok(false) => CHECK_FAILED.into(),
+        Ok(true) => 0,
+        Ok(false) => CHECK_FAILED,
         Err(error) => {
             let message = if names_its_file(&error) {
                 error.to_string()
@@ -42,10 +49,14 @@ fn main() -> ExitCode {
                 format!("{}: {error}", cli.command.subject())
             };
             console.error(&Plain(&message).to_string());
-            if matches!(error, Error::Mismatch { .. } | Error::Budget(_)) { CHECK_FAILED } else { BAD_INPUT }
-                .into()
+            if is_failed_check(&error) { CHECK_FAILED } else { BAD_INPUT }
         }
     }
+}
+
+/// Whether the input was good, and a check of the result did not hold.
+pub fn is_failed_check(error: &Error) -> bool {
+    matches!(error, Error::Mismatch { .. } | Error::Budget(_))
 }
 
 fn names_its_file(error: &Error) -> bool {
