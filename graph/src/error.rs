@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::DType;
+use crate::fact::MOST_AXES;
 
 /// A result whose error is this crate's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -36,6 +37,8 @@ pub enum Error {
     Length { dtype: DType, shape: Vec<usize>, needed: usize, found: usize, unit: &'static str },
     #[error("a tensor of shape {0:?} is too large")]
     TooLarge(Vec<usize>),
+    #[error("`{name}` has {rank} axes, and the limit is {MOST_AXES}")]
+    TooManyAxes { name: String, rank: usize },
     #[error("the list holds no tensor")]
     NoTensors,
     #[error("expected a tensor of {expected}, found {found}")]

@@ -25,6 +25,9 @@ enum Contents {
     Constant(Tensor),
 }
 
+/// The highest rank. It is NumPy's too, and keeps the work on a shape small.
+pub(crate) const MOST_AXES: usize = 64;
+
 /// The longest integer tensor whose elements are followed one by one.
 const MOST_ELEMENTS: usize = 64;
 

@@ -78,10 +78,8 @@ impl Staged {
         if fs::metadata(&path).is_ok_and(|old| !old.is_file()) {
             return Err(io::Error::other("it exists and is not a regular file"));
         }
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         // Opened by hand, since tempfile's own files are private to the user.
-        let file =
-            tempfile::Builder::new().prefix(".regraft-").make_in(folder, |path| File::create_new(path))?;
+        let file = temporary(&path, |path| File::create_new(path))?;
         let mut writer = BufWriter::with_capacity(1 << 16, file.as_file());
         fill(&mut writer)?;
         writer.into_inner()?;
@@ -98,4 +96,34 @@ impl Staged {
 /// Writes a file that is complete or, after an error, untouched.
 pub fn write(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> io::Result<()> {
     Staged::new(path, fill)?.publish()
+}
+
+/// Writes the file `path`, which refers by name to its `companion`. At every moment `path` is the old file with
+/// its old companion, or a new one with the new.
+///
+/// If there is an old companion, the new file first goes in with the new companion under a passing name.
+pub fn write_pair(
+    path: &Path,
+    fill: impl Fn(&str, &mut BufWriter<&File>) -> io::Result<()>,
+    companion: &Path,
+    fill_companion: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+) -> io::Result<()> {
+    let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let main = Staged::new(path, |out| fill(&name(companion), out))?;
+    let data = Staged::new(companion, fill_companion)?;
+    // Where a file system has no hard links, the two renames have to do.
+    let link = |passing: &Path| fs::hard_link(data.file.path(), passing);
+    let passing = (path.exists() && companion.exists()).then(|| temporary(companion, link).ok()).flatten();
+    let Some(mut passing) = passing else { return data.publish().and_then(|()| main.publish()) };
+    write(path, |out| fill(&name(passing.path()), out))?;
+    passing.disable_cleanup(true);
+    data.publish()?;
+    main.publish()?;
+    fs::remove_file(passing.path())
+}
+
+/// A file that `make` creates beside `path`, under a hidden name.
+fn temporary<T>(path: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<NamedTempFile<T>> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    tempfile::Builder::new().prefix(".regraft-").make_in(folder, make)
 }

@@ -14,6 +14,8 @@ pub enum Error {
     NotOnnx(&'static str),
     #[error("the model is truncated or corrupt: {0}")]
     Corrupt(String),
+    #[error("its subgraphs nest more than 31 deep, which protobuf's readers refuse")]
+    TooDeep,
     #[error("tensor `{name}`: {cause}")]
     Tensor { name: String, cause: String },
     #[error("tensor `{name}`: its external data file `{location}` {cause}")]

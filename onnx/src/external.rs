@@ -85,6 +85,16 @@ fn slice(tensor: &TensorProto, file: &Bytes) -> Result<Bytes, String> {
     }
 }
 
+/// `model` with its external tensors in the file of this name.
+pub fn relocated(model: &ModelProto, location: &str) -> ModelProto {
+    let mut model = model.clone();
+    let entries = model.tensors().into_iter().flat_map(|tensor| &mut tensor.external_data);
+    entries
+        .filter(|entry| entry.key() == "location")
+        .for_each(|entry| entry.value = Some(location.to_owned()));
+    model
+}
+
 /// The data file of a model that is about to be written.
 pub struct DataFile {
     path: PathBuf,

@@ -24,7 +24,7 @@ use std::path::Path;
 use bytes::Bytes;
 use prost::Message;
 use regraft_graph::Graph;
-use regraft_graph::file::{self, Staged};
+use regraft_graph::file;
 
 pub use error::Error;
 
@@ -83,12 +83,16 @@ fn read(bytes: Bytes, folders: Folders) -> Result<Graph> {
 
 fn write(graph: &Graph, path: &Path, most_inline: usize) -> Result<()> {
     let (model, data) = lay_out(graph, path, most_inline).map_err(Error::in_file(path))?;
-    // Both files are complete before either replaces an old one.
-    let staged = Staged::new(path, |out| encode::model(model, out)).map_err(Error::io(path))?;
-    if let Some(data) = data {
-        file::write(data.path(), |out| data.write(out)).map_err(Error::io(data.path()))?;
-    }
-    staged.publish().map_err(Error::io(path))
+    let written = match data {
+        None => file::write(path, |out| encode::model(model, out)),
+        Some(data) => file::write_pair(
+            path,
+            |location, out| encode::model(external::relocated(&model, location), out),
+            data.path(),
+            |out| data.write(out),
+        ),
+    };
+    written.map_err(Error::io(path))
 }
 
 /// The message, and the data file that takes its tensors if it is longer than `most_inline`.

@@ -49,10 +49,13 @@ pub fn evaluate(call: &Call) -> Result<Vec<Tensor>, OpError> {
 fn checked_shape(fact: &Fact) -> Result<Vec<usize>, OpError> {
     // A failed allocation would abort the process, so absurd sizes are refused first.
     const MOST_ELEMENTS: usize = 1 << 31;
+    const LARGE: usize = 1 << 24;
     let shape = fact.sizes().ok_or_else(|| OpError::Unsupported(format!("a result of type {fact}")))?;
     // Kernels make tables along each axis, which an axis of size 0 elsewhere does not shorten.
     match Tensor::count(&shape.iter().map(|&size| size.max(1)).collect::<Vec<_>>())? {
-        ..=MOST_ELEMENTS => Ok(shape),
+        ..LARGE => Ok(shape),
+        // Asking for the memory touches none of it. Plain kernels work in 8 bytes or more for each element.
+        count @ ..=MOST_ELEMENTS if Vec::<[f64; 2]>::new().try_reserve_exact(count).is_ok() => Ok(shape),
         _ => Err(OpError::Unsupported(format!("a result as large as {fact}"))),
     }
 }

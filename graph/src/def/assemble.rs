@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{AttrDef, GraphDef, NodeDef, ScopeDef, TensorDef};
+use crate::fact::MOST_AXES;
 use crate::graph::{At, Item, NodeData, Port, Role, Scope, ValueData, fresh_id};
 use crate::{Attr, Error, Fact, Graph, Op, OpKind, Result, ScopeId};
 
@@ -29,6 +30,10 @@ impl Graph {
             let inputs = names.map(|name| graph.look_up(ScopeId::MAIN, name, reader).map(Some));
             let inputs = inputs.collect::<Result<Vec<_>>>()?;
             graph.add_port(Port::Update { group: update.group.into() }, &inputs);
+        }
+        if let Some(value) = graph.values().find(|value| value.fact().rank() > Some(MOST_AXES)) {
+            let (name, rank) = (value.name().to_owned(), value.fact().rank().unwrap_or_default());
+            return Err(Error::TooManyAxes { name, rank });
         }
         graph.infer_all()?;
         if !graph.updates.is_empty() {

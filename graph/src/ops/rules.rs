@@ -4,6 +4,7 @@ use super::{
     Call, OpKind, Result, View, conv, einsum, elementwise, gather, grad, grid, index, linear, mask, norm,
     pool, quant, recurrent, reduce, reshape, resize, search,
 };
+use crate::fact::MOST_AXES;
 use crate::{DType, Dim, Fact, OpError};
 
 /// The facts of an op's outputs. For constant inputs, success means that a kernel can trust their shapes.
@@ -82,6 +83,9 @@ pub fn infer(call: &Call) -> Result<Vec<Fact>> {
     };
     match facts {
         Err(OpError::Unknown(_)) => Ok((0..call.outputs.max(1)).map(|slot| vague(call, slot)).collect()),
+        Ok(facts) if facts.iter().any(|fact| fact.rank() > Some(MOST_AXES)) => {
+            Err(OpError::Invalid(format!("its result would have more than {MOST_AXES} axes")))
+        }
         facts => facts,
     }
 }

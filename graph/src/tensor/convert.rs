@@ -63,13 +63,13 @@ impl Tensor {
 
     /// Whether no element is NaN or infinite.
     pub fn is_finite(&self) -> bool {
-        match self.as_slice::<f32>() {
-            // Without an early exit the loop is vectorised.
-            Ok(elements) => elements.iter().fold(true, |finite, x| finite & x.is_finite()),
-            Err(_) if self.dtype.is_float() => {
-                self.to_floats().is_ok_and(|all| all.iter().all(|x| x.is_finite()))
-            }
-            Err(_) => true,
+        match self.dtype {
+            // Bytes need no aligned copy, and without an early exit the loop is vectorised.
+            DType::F32 => file::pieces(self.bytes()).all(|piece| {
+                piece.as_chunks().0.iter().fold(true, |finite, &x| finite & f32::from_le_bytes(x).is_finite())
+            }),
+            float if float.is_float() => self.to_floats().is_ok_and(|all| all.iter().all(|x| x.is_finite())),
+            _ => true,
         }
     }
 
@@ -77,13 +77,15 @@ impl Tensor {
     pub fn count_zeros(&self) -> Result<usize> {
         /// Works on the bytes, so that a mapped weight is not copied to align it.
         fn count<const N: usize>(bytes: &[u8], sign: u8) -> usize {
-            let is_zero = |mut element: [u8; N]| {
-                element[N - 1] &= !sign;
-                element == [0; N]
+            let is_zero = |element: &[u8; N]| match element.as_slice().try_into() {
+                // As a whole word, the usual case is vectorised.
+                Ok(word) => u32::from_le_bytes(word) & !(u32::from(sign) << 24) == 0,
+                Err(_) => element[N - 1] & !sign == 0 && element[..N - 1].iter().all(|&byte| byte == 0),
             };
-            let count =
-                |piece: &[u8]| piece.as_chunks().0.iter().filter(|&&element| is_zero(element)).count();
-            file::pieces(bytes).map(count).sum()
+            let count = |piece: &[u8]| {
+                piece.as_chunks().0.iter().fold(0u32, |zeros, x| zeros.wrapping_add(is_zero(x).into()))
+            };
+            file::pieces(bytes).map(|piece| count(piece) as usize).sum()
         }
         let sign = if self.dtype.is_float() { 0x80 } else { 0 };
         with_element!(self.dtype,

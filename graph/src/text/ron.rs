@@ -1,7 +1,7 @@
 //! RON: the lossless, versioned file of a graph. Large tensors go into a safetensors file beside it.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tensor::{Stored, TensorText};
 use crate::def::GraphDef;
-use crate::file::{self, Staged};
+use crate::file;
 use crate::{Error, Graph, Result, Tensor};
 
 const VERSION: u32 = 1;
@@ -23,6 +23,9 @@ const MOST_INLINE_BYTES: usize = 1024;
 #[serde(deny_unknown_fields)]
 struct File {
     version: u32,
+    /// The name of the safetensors file, while that has not yet replaced an older one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tensors: Option<String>,
     graph: GraphDef<TensorText>,
 }
 
@@ -35,19 +38,19 @@ struct Header {
 impl Graph {
     /// The graph as RON, with every tensor in the text.
     pub fn to_ron(&self) -> Result<String> {
-        print(self, |_, tensor| TensorText::inline(&tensor))
+        print(self.to_def().map_tensors(&mut |_, tensor| TensorText::inline(&tensor))?, None)
     }
 
     /// The graph that [`to_ron`](Self::to_ron) wrote.
     pub fn from_ron(text: &str) -> Result<Self> {
-        parse(text, |key| Err(Error::Format(format!("the tensor `{key}` is in a file beside the text"))))
+        parse(text, |_, key| Err(Error::Format(format!("the tensor `{key}` is in a file beside the text"))))
     }
 }
 
 /// Writes `graph` to `path`, and its large tensors to `path` with `.safetensors` added.
 pub fn save(graph: &Graph, path: &Path) -> Result<()> {
     let mut stored = BTreeMap::new();
-    let text = print(graph, |name, tensor| {
+    let def = graph.to_def().map_tensors(&mut |name, tensor: Tensor| {
         if tensor.bytes().len() <= MOST_INLINE_BYTES {
             return TensorText::inline(&tensor);
         }
@@ -58,24 +61,32 @@ pub fn save(graph: &Graph, path: &Path) -> Result<()> {
         Ok(TensorText::stored(&tensor, key))
     })?;
 
-    let staged = Staged::new(path, |out| out.write_all(text.as_bytes())).map_err(at(path))?;
-    if !stored.is_empty() {
-        let bytes = safetensors::serialize(&stored, None).map_err(io::Error::other);
-        file::write(&beside(path), |out| out.write_all(&bytes?)).map_err(at(&beside(path)))?;
-    }
-    staged.publish().map_err(at(path))
+    let (companion, usual) = (beside(path), |name: &str| beside(path).ends_with(name));
+    let fill = |name: &str, out: &mut BufWriter<&std::fs::File>| {
+        let text = print(def.clone(), Some(name).filter(|name| !name.is_empty() && !usual(name)));
+        out.write_all(text.map_err(io::Error::other)?.as_bytes())
+    };
+    let written = match stored.is_empty() {
+        true => file::write(path, |out| fill("", out)),
+        false => file::write_pair(path, fill, &companion, |out| {
+            out.write_all(&safetensors::serialize(&stored, None).map_err(io::Error::other)?)
+        }),
+    };
+    written.map_err(at(path))
 }
 
 /// Reads what [`save`] wrote. Large tensors are mapped, not copied.
 pub fn load(path: &Path) -> Result<Graph> {
     let text = std::fs::read_to_string(path).map_err(at(path))?;
     let mut stored = None;
-    let graph = parse(&text, |key| {
+    let graph = parse(&text, |name, key| {
+        let name = name.and_then(|name| Path::new(name).file_name());
+        let companion = name.map_or_else(|| beside(path), |name| path.with_file_name(name));
         let tensors = match &mut stored {
             Some(tensors) => tensors,
-            None => stored.insert(map_tensors(&beside(path)).map_err(at(&beside(path)))?),
+            None => stored.insert(map_tensors(&companion).map_err(at(&companion))?),
         };
-        let missing = || Error::Format(format!("{} has no tensor `{key}`", beside(path).display()));
+        let missing = || Error::Format(format!("{} has no tensor `{key}`", companion.display()));
         tensors.get(key).cloned().ok_or_else(missing)
     });
     graph.map_err(|cause| Error::InFile { path: path.to_owned(), cause: Box::new(cause) })
@@ -102,15 +113,15 @@ fn options() -> ron::Options {
     ron::Options::default().with_default_extension(Extensions::IMPLICIT_SOME).with_recursion_limit(512)
 }
 
-fn print(graph: &Graph, mut write: impl FnMut(&str, Tensor) -> Result<TensorText>) -> Result<String> {
-    let file = File { version: VERSION, graph: graph.to_def().map_tensors(&mut write)? };
+fn print(graph: GraphDef<TensorText>, tensors: Option<&str>) -> Result<String> {
+    let file = File { version: VERSION, tensors: tensors.map(String::from), graph };
     // One line for each node, input and constant.
     let style = ron::ser::PrettyConfig::new().depth_limit(4).indentor("  ").new_line("\n");
     let text = options().to_string_pretty(&file, style).map_err(|error| Error::Format(error.to_string()))?;
     Ok(text + "\n")
 }
 
-fn parse(text: &str, mut stored: impl FnMut(&str) -> Result<Bytes>) -> Result<Graph> {
+fn parse(text: &str, mut stored: impl FnMut(Option<&str>, &str) -> Result<Bytes>) -> Result<Graph> {
     let text = text.trim_start_matches('\u{feff}');
     let file = options().from_str::<File>(text);
     let version = file
@@ -124,6 +135,7 @@ fn parse(text: &str, mut stored: impl FnMut(&str) -> Result<Bytes>) -> Result<Gr
     }
     let file = file.map_err(|error| Error::Format(format!("not a graph in RON: {error}")))?;
     Graph::from_def(file.graph.map_tensors(&mut |name, text| {
-        text.into_tensor(&mut stored).map_err(|cause| Error::Format(format!("tensor `{name}`: {cause}")))
+        text.into_tensor(|key| stored(file.tensors.as_deref(), key))
+            .map_err(|cause| Error::Format(format!("tensor `{name}`: {cause}")))
     })?)
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::def::{Real, Residue};
 use crate::{DType, Error, Result, Tensor};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct TensorText {
     dtype: DType,
@@ -17,7 +17,7 @@ pub(super) struct TensorText {
     data: Data,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 enum Data {
     Floats(Vec<Real>),
     Ints(Vec<i64>),

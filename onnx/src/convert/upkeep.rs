@@ -3,6 +3,7 @@
 //! Only what a change has broken is repaired. What was wrong with the file when it was read is noted as
 //! its [`Flaws`] and left alone, so that an unchanged graph gives an equal message.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use prost::Message;
@@ -165,18 +166,21 @@ fn needed_version(graph: &Graph) -> i64 {
     of_types.fold(of_opset, i64::max)
 }
 
-/// The facts of a graph by name. Subgraphs may use a name again.
-struct Facts<'g>(HashMap<&'g str, Vec<&'g Fact>>);
+/// The facts of a graph by name. Subgraphs may use a name again. Many files claim nothing, and never need them.
+struct Facts<'g>(&'g Graph, OnceCell<HashMap<&'g str, Vec<&'g Fact>>>);
 
 impl<'g> Facts<'g> {
     fn of(graph: &'g Graph) -> Self {
-        let mut facts = HashMap::<_, Vec<_>>::new();
-        graph.values().for_each(|value| facts.entry(value.name()).or_default().push(value.fact()));
-        Self(facts)
+        Self(graph, OnceCell::new())
     }
 
     /// Whether a value of this name can have the `claimed` type; none if no value has the name.
     fn bear_out(&self, name: &str, claimed: &Fact) -> Option<bool> {
-        Some(self.0.get(name)?.iter().any(|fact| fact.agrees_with(claimed)))
+        let by_name = self.1.get_or_init(|| {
+            let mut facts = HashMap::<_, Vec<_>>::new();
+            self.0.values().for_each(|value| facts.entry(value.name()).or_default().push(value.fact()));
+            facts
+        });
+        Some(by_name.get(name)?.iter().any(|fact| fact.agrees_with(claimed)))
     }
 }

@@ -12,6 +12,9 @@ use regraft_graph::{DType, Tensor};
 use super::array::{Array, with_rows};
 use super::error::invalid;
 
+/// A small archive could otherwise fill the temporary folder.
+const MOST_UNPACKED_BYTES: u64 = 1 << 38;
+
 /// How much of an array in Fortran order is reordered at a time.
 const BLOCK_BYTES: usize = 16 << 20;
 
@@ -68,6 +71,9 @@ impl Stored {
         let header = self.layout.header_bytes;
         match &self.origin {
             Origin::Plain { file, start, .. } => Ok(Elements { file: file.clone(), start: start + header }),
+            Origin::Packed(_) if self.layout.bytes() as u64 > MOST_UNPACKED_BYTES => {
+                Err(invalid("it would unpack to more than 256 GiB; store it uncompressed"))
+            }
             Origin::Packed(unpack) => {
                 let mut file = temporary()?;
                 // Asking for one byte more takes the decoder to its checksum.
