@@ -130,6 +130,8 @@ impl<'g> Layer<'g> {
         match self.node.kind() {
             OpKind::MatMul if self.input.fact().rank()? < 2 => None,
             OpKind::MatMul => self.output.fact().rank()?.checked_sub(2 - self.weight_slot()),
+            // From opset 29 on, a Gemm may have more than one axis of rows.
+            OpKind::Gemm => self.output.fact().rank().unwrap_or(2).checked_sub(1),
             _ => Some(1),
         }
     }

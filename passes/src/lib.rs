@@ -2,6 +2,7 @@
 //!
 //! Each pass changes a graph in place and returns a [`Log`] of what it did and what it left, with reasons.
 
+mod channels;
 mod error;
 mod finalize;
 mod fold;
@@ -14,6 +15,7 @@ mod simplify;
 pub mod summaries;
 mod training;
 
+pub use channels::{Channels, Removal, remove_channels};
 pub use error::{Error, Result};
 pub use finalize::{finalize, why_not_integer};
 pub use fold::fold_batch_norms;

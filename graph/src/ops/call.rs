@@ -58,7 +58,7 @@ impl<'a> Call<'a> {
     }
 
     /// A list that older opsets write as an attribute and newer ones as an input.
-    pub(super) fn list(&self, name: &str, slot: usize) -> Result<Option<Vec<i64>>> {
+    pub fn list(&self, name: &str, slot: usize) -> Result<Option<Vec<i64>>> {
         if self.optional(slot).is_none() {
             return Ok(self.op.ints(name).map(<[i64]>::to_vec));
         }

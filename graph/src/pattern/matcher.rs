@@ -36,7 +36,7 @@ struct Place<'g> {
 impl Pattern {
     /// Matches the first output of `node`.
     pub fn matches<'g>(&self, node: Node<'g>) -> Outcome<Match<'g>> {
-        let output = node.output(0).ok_or(Skip::NoMatch)?;
+        let output = node.output(0).filter(|_| self.admits(node.kind())).ok_or(Skip::NoMatch)?;
         let start = Match { root: node, output, captures: Vec::new(), nodes: Vec::new(), faults: Vec::new() };
         let mut tries = self.extend(start, Place { value: output, reader: node, shared: false });
         tries.iter_mut().for_each(|found| found.faults.extend(found.escape()));
@@ -44,6 +44,16 @@ impl Pattern {
         match best.faults.first() {
             Some(fault) => Err(Skip::Because(fault.to_string())),
             None => Ok(best),
+        }
+    }
+
+    /// A quick first test, since most patterns are tried on every node.
+    fn admits(&self, root: &OpKind) -> bool {
+        match &*self.0 {
+            Form::Any | Form::Number(_) => true,
+            Form::Op { kind, .. } => kind == root,
+            Form::Either(a, b) => a.admits(root) || b.admits(root),
+            Form::Named(inner, _) | Form::When(inner, _) | Form::Shared(inner) => inner.admits(root),
         }
     }
 

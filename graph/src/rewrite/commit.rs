@@ -49,7 +49,7 @@ impl Graph {
             }
         }
         self.arena.sweep();
-        Ok(())
+        if patch.resizes { self.infer_all() } else { Ok(()) }
     }
 }
 

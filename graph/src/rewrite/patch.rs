@@ -15,6 +15,7 @@ use crate::{Builder, Evaluator, Expr, Graph, Node, NodeId, Op, OpError, ScopeId,
 pub struct Patch {
     pub(super) builder: Builder,
     pub(super) edits: RefCell<Vec<Edit>>,
+    pub(super) resizes: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -52,7 +53,14 @@ impl Deref for Patch {
 impl Patch {
     /// An empty patch for the main scope of `graph`.
     pub fn new(graph: &Graph) -> Self {
-        Self { builder: Builder::with_opset(graph.opset()), edits: RefCell::default() }
+        Self { builder: Builder::with_opset(graph.opset()), edits: RefCell::default(), resizes: false }
+    }
+
+    /// An empty patch that may change the shapes of values, since it changes all the nodes that this affects.
+    /// Committing it infers every shape again, and the caller [validates](Graph::validate) the result.
+    #[doc(hidden)]
+    pub fn resizing(graph: &Graph) -> Self {
+        Self { resizes: true, ..Self::new(graph) }
     }
 
     /// An empty patch whose nodes get the scope and the device of `node`.
@@ -178,6 +186,9 @@ impl Patch {
 
     /// Checks that `node` would keep the types of its outputs with this op and these inputs.
     fn check_outputs(&self, node: Node, op: &Op, inputs: &[Option<usize>]) {
+        if self.resizes {
+            return;
+        }
         for (output, fact) in node.outputs().zip(self.infer(op, inputs, node.outputs().len())) {
             self.check(output.map_or(Ok(()), |output| check_agrees(output.name(), output.fact(), &fact)));
         }

@@ -33,7 +33,7 @@ impl Patch {
         twin.values.iter_mut().for_each(|value| value.data.scope = ScopeId::MAIN);
         twin.nodes.iter_mut().for_each(|node| node.data.scope = ScopeId::MAIN);
         let mut after = before.copy();
-        after.apply(Self { builder, edits: RefCell::clone(&self.edits) })?;
+        after.apply(Self { builder, edits: RefCell::clone(&self.edits), resizes: self.resizes })?;
         Ok([before, after])
     }
 

@@ -58,7 +58,9 @@ fn input_axis(layer: &Layer) -> Option<usize> {
     let rank = layer.input.fact().rank()?;
     match layer.node.kind() {
         OpKind::Conv => Some(1),
-        OpKind::Gemm => layer.node.view().is_ok_and(|gemm: Gemm| !gemm.trans_a).then_some(1),
+        OpKind::Gemm => {
+            layer.node.view().is_ok_and(|gemm: Gemm| !gemm.trans_a).then(|| rank.checked_sub(1))?
+        }
         OpKind::MatMul if layer.weight_slot() == 1 && layer.shape.len() == 2 => rank.checked_sub(1),
         _ => None,
     }

@@ -1,6 +1,7 @@
 //! Pruning: a mask on each weight, as a variable of the graph.
 
 mod blocks;
+mod by_layer;
 mod hparams;
 mod masked;
 mod prune;
@@ -17,8 +18,9 @@ use regraft_graph::{
 use regraft_runtime::State;
 
 pub use blocks::{Padding, Pooling, expand_tensor, factorized_pool};
+pub use by_layer::LayerPruning;
 pub use prune::prune_masks;
-pub use pruning::{LayerPruning, Pruning};
+pub use pruning::Pruning;
 pub use schedule::Schedule;
 
 use crate::select::{Selection, names};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::hparams::Hparams;
-use super::{Pooling, Schedule, check, check_share};
+use super::{LayerPruning, Pooling, Schedule, check, check_share};
 use crate::Result;
 
 /// Which weights to prune, and how. The default masks every weight and prunes nothing yet.
@@ -15,13 +15,14 @@ use crate::Result;
 #[must_use]
 pub struct Pruning {
     pub(super) sparsity: f64,
+    channels: f64,
     pub(super) global: bool,
     pub(super) block: (i64, i64),
     pub(super) pool: Pooling,
     pub(super) m_by_n: Option<(u32, u32)>,
     pub(super) schedule: Option<Schedule>,
     pub(super) hparams: Option<String>,
-    pub(super) skip: Vec<String>,
+    pub(crate) skip: Vec<String>,
     pub(super) layers: Vec<LayerPruning>,
     pub(super) keep_zeros: bool,
     pub(super) like_tensorflow: bool,
@@ -35,6 +36,7 @@ impl Default for Pruning {
     fn default() -> Self {
         Self {
             sparsity: 0.0,
+            channels: 0.0,
             global: false,
             block: (1, 1),
             pool: Pooling::default(),
@@ -56,6 +58,36 @@ impl Pruning {
     /// Prunes this share of each weight, in [0, 1): the elements of least magnitude.
     pub fn sparsity(self, sparsity: f64) -> Self {
         Self { sparsity, m_by_n: None, hparams: None, ..self }
+    }
+
+    /// Removes this share of each group of coupled channels, in [0, 1), before any mask is selected.
+    pub fn channels(self, channels: f64) -> Self {
+        Self { channels, ..self }
+    }
+
+    /// Whether any layer is to lose channels.
+    #[doc(hidden)]
+    pub fn removes_channels(&self) -> bool {
+        self.channels != 0.0 || self.layers.iter().any(|layer| layer.channels.is_some())
+    }
+
+    /// Whether removing channels is all that is asked for.
+    #[doc(hidden)]
+    pub fn only_removes_channels(&self) -> bool {
+        let masks = |layer: &LayerPruning| layer.sparsity.is_some() || layer.m_by_n.is_some();
+        self.removes_channels()
+            && (self.sparsity, self.m_by_n, &self.hparams) == (0.0, None, &None)
+            && !self.layers.iter().any(masks)
+    }
+
+    /// The checked shares of channels: each pattern's, and with no pattern that of all other layers.
+    pub(crate) fn channel_shares(&self) -> Result<(f64, Vec<(String, f64)>)> {
+        let own = self.layers.iter().filter_map(|layer| Some((layer.matching.clone(), layer.channels?)));
+        let own: Vec<_> = own.collect();
+        let mut shares = own.iter().map(|&(_, share)| share).chain([self.channels]);
+        shares
+            .try_for_each(|share| check_share("the share of channels", share))
+            .map(|()| (self.channels, own.clone()))
     }
 
     /// Sets whether all weights share one threshold, so that only their total has the sparsity.
@@ -132,20 +164,8 @@ impl Pruning {
 
     /// These settings without those that an hparams string stands for.
     fn without_rules(self) -> Self {
-        let Self {
-            global, skip, layers, keep_zeros, like_tensorflow, step_from, sparsity_from, steps, ..
-        } = self;
-        Self {
-            global,
-            skip,
-            layers,
-            keep_zeros,
-            like_tensorflow,
-            step_from,
-            sparsity_from,
-            steps,
-            ..Self::default()
-        }
+        let Self { sparsity, block, pool, m_by_n, .. } = Self::default();
+        Self { sparsity, block, pool, m_by_n, schedule: None, hparams: None, ..self }
     }
 
     /// The checked settings with the hparams and the schedule spelled out, and the hparams if any.
@@ -183,39 +203,4 @@ fn check_pattern(block: Option<(i64, i64)>, m_by_n: Option<(u32, u32)>) -> Resul
     let valid = [inputs, outputs].iter().all(|&size| size > 0 || size == -1);
     check(valid, "the block", format!("{inputs}x{outputs}"), "two sizes of at least 1, or -1 for all")?;
     check(m < n, "m-by-n", format!("{m}:{n}"), "fewer zeros than elements")
-}
-
-/// The settings of some layers, where they differ from the [`Pruning`]'s.
-///
-/// A layer with a sparsity of its own has its own threshold. No two entries may set the same for one layer.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-#[must_use]
-pub struct LayerPruning {
-    pub(super) matching: String,
-    pub(super) sparsity: Option<f64>,
-    pub(super) block: Option<(i64, i64)>,
-    pub(super) m_by_n: Option<(u32, u32)>,
-}
-
-impl LayerPruning {
-    /// For each layer in whose node name or weight name this regular expression is found.
-    pub fn matching(pattern: &str) -> Self {
-        Self { matching: pattern.to_owned(), sparsity: None, block: None, m_by_n: None }
-    }
-
-    /// As [`Pruning::sparsity`].
-    pub fn sparsity(self, sparsity: f64) -> Self {
-        Self { sparsity: Some(sparsity), m_by_n: None, ..self }
-    }
-
-    /// As [`Pruning::block`].
-    pub fn block(self, inputs: i64, outputs: i64) -> Self {
-        Self { block: Some((inputs, outputs)), ..self }
-    }
-
-    /// As [`Pruning::m_by_n`].
-    pub fn m_by_n(self, m: u32, n: u32) -> Self {
-        Self { m_by_n: Some((m, n)), ..self }
-    }
 }

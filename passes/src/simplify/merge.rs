@@ -71,10 +71,9 @@ pub(super) fn nodes() -> Rule<'static> {
 /// Random ops differ from call to call, and unknown ones may. Quantizers are repeated on purpose, for runtimes.
 fn may_merge(node: Node) -> bool {
     let kind = node.kind();
-    OpKind::KNOWN.contains(kind)
-        && kind.domain().is_empty()
+    kind.domain().is_empty()
         && !kind.is_quantizer()
-        && !matches!(kind, OpKind::Dropout | OpKind::Constant)
+        && !matches!(kind, OpKind::Dropout | OpKind::Constant | OpKind::Other { .. } | OpKind::Custom { .. })
 }
 
 /// The elements of a list of sizes, if each is known by name or number.

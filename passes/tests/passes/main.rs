@@ -1,5 +1,6 @@
 //! The passes, each through [`check::check`].
 
+mod channels;
 mod check;
 mod finalize;
 mod fold;

@@ -1,0 +1,62 @@
+//! Guessing how strong each channel is without data, as a mean square. What is dead comes out as 0.
+
+use regraft_graph::{Node, OpKind, Result, Tensor, Value};
+
+use super::layers::{indices, weight};
+use crate::Layer;
+
+/// The sums of the products of two tensors' elements, for each of `count` channels along `axis`.
+fn sums(a: &Tensor, b: &Tensor, axis: usize, groups: usize) -> Result<Vec<f64>> {
+    let mut sums = vec![0.0; a.shape()[axis] * if axis == 0 { 1 } else { groups }];
+    let products = a.to_floats()?.into_iter().zip(b.to_floats()?).map(|(a, b)| a * b);
+    indices(a.shape(), axis, groups).zip(products).for_each(|(index, product)| sums[index] += product);
+    Ok(sums)
+}
+
+/// For each input channel of `layer`, the sum of the products of two tensors in the shape of its weight.
+pub(super) fn by_input(layer: &Layer, a: &Tensor, b: &Tensor) -> Result<Vec<f64>> {
+    sums(a, b, layer.input_axis, layer.groups)
+}
+
+/// What each output channel of `layer` makes of inputs of energy 1.
+pub(super) fn by_output(layer: &Layer) -> Result<Vec<f64>> {
+    sums(&weight(layer), &weight(layer), layer.output_axis, layer.groups)
+}
+
+/// The energy of an operand that has no channels of its own, but may vary along theirs.
+pub(super) fn of_operand(operand: Value, axis: Option<usize>, count: usize) -> Result<Vec<f64>> {
+    let Some(tensor) = operand.constant().filter(|tensor| !tensor.is_empty()) else {
+        return Ok(vec![1.0; count]);
+    };
+    let squares = match axis {
+        Some(axis) => sums(tensor, tensor, axis, 1)?,
+        None => sums(&tensor.reshape(&[1, tensor.len()])?, tensor, 0, 1)?,
+    };
+    Ok(squares
+        .iter()
+        .cycle()
+        .take(count)
+        .map(|sum| sum * squares.len() as f64 / tensor.len() as f64)
+        .collect())
+}
+
+/// The energy after a norm, which is set by its γ and, since a Relu tends to follow, by a positive β.
+pub(super) fn normalised(norm: Node, energy: &[f64]) -> Result<Vec<f64>> {
+    let [gamma, beta] =
+        [1, 2].map(|slot| norm.input(slot).and_then(Value::constant).map(Tensor::to_floats).transpose());
+    let each = energy.iter().zip(gamma?.unwrap_or_default()).zip(beta?.unwrap_or_default());
+    Ok(each
+        .map(|((&energy, gamma), beta)| f64::from(energy > 0.0) * gamma * gamma + beta.max(0.0).powi(2))
+        .collect())
+}
+
+/// The energy of an elementwise op's result, given those of its inputs.
+pub(super) fn joined(kind: &OpKind, energies: Vec<Vec<f64>>) -> Vec<f64> {
+    let join = |a: f64, b: f64| match kind {
+        OpKind::Mul => a * b,
+        OpKind::Div | OpKind::Pow | OpKind::PRelu => a,
+        _ => a + b,
+    };
+    let pair = |a: Vec<f64>, b: Vec<f64>| a.into_iter().zip(b).map(|(a, b)| join(a, b)).collect();
+    energies.into_iter().reduce(pair).unwrap_or_default()
+}

@@ -1,0 +1,157 @@
+//! How channels pass through each op. An op that is not named here, or that declines, keeps them all.
+
+use regraft_graph::ops::{Concat, Gather, Pad, Reduce, Slice, Softmax, Split, Transpose};
+use regraft_graph::{Dim, Node, OpKind, Outcome, Skip, Value};
+
+use super::trace::{Edit, FIXED, Lane, Trace};
+use super::{axes, energy, layers};
+
+pub(super) fn follow<'g>(trace: &mut Trace<'g>, node: Node<'g>) -> Outcome {
+    use OpKind::*;
+    match node.kind() {
+        Conv | ConvTranspose | Gemm | MatMul => layers::follow(trace, node),
+        _ if node.inputs().all(|input| trace.lane(input).is_none()) => Ok(()),
+        Add | Sub | Mul | Div | Pow | Min | Max | Sum | Mean | PRelu | Where | Less | LessOrEqual
+        | Greater | GreaterOrEqual => join(trace, node, None),
+        Concat => concat(trace, node),
+        _ if node.inputs().skip(1).any(|input| trace.lane(input).is_some()) => Err(Skip::NoMatch),
+        Split => split(trace, node),
+        _ if node.outputs().flatten().skip(1).any(|output| output.uses() > 0) => Err(Skip::NoMatch),
+        _ => {
+            let lane = trace.lane(node.input(0)).ok_or(Skip::NoMatch)?;
+            pass(trace, node, lane)?.map_or(Ok(()), |lane| trace.emit(node, lane))
+        }
+    }
+}
+
+/// What becomes of the lane of an op's only data input.
+fn pass<'g>(trace: &mut Trace<'g>, node: Node<'g>, lane: Lane) -> Outcome<Option<Lane>> {
+    use OpKind::*;
+    let axis = lane.axis;
+    let on = |axis: Option<usize>, lane| Ok(Some(Lane { axis: axis.ok_or(Skip::NoMatch)?, ..lane }));
+    let kept_if = |holds: bool, lane| on(holds.then_some(axis), lane);
+    match node.kind() {
+        Identity | Cast | Dropout | Relu | LeakyRelu | Clip | Elu | Selu | Gelu | Mish | HardSwish | Tanh
+        | Erf | Abs | Neg | Sqrt | Sin | Sign | Floor | Ceil | Round => Ok(Some(lane)),
+        // These give something even where there was nothing.
+        Sigmoid | HardSigmoid | Softplus | Exp | Log | Cos | Reciprocal => {
+            Ok(Some(Lane { energy: vec![1.0; lane.channels.len()], ..lane }))
+        }
+        BatchNormalization | InstanceNormalization if axis == 1 => {
+            (1..node.inputs().len()).try_for_each(|slot| trace.parameter(node, slot, 0, &lane.channels))?;
+            Ok(Some(Lane { energy: energy::normalised(node, &lane.energy)?, ..lane }))
+        }
+        MaxPool | AveragePool | GlobalAveragePool | GlobalMaxPool => kept_if(axis == 1, lane),
+        Softmax | LogSoftmax => kept_if(!node.view::<self::Softmax>()?.axes.contains(&axis), lane),
+        Pad => kept_if(node.view::<self::Pad>()?.pads[axis] == [0; 2], lane),
+        ReduceSum | ReduceMean | ReduceMax | ReduceMin | ReduceL1 | ReduceL2 | ReduceSumSquare => {
+            let Reduce { axes, keep_dims } = node.view()?;
+            let gone = axes.iter().filter(|&&other| other < axis && !keep_dims).count();
+            on((!axes.contains(&axis)).then_some(axis - gone), lane)
+        }
+        Transpose => on(node.view::<self::Transpose>()?.perm.iter().position(|&from| from == axis), lane),
+        Gather => match node.view::<self::Gather>()?.axis {
+            gathered if gathered < axis => {
+                on(node.input(1).and_then(rank).map(|added| axis + added - 1), lane)
+            }
+            gathered => kept_if(gathered > axis, lane),
+        },
+        Slice => slice(trace, node, lane).map(Some),
+        Reshape | Flatten | Squeeze | Unsqueeze => axes::reshape(trace, node, &lane).map(Some),
+        Resize | Upsample | Expand => axes::stretch(trace, node, lane).map(Some),
+        Shape => axes::report(trace, node, &lane).map(|()| None),
+        _ => Err(Skip::NoMatch),
+    }
+}
+
+fn rank(value: Value) -> Option<usize> {
+    value.fact().rank()
+}
+
+/// Ties the channels of inputs that line up from their last axes. With `apart`, they must not lie on that axis.
+fn join<'g>(trace: &mut Trace<'g>, node: Node<'g>, apart: Option<usize>) -> Outcome {
+    let full = node.output(0).and_then(rank).ok_or(Skip::NoMatch)?;
+    let inputs = || node.inputs().flatten().enumerate();
+    let lined_up = |trace: &Trace, input: Value| {
+        let lane = trace.lane(Some(input))?;
+        Some(Lane { axis: lane.axis + full.checked_sub(rank(input)?)?, ..lane })
+    };
+    let first = inputs().find_map(|(_, input)| lined_up(trace, input)).ok_or(Skip::NoMatch)?;
+    let mut energies = Vec::new();
+    for (slot, input) in inputs() {
+        let dims = input.fact().shape().ok_or(Skip::NoMatch)?;
+        let axis = (first.axis + dims.len()).checked_sub(full).filter(|&axis| dims[axis].size() != Some(1));
+        match (lined_up(trace, input), axis) {
+            (Some(lane), _) if lane.axis != first.axis || Some(lane.axis) == apart => {
+                return Err(Skip::NoMatch);
+            }
+            (Some(lane), _) => trace.tie(&first, &lane).map(|()| energies.push(lane.energy))?,
+            (None, axis) => {
+                axis.map_or(Ok(()), |axis| trace.parameter(node, slot, axis, &first.channels))?;
+                energies.push(energy::of_operand(input, axis, first.channels.len())?);
+            }
+        }
+    }
+    trace.emit(node, Lane { energy: energy::joined(node.kind(), energies), ..first })
+}
+
+fn concat<'g>(trace: &mut Trace<'g>, node: Node<'g>) -> Outcome {
+    let Concat { axis } = node.view()?;
+    if node.inputs().filter_map(|input| trace.lane(input)).any(|lane| lane.axis != axis) {
+        return join(trace, node, Some(axis));
+    }
+    let (mut channels, mut energy) = (Vec::new(), Vec::new());
+    for input in node.inputs().flatten() {
+        let size = input.fact().shape().and_then(|dims| dims.get(axis)?.size()).ok_or(Skip::NoMatch)?;
+        let lane = trace.lane(Some(input));
+        channels.extend(lane.as_ref().map_or_else(|| vec![FIXED; size], |lane| lane.channels.to_vec()));
+        energy.extend(lane.map_or_else(|| vec![1.0; size], |lane| lane.energy));
+    }
+    trace.emit(node, Lane { axis, channels: channels.into(), energy })
+}
+
+/// The indices from `start` to before `end` as a lane of their own.
+fn part(trace: &mut Trace, lane: &Lane, [start, end]: [usize; 2]) -> Lane {
+    trace.parts.push(lane.channels[start..end].to_vec());
+    Lane {
+        axis: lane.axis,
+        channels: lane.channels[start..end].into(),
+        energy: lane.energy[start..end].to_vec(),
+    }
+}
+
+fn split<'g>(trace: &mut Trace<'g>, node: Node<'g>) -> Outcome {
+    let (Split { axis, sizes }, lane) = (node.view()?, trace.lane(node.input(0)).ok_or(Skip::NoMatch)?);
+    if axis != lane.axis {
+        trace.lanes.extend(node.outputs().flatten().map(|output| (output.id(), lane.clone())));
+        return Ok(());
+    }
+    let (sizes, mut start) =
+        (sizes.iter().map(Dim::size).collect::<Option<Vec<_>>>().ok_or(Skip::NoMatch)?, 0);
+    for (output, size) in node.outputs().zip(&sizes) {
+        let part = part(trace, &lane, [start, start + size]);
+        trace.lanes.extend(output.map(|output| (output.id(), part)));
+        start += size;
+    }
+    trace.change(node, &lane.channels, Edit::Parts(sizes));
+    Ok(())
+}
+
+fn slice<'g>(trace: &mut Trace<'g>, node: Node<'g>, lane: Lane) -> Outcome<Lane> {
+    let rank = node.input(0).and_then(rank).ok_or(Skip::NoMatch)? as i64;
+    let list = |name, slot| axes::list(node, name, slot);
+    let cut_axes =
+        list("axes", 3)?.or(list("starts", 1).ok().flatten().map(|all| (0..all.len() as i64).collect()));
+    let Some(index) =
+        cut_axes.ok_or(Skip::NoMatch)?.iter().position(|axis| axis.rem_euclid(rank) == lane.axis as i64)
+    else {
+        return Ok(lane);
+    };
+    let stride = node.view::<Slice>()?.along(lane.axis, lane.channels.len());
+    if stride.step != 1 {
+        return Err(Skip::NoMatch);
+    }
+    let bounds = [stride.start as usize, stride.start as usize + stride.count];
+    trace.change(node, &lane.channels, Edit::Range { index, bounds });
+    Ok(part(trace, &lane, bounds))
+}

@@ -1,0 +1,39 @@
+//! Which share of its channels a group is to lose.
+
+use regraft_graph::Graph;
+
+use crate::select::{Selection, names};
+use crate::{Layer, Pruning, Result};
+
+/// The settings of a [`Pruning`] that are about channels, with their patterns checked.
+pub(super) struct Shares {
+    default: f64,
+    skipped: Selection,
+    by_layer: Vec<(Selection, f64)>,
+}
+
+impl Shares {
+    pub fn new(pruning: &Pruning, graph: &Graph) -> Result<Self> {
+        let (default, layers) = pruning.channel_shares()?;
+        let all: Vec<_> = Layer::all(graph).flat_map(|layer| names(&layer)).collect();
+        let by_layer =
+            layers.into_iter().map(|(pattern, share)| Ok((Selection::among(&[pattern], &all)?, share)));
+        Ok(Self {
+            default,
+            skipped: Selection::among(&pruning.skip, &all)?,
+            by_layer: by_layer.collect::<Result<_>>()?,
+        })
+    }
+
+    /// The share for the group that these layers make, or why it has none. Of several, the least counts.
+    pub fn of(&self, layers: &[&Layer]) -> Result<f64, String> {
+        if let Some(pattern) = layers.iter().find_map(|layer| self.skipped.find(layer)) {
+            return Err(format!("it matches `{pattern}`, or is tied to a layer that does"));
+        }
+        let own = self
+            .by_layer
+            .iter()
+            .filter(|(chosen, _)| layers.iter().any(|layer| chosen.find(layer).is_some()));
+        Ok(own.map(|&(_, share)| share).reduce(f64::min).unwrap_or(self.default))
+    }
+}
