@@ -32,6 +32,9 @@ pub enum Error {
     Recipe { path: Option<PathBuf>, cause: String },
     #[error("the model must be run for this, and regraft cannot compute {}", .0.join(", "))]
     UnknownOps(Vec<String>),
+    #[error("`{name}` is NaN at {place:?}")]
+    #[non_exhaustive]
+    Nan { name: String, place: Vec<usize> },
     #[error("{0} needs data")]
     NeedsData(&'static str),
     #[error("{culprit} changed what the model computes, first at {first}")]

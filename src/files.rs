@@ -50,10 +50,21 @@ pub fn save(graph: &Graph, path: impl AsRef<Path>) -> Result<()> {
 /// Checks that [`save`] could write to `path`, before the long work whose result is to go there.
 pub fn check_destination(path: impl AsRef<Path>) -> Result<()> {
     let path = path.as_ref();
-    Format::of(path)?;
+    Format::of(path).and_then(|_| check_writable(path))
+}
+
+/// As [`check_destination`], for a report. Its extension keeps a slip from overwriting a model.
+pub fn check_page(path: &Path) -> Result<()> {
+    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("html" | "htm") => check_writable(path),
+        _ => Err(refusal(path, "the extension must be .html")),
+    }
+}
+
+fn check_writable(path: &Path) -> Result<()> {
     file::Staged::new(path, |_| Ok(())).map(drop).map_err(|error| refusal(path, error))
 }
 
-fn refusal(path: &Path, cause: impl ToString) -> Error {
+pub(crate) fn refusal(path: &Path, cause: impl ToString) -> Error {
     Error::Destination { path: path.to_owned(), cause: cause.to_string() }
 }

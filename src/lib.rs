@@ -73,7 +73,8 @@ pub use {half, ndarray};
 pub mod passes {
     pub use regraft_passes::{
         activate_dropout, finalize, fold_batch_norms, insert_fake_quant, insert_masks, make_trainable,
-        mask_zeros, optimize, prune_masks, raise_opset, rewrite, rules, simplify, train_mode,
+        mask_zeros, optimize, prune_masks, raise_opset, remove_channels, rewrite, rules, simplify,
+        train_mode,
     };
 }
 

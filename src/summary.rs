@@ -1,5 +1,6 @@
 //! A model in figures.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
 use regraft_graph::ops::{FakeQuant, Gemm};
@@ -41,6 +42,8 @@ pub struct Summary {
 pub struct Weight {
     /// The name of the stored tensor.
     pub name: String,
+    /// The label of the first layer that reads it.
+    pub layer: String,
     /// The layer's op.
     pub op: String,
     /// Its shape.
@@ -49,6 +52,8 @@ pub struct Weight {
     pub zeros: Option<f64>,
     /// The bits of one element.
     pub bits: usize,
+    /// That layer's multiply-accumulates, counted as the [`Summary`]'s are.
+    pub macs: Option<u64>,
 }
 
 impl Summary {
@@ -61,7 +66,8 @@ impl Summary {
             *ops.entry(node.kind().to_string()).or_default() += 1;
             stored.extend(node.op().tensor("value").filter(|_| *node.kind() == OpKind::Constant));
         }
-        let weights = weights(graph);
+        let fixed = with_one_sample(graph);
+        let weights = weights(graph, &fixed);
         let sizes = || {
             weights
                 .iter()
@@ -76,7 +82,7 @@ impl Summary {
             nodes: ops.values().sum(),
             ops,
             parameters: stored.iter().map(|tensor| tensor.len()).sum(),
-            macs: macs(graph),
+            macs: fixed.nodes().try_fold(0u64, |total, node| total.checked_add(node_macs(node)?)),
             bytes: regraft_onnx::encoded_len(graph)
                 .unwrap_or_else(|_| stored.iter().map(|tensor| tensor.bytes().len() as u64).sum()),
             sparsity: zeros / f64::max(elements, 1.0),
@@ -85,41 +91,51 @@ impl Summary {
     }
 }
 
-fn weights(graph: &Graph) -> Vec<Weight> {
-    let mut seen = HashSet::new();
-    let mut interpreter = None;
-    let describe = |layer: Layer| {
-        let source = layer.source();
-        let tensor = source.constant().cloned().or_else(|| {
+/// The first layer on each weight, with the weight's tensor if regraft can compute it.
+pub(crate) fn stored_weights(graph: &Graph) -> impl Iterator<Item = (Layer<'_>, Option<Tensor>)> {
+    let (mut seen, mut interpreter) = (HashSet::new(), None);
+    Layer::all(graph).filter(move |layer| seen.insert(layer.source().id())).map(move |layer| {
+        let tensor = layer.source().constant().cloned().or_else(|| {
             let interpreter = interpreter.get_or_insert_with(|| Interpreter::new(graph));
-            interpreter.fetch(&Tensors::new(), &[source.name()]).ok()?.into_values().next()
+            interpreter.fetch(&Tensors::new(), &[layer.source().name()]).ok()?.into_values().next()
         });
+        (layer, tensor)
+    })
+}
+
+fn weights(graph: &Graph, fixed: &Graph) -> Vec<Weight> {
+    let describe = |(layer, tensor): (Layer, Option<Tensor>)| {
         let zeros = tensor.and_then(|tensor| Some(tensor.count_zeros().ok()? as f64 / tensor.len() as f64));
         let bits = match layer.quantizer() {
             Some(node) if let Ok(settings) = node.view::<FakeQuant>() => settings.bits as usize,
-            quantizer => quantizer.and_then(|node| node.input(0)).unwrap_or(source).fact().dtype().bits(),
+            quantizer => {
+                quantizer.and_then(|node| node.input(0)).unwrap_or(layer.source()).fact().dtype().bits()
+            }
         };
         Weight {
             name: layer.weight_name().to_owned(),
+            layer: layer.node.label().to_owned(),
+            macs: fixed.node(layer.node.id()).ok().and_then(node_macs),
             op: layer.node.kind().to_string(),
             shape: layer.shape,
             zeros,
             bits,
         }
     };
-    Layer::all(graph).filter(|layer| seen.insert(layer.source().id())).map(describe).collect()
+    stored_weights(graph).map(describe).collect()
 }
 
-fn macs(graph: &Graph) -> Option<u64> {
-    let mut fixed = graph.copy();
-    for input in graph.inputs() {
-        if let Some([batch, rest @ ..]) = input.fact().shape().filter(|_| input.fact().sizes().is_none()) {
-            let sizes: Option<Vec<_>> =
-                [batch.size().or(Some(1))].into_iter().chain(rest.iter().map(Dim::size)).collect();
-            sizes.map_or(Ok(()), |sizes| fixed.set_input_shape(input.name(), &sizes)).ok()?;
-        }
+/// `graph` with 1 for an open batch, where that settles an input's shape.
+fn with_one_sample(graph: &Graph) -> Cow<'_, Graph> {
+    let mut fixed = Cow::Borrowed(graph);
+    for input in graph.inputs().filter(|input| input.fact().sizes().is_none()) {
+        let Some([batch, rest @ ..]) = input.fact().shape() else { continue };
+        let sizes: Option<Vec<_>> =
+            [batch.size().or(Some(1))].into_iter().chain(rest.iter().map(Dim::size)).collect();
+        // The shape agrees with the declared one, so this cannot fail.
+        let _ = sizes.map(|sizes| fixed.to_mut().set_input_shape(input.name(), &sizes));
     }
-    fixed.nodes().try_fold(0u64, |total, node| total.checked_add(node_macs(node)?))
+    fixed
 }
 
 fn node_macs(node: Node) -> Option<u64> {

@@ -60,7 +60,7 @@ pub enum Command {
         #[arg(long = "skip-rule", value_name = "RULE")]
         skip_rules: Vec<String>,
     },
-    /// Set the smallest weights to zero, at once or while fine-tuning
+    /// Set the smallest weights to zero or remove whole channels, at once or with fine-tuning
     #[command(mut_group("amount", |amount| amount.required(true)))]
     Prune {
         #[command(flatten)]
@@ -87,6 +87,8 @@ pub enum Command {
         /// The passes
         #[arg(long = "pass", value_name = "NAME", required = true, num_args = 1.., value_delimiter = ',')]
         passes: Vec<Pass>,
+        #[command(flatten)]
+        report: ReportArgs,
         /// Where insert-fake-quant puts its nodes
         #[arg(long, default_value = "onnxruntime")]
         scheme: SchemeName,
@@ -192,6 +194,15 @@ pub struct JobArgs {
     /// Print the run's recipe in place of its summary; `compress --recipe` repeats the run from it
     #[arg(long)]
     pub print_recipe: bool,
+    #[command(flatten)]
+    pub report: ReportArgs,
+}
+
+#[derive(Args)]
+pub struct ReportArgs {
+    /// Also write a page with the layers, their masks and sensitivity, and the training curves
+    #[arg(long = "report", value_name = "R.html")]
+    pub page: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -200,6 +211,8 @@ pub enum Pass {
     Simplify,
     /// Make weights variables, and put batch norms on batch statistics
     TrainMode,
+    /// Remove the share of the channels that --channels gives
+    RemoveChannels,
     /// Put a mask on each weight
     InsertMasks,
     /// Fold batch norms into the layers before them

@@ -3,14 +3,15 @@
 use std::path::Path;
 
 use crate::{
-    Budget, Data, Graph, Interpreter, Job, Log, Plain, Pruning, Recipe, Result, Scheme, Summary, Tensors,
-    Tolerance, passes,
+    Budget, Data, Graph, Interpreter, Job, Log, Plain, Pruning, Recipe, Report, Result, Scheme, Summary,
+    Tensors, Tolerance, passes,
 };
 use serde_json::json;
 
-use super::args::{Command, Files, JobArgs, Pass, SchemeName};
+use super::args::{Command, Files, JobArgs, Pass, ReportArgs, SchemeName};
 use super::options::{Common, refuse_unused};
 use super::{Host, print};
+use crate::files::check_page;
 
 /// Returns whether the command's check held.
 pub fn run(command: &Command, common: &Common, host: &impl Host) -> Result<bool> {
@@ -35,14 +36,17 @@ pub fn run(command: &Command, common: &Common, host: &impl Host) -> Result<bool>
             context
                 .job(job, data.add_to(quantizing.add_to(quantizing_recipe()))?, |job| data.feed(job, host))?;
         }
-        Command::Rewrite { files, passes, scheme, steps, pruning, quantizing } => {
+        Command::Rewrite { files, passes, report, scheme, steps, pruning, quantizing } => {
             let scheme = quantizing.scheme(match scheme {
                 SchemeName::Onnxruntime => Scheme::onnxruntime(),
                 SchemeName::Contrib => Scheme::contrib(),
             });
-            let pruning =
-                steps.iter().copied().fold(pruning.pruning(None)?.unwrap_or_default(), Pruning::over);
-            context.rewrite(files, passes, &pruning, &scheme)?;
+            let pruning = pruning.pruning(None)?;
+            let prunes = passes.iter().any(|pass| matches!(pass, Pass::InsertMasks | Pass::RemoveChannels));
+            let unused = [("a flag of pruning", pruning.is_some() && !prunes)];
+            refuse_unused(&unused, "used with the pass insert-masks or remove-channels")?;
+            let pruning = steps.iter().copied().fold(pruning.unwrap_or_default(), Pruning::over);
+            context.rewrite(files, report, passes, &pruning, &scheme)?;
         }
         Command::Convert { files } => {
             host.save(&context.load(&files.model)?, &files.out)?;
@@ -94,6 +98,11 @@ pub fn run(command: &Command, common: &Common, host: &impl Host) -> Result<bool>
     Ok(true)
 }
 
+fn title(files: &Files) -> String {
+    let [model, out] = [&files.model, &files.out].map(|path| path.file_name().unwrap_or_default().display());
+    format!("{model} → {out}")
+}
+
 fn quantizing_recipe() -> Recipe {
     Recipe::default().quantize(Scheme::default())
 }
@@ -111,14 +120,17 @@ impl<H: Host> Context<'_, H> {
 
     /// Runs `recipe` with the data that `feed` gives its job.
     fn job(&self, args: &JobArgs, recipe: Recipe, feed: impl FnOnce(Job) -> Result<Job>) -> Result<()> {
-        let (JobArgs { files, print_recipe }, recipe) = (args, self.common.add_to(recipe));
+        let (JobArgs { files, print_recipe, report: ReportArgs { page } }, recipe) =
+            (args, self.common.add_to(recipe));
         let text = print_recipe.then(|| recipe.to_ron()).transpose()?;
         let (metric, limits_drop) = (self.host.metric(), matches!(recipe.budget, Some(Budget::MaxDrop(_))));
         refuse_unused(&[("the metric", metric.is_some() && !limits_drop)], "used with --max-drop")?;
         let (job, model) = (feed(Job::new(recipe))?, self.host.load(&files.model)?);
         self.host.check_destination(&files.out)?;
+        page.as_deref().map(check_page).transpose()?;
         let (graph, report) = metric.into_iter().fold(job, Job::metric).observer(self.host).run(&model)?;
         self.host.save(&graph, &files.out)?;
+        page.as_ref().map(|page| report.save_html(&graph, &title(files), page)).transpose()?;
         match text {
             Some(text) => {
                 let mut json = json!(report);
@@ -130,13 +142,23 @@ impl<H: Host> Context<'_, H> {
         Ok(())
     }
 
-    fn rewrite(&self, files: &Files, chosen: &[Pass], pruning: &Pruning, scheme: &Scheme) -> Result<()> {
-        let (mut graph, mut log) = (self.load(&files.model)?, Log::default());
+    fn rewrite(
+        &self,
+        files: &Files,
+        report: &ReportArgs,
+        chosen: &[Pass],
+        pruning: &Pruning,
+        scheme: &Scheme,
+    ) -> Result<()> {
+        report.page.as_deref().map(check_page).transpose()?;
+        let model = self.load(&files.model)?;
+        let (mut graph, mut log) = (model.copy(), Log::default());
         graph.validate()?;
         for pass in chosen {
             log.extend(match pass {
                 Pass::Simplify => passes::simplify(&mut graph),
                 Pass::TrainMode => passes::train_mode(&mut graph),
+                Pass::RemoveChannels => passes::remove_channels(&mut graph, pruning),
                 Pass::InsertMasks => passes::insert_masks(&mut graph, pruning),
                 Pass::FoldBatchNorms => passes::fold_batch_norms(&mut graph),
                 Pass::InsertFakeQuant => passes::insert_fake_quant(&mut graph, scheme),
@@ -144,6 +166,9 @@ impl<H: Host> Context<'_, H> {
             }?);
         }
         self.host.save(&graph, &files.out)?;
+        if let Some(page) = &report.page {
+            Report::of_passes(&model, &graph, log.clone()).save_html(&graph, &title(files), page)?;
+        }
         self.host.summary(&files.out, &log, || print::log(&log));
         Ok(())
     }

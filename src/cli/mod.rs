@@ -7,7 +7,6 @@ mod commands;
 mod console;
 mod host;
 mod images;
-mod layers;
 mod options;
 mod print;
 mod pruning;

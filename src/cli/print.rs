@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::{Comparison, Epoch, Log, Plain, Report, Summary, Timing};
+use crate::report::figures::{MOST_NAMED, decibels, figures, overview, percent, some_of};
+use crate::{Comparison, Epoch, LayerReport, Log, Plain, Report, Summary, Timing};
 
-use super::layers::{kernels, sensitivity};
-
-/// How many nodes are named beside a reason that they share.
-pub const MOST_NAMED: usize = 3;
+/// How many of the layers that do the most damage are listed.
+const MOST_LISTED: usize = 10;
 
 pub fn written(path: &Path) -> String {
     format!("Wrote {}\n", Plain(&path.to_string_lossy()))
@@ -42,67 +41,34 @@ pub fn summary(summary: &Summary) -> String {
     }
 }
 
-fn figures(summary: &Summary) -> [(&'static str, String); 6] {
-    let sizes = || {
-        summary
-            .weights
-            .iter()
-            .map(|weight| (weight.shape.iter().product::<usize>() as f64, weight.bits as f64))
-    };
-    let bits = sizes().map(|(size, bits)| size * bits).sum::<f64>()
-        / sizes().map(|(size, _)| size).sum::<f64>().max(1.0);
-    [
-        ("size", scaled(summary.bytes as f64, ["B", "kB", "MB", "GB"])),
-        ("nodes", summary.nodes.to_string()),
-        ("parameters", count(summary.parameters as u64)),
-        ("MACs", summary.macs.map_or("?".into(), count)),
-        ("sparsity", percent(summary.sparsity)),
-        ("weight bits", format!("{:.1}", bits.abs())),
-    ]
-}
-
 pub fn report(report: &Report) -> String {
-    let pairs = figures(&report.before).into_iter().zip(figures(&report.after));
-    let mut rows: Vec<_> =
-        pairs.map(|((name, before), (_, after))| [name.to_owned(), before, after]).collect();
-    let mut lines = Vec::new();
-    if let Some(fidelity) = report.fidelity {
-        if let Some((before, after)) = fidelity.top1_before.zip(fidelity.top1) {
-            rows.push(["top-1".into(), format!("{before:.2}%"), format!("{after:.2}%")]);
-        }
-        rows.extend(
-            fidelity.agreement.map(|share| ["agreement".into(), String::new(), format!("{share:.2}%")]),
-        );
-        rows.push(["SQNR".into(), String::new(), decibels(fidelity.sqnr_db)]);
-        lines.push(format!("Measured on {} samples.", fidelity.samples));
-    }
-    if let Some(verdict) = &report.verdict {
-        let raised = match &*verdict.raised {
-            [] => String::new(),
-            raised => format!(" Left at a higher precision: {}.", raised.join(", ")),
-        };
-        lines.push(format!("The budget is met: {verdict}.{raised}"));
-    }
-    lines.extend(kernels(&report.layers));
-    let checks: Vec<_> =
-        report.checks.iter().map(|check| format!("{} ({})", check.step, decibels(check.sqnr_db))).collect();
-    if !checks.is_empty() {
-        lines.push(format!("Checked by running: {}.", checks.join(", ")));
-    }
-    let lines: String = lines.iter().chain(&report.notes).map(|line| format!("{}\n", Plain(line))).collect();
+    let lines: String = report.remarks().iter().map(|line| format!("{}\n", Plain(line))).collect();
     format!(
         "{}{}{}\n{lines}{}",
         epochs(&report.epochs),
         sensitivity(&report.layers),
-        table(["", "before", "after"], rows),
+        table(["", "before", "after"], overview(report)),
         skipped(&report.log)
     )
 }
 
-pub fn some_of(names: &[&str], most: usize) -> String {
-    match names.split_at(names.len().min(most)) {
-        (named, []) => named.join(", "),
-        (named, others) => format!("{} and {} more", named.join(", "), others.len()),
+fn sensitivity(layers: &[LayerReport]) -> String {
+    let mut worst: Vec<_> =
+        layers.iter().filter_map(|layer| Some((layer, layer.damage?, layer.sqnr_db?))).collect();
+    worst.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let rows = worst.iter().take(MOST_LISTED).map(|&(layer, damage, sqnr_db)| {
+        [
+            layer.name.clone(),
+            layer.op.clone(),
+            percent(damage),
+            decibels(sqnr_db),
+            layer.weight_bits.to_string(),
+        ]
+    });
+    if worst.is_empty() {
+        String::new()
+    } else {
+        table(["layer", "op", "damage", "alone", "bits"], rows) + "\n"
     }
 }
 
@@ -157,7 +123,7 @@ pub fn timing(timing: &Timing) -> String {
 }
 
 /// The first column is aligned to the left, and the others to the right.
-pub fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows = rows.into_iter().map(|row| row.map(|cell| Plain(&cell).to_string()));
     let rows: Vec<_> = [head.map(String::from)].into_iter().chain(rows).collect();
     let widths: [usize; N] =
@@ -167,21 +133,4 @@ pub fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [St
         format!("{:1$}{rest}\n", row[0], widths[0].min(200))
     };
     rows.iter().map(line).collect()
-}
-
-pub fn percent(share: f64) -> String {
-    format!("{:.1}%", 100.0 * share)
-}
-
-pub fn decibels(ratio: f64) -> String {
-    if ratio == f64::INFINITY { "equal".into() } else { format!("{ratio:.1} dB") }
-}
-
-fn count(number: u64) -> String {
-    scaled(number as f64, ["", "k", "M", "G"]).trim_end().to_owned()
-}
-
-fn scaled(number: f64, units: [&str; 4]) -> String {
-    let power = (1..units.len()).rfind(|&power| number >= 1000f64.powi(power as i32)).unwrap_or(0);
-    format!("{:.*} {}", usize::from(power > 0), number / 1000f64.powi(power as i32), units[power])
 }

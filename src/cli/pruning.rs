@@ -8,11 +8,14 @@ use clap::{ArgGroup, Args, ValueEnum};
 use super::options::refuse_unused;
 
 #[derive(Args)]
-#[command(next_help_heading = "Pruning", group = ArgGroup::new("amount"))]
+#[command(next_help_heading = "Pruning", groups = [ArgGroup::new("masks"), ArgGroup::new("amount").multiple(true)])]
 pub struct PruningArgs {
     /// The share of each weight to set to zero, such as 0.3; gradually with --epochs
-    #[arg(long, value_name = "S", group = "amount", value_parser = share)]
+    #[arg(long, value_name = "S", groups = ["masks", "amount"], value_parser = share)]
     sparsity: Option<f64>,
+    /// The share of each layer's channels to remove, which makes the model smaller and faster
+    #[arg(long, value_name = "F", group = "amount", value_parser = share)]
+    channels: Option<f64>,
     /// Use one threshold for all weights, so that only their total has the sparsity
     #[arg(long)]
     global: bool,
@@ -23,10 +26,10 @@ pub struct PruningArgs {
     #[arg(long)]
     pool: Option<PoolName>,
     /// Set M of every N neighbouring inputs to zero, such as 2:4
-    #[arg(long, value_name = "M:N", group = "amount", conflicts_with_all = ["global", "block", "pool"], value_parser = m_by_n)]
+    #[arg(long, value_name = "M:N", groups = ["masks", "amount"], conflicts_with_all = ["global", "block", "pool"], value_parser = m_by_n)]
     m_by_n: Option<(u32, u32)>,
     /// Prune as TensorFlow's contrib.model_pruning does with these hparams
-    #[arg(long, value_name = "STRING", group = "amount", conflicts_with_all = ["block", "pool"])]
+    #[arg(long, value_name = "STRING", groups = ["masks", "amount"], conflicts_with_all = ["block", "pool"])]
     hparams: Option<String>,
     /// Leave alone the layers whose node or weight name holds this pattern (repeatable)
     #[arg(long, value_name = "REGEX")]
@@ -50,10 +53,13 @@ impl PruningArgs {
                 ("--global", self.global),
                 ("--block", self.block.is_some()),
                 ("--pool", self.pool.is_some()),
-                ("--skip", !self.skip.is_empty()),
+                ("--skip", !self.skip.is_empty() && self.channels.is_none()),
                 ("--like-tensorflow", self.like_tensorflow),
             ];
-            return refuse_unused(&flags, "used with --sparsity, --m-by-n or --hparams").map(|()| None);
+            refuse_unused(&flags, "used with --sparsity, --m-by-n or --hparams")?;
+            if self.channels.is_none() {
+                return Ok(None);
+            }
         }
         let pool = self.pool.map(|name| match name {
             PoolName::Avg => Pooling::Avg,
@@ -61,6 +67,7 @@ impl PruningArgs {
         });
         let mut pruning =
             self.sparsity.into_iter().fold(base.cloned().unwrap_or_default(), Pruning::sparsity);
+        pruning = self.channels.into_iter().fold(pruning, Pruning::channels);
         pruning = self.m_by_n.into_iter().fold(pruning, |pruning, (m, n)| pruning.m_by_n(m, n));
         pruning = self.hparams.as_deref().into_iter().fold(pruning, Pruning::hparams);
         pruning =

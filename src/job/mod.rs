@@ -1,11 +1,14 @@
 //! The pipeline: simplify, mask, fold, quantize, calibrate, train, finalize, and a check after each exact step.
 
 mod budget;
+mod channels;
 mod layers;
+mod nan;
 mod portions;
 mod quantize;
 mod work;
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 
@@ -71,12 +74,33 @@ impl<'a> Job<'a> {
 
     /// The rewritten copy of `model`, and what was done to it.
     pub fn run(&self, model: &Graph) -> Result<(Graph, Report)> {
-        let model = &mut model.copy();
-        self.recipe.shapes.iter().try_for_each(|(name, shape)| model.set_input_shape(name, shape))?;
+        let mut model = Cow::Borrowed(model);
+        self.recipe
+            .shapes
+            .iter()
+            .try_for_each(|(name, shape)| model.to_mut().set_input_shape(name, shape))?;
         model.validate()?;
-        if self.recipe.scheme.is_some() || self.recipe.training.is_some() {
+        // The figures of a large model take as long as optimizing it does.
+        let mut before = None;
+        let (graph, report) = rayon::in_place_scope(|threads| {
+            threads.spawn(|_| before = Some(Summary::of(&model)));
+            self.work_on(&model)
+        })?;
+        Ok((graph, report(before.expect("a scope waits for its tasks"))))
+    }
+
+    /// The result, and its report but for the summary of `model`.
+    fn work_on(&self, model: &Graph) -> Result<(Graph, impl FnOnce(Summary) -> Report + use<>)> {
+        let Recipe { pruning, scheme, training, verify, .. } = &self.recipe;
+        let needs_samples = scheme.is_some() || training.is_some();
+        if needs_samples || self.recipe.thinning().is_some() && self.data.is_some() {
             check_computable(model)?;
         }
+        let changes_weights = needs_samples || pruning.is_some();
+        let nan = match (changes_weights || *verify).then(|| nan::find(model)).flatten() {
+            Some(nan) if changes_weights => return Err(nan),
+            nan => nan.map(|nan| format!("Warning: {nan}.")),
+        };
         let Portions { working, measuring, mut notes } =
             Portions::new(model, &self.recipe, self.data.as_ref(), self.validation.as_ref())?;
         let (working, measuring) = (working.as_ref(), measuring.as_ref());
@@ -124,14 +148,23 @@ impl<'a> Job<'a> {
                 measure(&untrained)?.zip(fidelity).and_then(|(without, with)| setback(without, with)),
             );
         }
-        notes.extend(verifier.notes.into_iter().chain(self.untouched(&log)));
+        notes.extend(nan.into_iter().chain(verifier.notes).chain(self.untouched(&log)));
         let mut seen = HashSet::new();
         log.skipped.retain(|skipped| seen.insert(skipped.to_string()));
-        let (before, after) = (Summary::of(model), Summary::of(&graph));
-        Ok((
-            graph,
-            Report { before, after, fidelity, verdict, layers, epochs, checks: verifier.checks, log, notes },
-        ))
+        let (after, recipe) = (Summary::of(&graph), Some(self.recipe.clone()));
+        let checks = verifier.checks;
+        Ok((graph, move |before| Report {
+            before,
+            after,
+            fidelity,
+            verdict,
+            layers,
+            epochs,
+            checks,
+            log,
+            notes,
+            recipe,
+        }))
     }
 
     fn judge<'j>(&'j self, model: &'j Graph, measuring: Option<&Samples>) -> Result<Option<Judge<'j>>> {
@@ -154,15 +187,17 @@ impl<'a> Job<'a> {
         let Some((training, samples)) = self.recipe.training.clone().zip(working) else {
             return Ok(Vec::new());
         };
+        let training = training.seed(self.recipe.seed).recovers(self.recipe.thinning().is_some());
         let mut teacher = model.copy();
         passes::optimize(&mut teacher)?;
-        Ok(train(graph, &teacher, samples, measuring, &training.seed(self.recipe.seed), self.observer)?)
+        Ok(train(graph, &teacher, samples, measuring, &training, self.observer)?)
     }
 
     /// A note for each thing that was asked for and found no layer to be done to.
     fn untouched(&self, log: &Log) -> impl Iterator<Item = String> {
         let asked = [
-            (self.recipe.pruning.is_some(), "insert-mask", "pruned"),
+            (self.recipe.masking().is_some(), "insert-mask", "pruned"),
+            (self.recipe.thinning().is_some(), "remove-channels", "made narrower"),
             (self.recipe.scheme.is_some(), "insert-fake-quant", "quantized"),
         ];
         let undone = asked.into_iter().filter(|&(asked, rule, _)| asked && !log.applied.contains_key(rule));

@@ -51,7 +51,8 @@ impl Portions {
 
     fn hold_out(&mut self, recipe: &Recipe) {
         let Some(all) = self.working.clone() else { return };
-        let (trains, calibrates) = (recipe.training.is_some(), recipe.scheme.is_some());
+        let (trains, calibrates) =
+            (recipe.training.is_some(), recipe.scheme.is_some() || recipe.thinning().is_some());
         let few = |what| format!("With only {} samples, all were used to {what}.", all.len());
         match split(&all, recipe.seed) {
             _ if !trains && !calibrates => self.measuring = self.working.take(),

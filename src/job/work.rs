@@ -53,14 +53,18 @@ impl<'a> Work<'a> {
             self.exact("raise-opset", |graph| passes::raise_opset(graph, opset))?;
         }
         // Masks and training come before folding, so that they see the weights that the network learned.
-        if recipe.optimize && (recipe.pruning.is_some() || recipe.training.is_some()) {
+        let thinning = recipe.thinning();
+        if thinning.is_some() || recipe.optimize && (recipe.pruning.is_some() || recipe.training.is_some()) {
             self.exact("simplify", optimize_for_training)?;
+        }
+        if let Some(pruning) = thinning {
+            self.remove_channels(pruning, samples, observer)?;
         }
         let steps = match &recipe.training {
             Some(training) => training.steps(samples.ok_or(Error::NeedsData("training"))?).1,
             None => 0,
         };
-        if let Some(pruning) = &recipe.pruning {
+        if let Some(pruning) = recipe.masking() {
             self.log.extend(passes::insert_masks(&mut self.graph, &pruning.clone().over(steps as u64))?);
             self.verifier.accept(&self.graph)?;
         } else if steps > 0 {

@@ -141,6 +141,14 @@ impl Recipe {
         self.pruning.as_ref()
     }
 
+    pub(crate) fn thinning(&self) -> Option<&Pruning> {
+        self.pruning().filter(|pruning| pruning.removes_channels())
+    }
+
+    pub(crate) fn masking(&self) -> Option<&Pruning> {
+        self.pruning().filter(|pruning| !pruning.only_removes_channels())
+    }
+
     /// How it quantizes, if it does.
     pub fn scheme(&self) -> Option<&Scheme> {
         self.scheme.as_ref()

@@ -68,3 +68,12 @@ fn control_characters_in_a_message_are_spelled_out() {
     let message = Sandbox::with_images(1).run("inspect \x1b[2J.onnx").stderr;
     assert!(message.contains(r"\u{1b}[2J.onnx"), "{message}");
 }
+
+#[test]
+fn a_closed_pipe_is_no_fault() {
+    let sandbox = Sandbox::with_images(1);
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = sandbox.command("inspect model.onnx --listing").stdout(writer).output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}

@@ -1,10 +1,13 @@
 //! The whole product, through its command line.
 
 mod budgets;
+mod channels;
 mod commands;
 mod compress;
 mod docs;
 mod faults;
+mod limits;
+mod page;
 mod proof;
 mod pruning;
 mod quantizing;
@@ -15,3 +18,4 @@ mod schemes;
 mod tiny;
 mod training;
 mod warnings;
+mod writes;

@@ -40,6 +40,8 @@ impl Checkpoint {
             "epochs".into(),
             Tensor::new(&[epochs.len(), 3], rows.map(|x| x.unwrap_or(f64::NAN)).collect())?,
         );
+        let losses = epochs.iter().map(|epoch| Tensor::vector(epoch.losses.clone()));
+        arrays.extend(losses.enumerate().map(|(epoch, losses)| (format!("losses/{epoch}"), losses)));
         arrays.extend(trainer.state.iter().map(|(name, tensor)| (format!("state/{name}"), tensor.clone())));
         for parameter in &trainer.parameters {
             let moments = parameter.moments.iter().enumerate();
@@ -87,12 +89,12 @@ impl Checkpoint {
         trainer.step = usize::try_from(number("step")?).map_err(|_| refusal(path, "its step is negative"))?;
         let known = |figure: f64| Some(figure).filter(|figure| !figure.is_nan());
         let rows = array("epochs")?.to_floats()?;
-        Ok(rows
-            .as_chunks()
-            .0
-            .iter()
-            .map(|&[loss, top1, agreement]| Epoch { loss, top1: known(top1), agreement: known(agreement) })
-            .collect())
+        let epoch = |(index, &[loss, top1, agreement]): (usize, &[f64; 3])| {
+            let losses =
+                data.array(&format!("losses/{index}"))?.map_or(Ok(vec![loss]), |all| all.to_floats())?;
+            Ok(Epoch { loss, losses, top1: known(top1), agreement: known(agreement) })
+        };
+        rows.as_chunks().0.iter().enumerate().map(epoch).collect()
     }
 }
 
@@ -127,6 +129,7 @@ fn fingerprint(graph: &Graph, teacher: &Graph, samples: &Samples, settings: &Tra
         checkpoint: _,
         logdir: _,
         show_summaries: _,
+        recovers: _,
     } = settings;
     let count = samples.len();
     crc.update(

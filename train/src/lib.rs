@@ -1,10 +1,12 @@
 //! The parts of regraft that need data: data sets, calibration, evaluation and training.
 
 mod calibrate;
+mod channels;
 mod checkpoint;
 pub mod data;
 mod error;
 mod evaluate;
+mod linear;
 mod loss;
 mod observer;
 mod optimizer;
@@ -19,12 +21,14 @@ mod trainer;
 mod training;
 
 pub use calibrate::{Ranges, calibrate, without_outliers, without_quantizers};
+pub use channels::{channel_scores, refit};
 pub use error::{Error, Result};
 pub use evaluate::{Accuracy, Fidelity, evaluate, fidelity};
 pub use observer::{Observer, Progress, Silent};
 pub use quantize::{Damage, POOR_DB, Probe, Quantizer, Raise, equalize, ladder};
 pub use sampling::{shuffled, split};
 pub use settings::{Optimizer, Training};
+pub use statistics::refresh_batch_norms;
 pub use summaries::{EventFile, Histogram, Summaries};
 pub use trainer::Trainer;
 pub use training::{Epoch, train};

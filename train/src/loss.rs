@@ -14,6 +14,9 @@ pub(crate) const LOSS: &str = "regraft/loss";
 /// The name of the input that holds the labels, one-hot.
 const LABELS: &str = "regraft/labels";
 
+/// Beside cross-entropy, this gives the teacher about the say that the labels have.
+const TEACHER_WEIGHT: f64 = 4.0;
+
 /// Where the targets of the loss come from.
 #[derive(Debug)]
 pub(crate) struct Objective {
@@ -27,7 +30,8 @@ pub(crate) struct Objective {
 
 impl Objective {
     /// Adds the loss to `graph`. It covers every float output, so that none drifts while another learns.
-    pub fn add_to(graph: &mut Graph, teacher: &Graph, example: &Batch) -> Result<Self> {
+    /// With `distil`, the output that learns from the labels learns from the teacher too.
+    pub fn add_to(graph: &mut Graph, teacher: &Graph, example: &Batch, distil: bool) -> Result<Self> {
         let outputs = Interpreter::new(graph).run(&example.inputs)?;
         // Scores behind a Sigmoid are independent, which cross-entropy over the classes would not keep.
         let first = graph.outputs().next().filter(|first| input_of(OpKind::Sigmoid, first.value).is_none());
@@ -41,7 +45,7 @@ impl Objective {
             let logits = input_of(OpKind::Softmax, scores.value).unwrap_or(scores.value);
             cross_entropy(patch.value(logits).cast(DType::F32), labels, classes)
         });
-        let others = graph.outputs().zip(teacher.outputs()).skip(usize::from(classes.is_some()));
+        let others = graph.outputs().zip(teacher.outputs()).skip(usize::from(classes.is_some() && !distil));
         let others = others.filter(|(own, _)| own.value.fact().dtype().is_float());
         let (own, taught): (Vec<_>, Vec<_>) =
             others.map(|(own, theirs)| matched(own.value, theirs.value)).unzip();
@@ -49,6 +53,8 @@ impl Objective {
             let targets = patch.input(&target(index), own.fact().without_contents());
             relative_error(patch.value(own).cast(DType::F32), targets.cast(DType::F32))
         });
+        let by_teacher =
+            by_teacher.map(|error| if distil && classes.is_some() { error * TEACHER_WEIGHT } else { error });
         let loss = by_labels.into_iter().chain(by_teacher).reduce(|a, b| a + b);
         patch.output(LOSS, loss.ok_or(Error::NothingToTrain("no output is a float"))?);
         graph.apply(patch)?;
@@ -77,7 +83,7 @@ fn target(index: usize) -> String {
 }
 
 /// The input of the node of this kind that `output` comes from, if it does.
-fn input_of(kind: OpKind, output: Value) -> Option<Value> {
+pub(crate) fn input_of(kind: OpKind, output: Value) -> Option<Value> {
     use OpKind::{FakeQuant, Flatten, Identity, Reshape, Squeeze, Switch};
     let node =
         behind(output, |kind| matches!(kind, Identity | Reshape | Flatten | Squeeze | FakeQuant | Switch))

@@ -4,7 +4,7 @@ use regraft_graph::ops::BatchNorm;
 use regraft_graph::{Graph, Node, OpKind, Tensor};
 use regraft_passes::collections::{MASKS, RANGES};
 
-use crate::Optimizer;
+use crate::{Optimizer, Training};
 
 /// The peak rate for training these parameters of `graph` on this many samples.
 ///
@@ -14,14 +14,14 @@ pub(crate) fn default_rate(
     graph: &Graph,
     parameters: &[&Tensor],
     samples: usize,
-    optimizer: Optimizer,
+    settings: &Training,
 ) -> f32 {
     let has = |collection| graph.collection(collection).next().is_some();
     // Large steps on few samples would teach the model those samples and make it forget the rest.
     let count: usize = parameters.iter().map(|tensor| tensor.len()).sum();
     let caution = (samples as f32 / count as f32).min(1.0).sqrt();
     let finely_quantized = !has(RANGES) && graph.nodes().any(|node| *node.kind() == OpKind::FakeQuant);
-    let mut share = match (has(MASKS), finely_quantized) {
+    let mut share = match (has(MASKS) || settings.recovers, finely_quantized) {
         (true, _) => 0.2 * caution.sqrt(),
         (false, false) => 0.02 * caution,
         (false, true) => 0.002 * caution,
@@ -30,7 +30,7 @@ pub(crate) fn default_rate(
     if !graph.nodes().any(uses_batch_statistics) {
         share = 0.3 * share.min(0.04);
     }
-    match optimizer {
+    match settings.optimizer {
         Optimizer::AdamW => share * typical_weight(parameters),
         Optimizer::Sgd => share.min(0.05),
     }

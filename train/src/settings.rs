@@ -34,6 +34,8 @@ pub struct Training {
     pub(crate) show_summaries: Option<usize>,
     #[serde(skip)]
     pub(crate) seed: u64,
+    #[serde(skip)]
+    pub(crate) recovers: bool,
 }
 
 impl Default for Training {
@@ -49,6 +51,7 @@ impl Default for Training {
             logdir: None,
             show_summaries: None,
             seed: 0,
+            recovers: false,
         }
     }
 }
@@ -97,6 +100,12 @@ impl Training {
     /// Sets the seed of shuffling.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
+    }
+
+    /// Says whether the model has lost channels. It then takes larger steps, and is distilled also with labels.
+    #[doc(hidden)]
+    pub fn recovers(self, recovers: bool) -> Self {
+        Self { recovers, ..self }
     }
 
     /// The samples in one step, when there are these.

@@ -5,7 +5,20 @@ use regraft_graph::{Graph, Tensor, Value};
 use regraft_runtime::{Interpreter, State};
 
 use crate::Result;
-use crate::data::Batch;
+use crate::data::{Batch, Samples};
+
+/// How many batches the statistics are estimated on.
+pub(crate) const BATCHES: usize = 64;
+
+/// Gives the batch norms of a plain graph the statistics that they meet on `samples`.
+pub fn refresh_batch_norms(graph: &mut Graph, samples: &Samples) -> Result<()> {
+    regraft_passes::train_mode(graph)?;
+    let mut state = State::of(graph);
+    estimate_statistics(graph, &mut state, samples.batches(32).take(BATCHES).map(|batch| Ok(batch?)))?;
+    state.store_in(graph)?;
+    regraft_passes::finalize(graph)?;
+    Ok(())
+}
 
 /// Sets the moving statistics to their means over these batches.
 ///

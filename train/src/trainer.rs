@@ -43,7 +43,7 @@ impl Trainer {
         let parameters = parameters(graph, samples.len(), settings)?;
         let names: Vec<&str> = parameters.iter().map(|parameter| parameter.name.as_str()).collect();
         let mut with_loss = graph.copy();
-        let objective = Objective::add_to(&mut with_loss, teacher, &example)?;
+        let objective = Objective::add_to(&mut with_loss, teacher, &example, settings.recovers)?;
         let interpreter = Interpreter::new(&gradients(&with_loss, &[LOSS], &names)?);
         let fetches = names.iter().map(|name| format!("{name}.grad")).chain([LOSS.to_owned()]).collect();
         Ok(Self {
@@ -113,10 +113,9 @@ fn parameters(graph: &Graph, samples: usize, settings: &Training) -> Result<Vec<
     };
     let tensors: Vec<&Tensor> = learning(TRAINABLE).map(|(_, tensor)| tensor).collect();
     if tensors.is_empty() {
-        return Err(Error::NothingToTrain("no weight is a constant of type f32"));
+        return Err(Error::NothingToTrain("the model has no f32 parameters"));
     }
-    let rate =
-        settings.learning_rate.unwrap_or_else(|| default_rate(graph, &tensors, samples, settings.optimizer));
+    let rate = settings.learning_rate.unwrap_or_else(|| default_rate(graph, &tensors, samples, settings));
     let weights = learning(TRAINABLE).map(|(name, tensor)| {
         let decay = if tensor.rank() > 1 { settings.weight_decay } else { 0.0 };
         Parameter::new(name, tensor.len(), Motion::Additive { optimizer: settings.optimizer, rate, decay })

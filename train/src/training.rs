@@ -8,26 +8,37 @@ use serde::Serialize;
 
 use crate::checkpoint::Checkpoint;
 use crate::data::Samples;
-use crate::statistics::estimate_statistics;
+use crate::statistics::{self, estimate_statistics};
 use crate::summaries::Logger;
 use crate::{Observer, Progress, Result, Silent, Trainer, Training, fidelity, shuffled};
 
-/// How many batches the statistics of batch norms are estimated on at the end.
-const BATCHES_FOR_STATISTICS: usize = 64;
+/// In how many parts an epoch's loss is also given.
+const PARTS: usize = 20;
 
 /// The least time between checkpoints within an epoch.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(5);
 
 /// How one epoch went.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Epoch {
     /// The mean loss of its steps.
     pub loss: f64,
+    /// The same for each of up to 20 parts of it, in order.
+    pub losses: Vec<f64>,
     /// Top-1 in percent on the validation samples, if they have labels.
     pub top1: Option<f64>,
     /// In percent, how often the model agrees with its teacher on the validation samples.
     pub agreement: Option<f64>,
+}
+
+impl Epoch {
+    fn add(&mut self, loss: f64, steps_before: usize, steps_in_part: usize) {
+        let part = steps_before / steps_in_part;
+        self.losses.resize(part + 1, self.loss);
+        self.losses[part] += (loss - self.losses[part]) / (steps_before % steps_in_part + 1) as f64;
+        self.loss += (loss - self.loss) / (steps_before + 1) as f64;
+    }
 }
 
 /// Fine-tunes a training graph, and stores what it learned as the initial tensors of its variables.
@@ -59,10 +70,10 @@ pub fn train(
         for (count, batch) in (done + 1..).zip(rest.batches(batch)) {
             let batch = batch?;
             let loss = trainer.step(&batch)?;
-            epochs[epoch].loss += (f64::from(loss) - epochs[epoch].loss) / count as f64;
+            epochs[epoch].add(f64::from(loss), count - 1, steps_each.div_ceil(PARTS));
             let ends_epoch = count == steps_each;
             if trainer.step == steps {
-                let batches = order.batches(settings.batch(samples)).take(BATCHES_FOR_STATISTICS);
+                let batches = order.batches(settings.batch(samples)).take(statistics::BATCHES);
                 estimate_statistics(graph, &mut trainer.state, batches.map(|batch| Ok(batch?)))?;
             }
             if let Some(samples) = validation.filter(|_| ends_epoch) {

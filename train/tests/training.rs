@@ -81,8 +81,8 @@ fn the_loss_falls_with_labels_and_by_distillation() {
         for (data, labelled) in [(data(0), true), (data(0).without_labels(), false)] {
             let settings = settings(20).optimizer(optimizer);
             let (_, epochs) = run(&trainable(classifier(5)), &data, &settings, &Silent).unwrap();
-            let (first, last) = (epochs[0], epochs[19]);
-            let score = |epoch: Epoch| if labelled { epoch.top1 } else { epoch.agreement }.unwrap();
+            let (first, last) = (&epochs[0], &epochs[19]);
+            let score = |epoch: &Epoch| if labelled { epoch.top1 } else { epoch.agreement }.unwrap();
             assert!(
                 last.loss < first.loss / 2.0 && score(last) > score(first),
                 "{optimizer:?}: {first:?} {last:?}"

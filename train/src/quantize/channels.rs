@@ -6,7 +6,7 @@ use regraft_graph::Tensor;
 use regraft_graph::ops::FakeQuant;
 use regraft_passes::Layer;
 
-use super::product::Product;
+use crate::linear::Product;
 
 /// A channel that is small on those samples may not be on others, so none grows more than this.
 const MOST_GROWTH: f32 = 32.0;

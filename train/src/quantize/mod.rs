@@ -1,12 +1,10 @@
 //! Quantizing without training: ranges from histograms, and weights rounded so that their errors cancel.
 
 mod channels;
-mod cholesky;
 mod damage;
 mod equalize;
 mod moments;
 mod probe;
-mod product;
 mod rounding;
 
 use std::collections::BTreeMap;

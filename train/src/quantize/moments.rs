@@ -6,7 +6,7 @@ use regraft_graph::{Graph, OpKind, Tensor};
 use regraft_kernels::{Epilogue, Matrix, Packed, matmul};
 use regraft_passes::{Layer, behind};
 
-use super::product::Product;
+use crate::linear::{Product, pieces, scattered};
 
 /// Products are kept within blocks of at most this many features, since factoring one takes cubic time.
 const WIDEST: usize = 4608;
@@ -120,21 +120,4 @@ impl<'g> Moments<'g> {
         let width = STRIP.min(block.features.len() - column / STRIP * STRIP);
         block.strips[column / STRIP][row * width + column % STRIP] / self.places as f32
     }
-}
-
-/// `range` in pieces of `len`, of which the last may be shorter.
-pub(super) fn pieces(range: Range<usize>, len: usize) -> impl DoubleEndedIterator<Item = Range<usize>> {
-    range.clone().step_by(len).map(move |start| start..range.end.min(start + len))
-}
-
-/// Up to `wanted` of all places, one from each equal share. Within a share, the golden ratio keeps them
-/// from lining up in a column of the image.
-fn scattered(places: usize, wanted: usize, seen: usize) -> Vec<usize> {
-    if places <= wanted {
-        return (0..places).collect();
-    }
-    let offset = |i: usize| ((seen + i) as f64 * 0.618_033_988_749_895).fract();
-    (0..wanted)
-        .map(|i| (((i as f64 + offset(i)) * places as f64 / wanted as f64) as usize).min(places - 1))
-        .collect()
 }

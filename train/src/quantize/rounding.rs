@@ -4,10 +4,9 @@ use regraft_graph::ops::{FakeQuant, Grid};
 use regraft_graph::{Patch, Tensor, Value};
 use regraft_passes::Layer;
 
-use super::cholesky::Factor;
 use super::moments::{Block, Moments};
-use super::product::Product;
 use crate::Result;
+use crate::linear::{Factor, Product};
 
 /// The share of the mean variance that is added to each feature's, so that none is taken to be free.
 const DAMPING: f32 = 0.01;

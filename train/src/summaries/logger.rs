@@ -54,7 +54,7 @@ impl<'a> Logger<'a> {
                 Summaries::of(&run.fetch(&Summaries::tags(self.interpreter.graph())).run(&batch.inputs)?)?;
         }
         summaries = summaries.scalar("loss", loss);
-        let Epoch { top1, agreement, .. } = ended.copied().unwrap_or_default();
+        let Epoch { top1, agreement, .. } = ended.cloned().unwrap_or_default();
         for (tag, percent) in [("accuracy", top1), ("agreement", agreement)] {
             summaries.scalars.extend(percent.map(|percent| (tag.to_owned(), percent as f32)));
         }

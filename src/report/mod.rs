@@ -1,8 +1,12 @@
 //! What a job did.
 
+pub(crate) mod figures;
+mod page;
+mod remarks;
+
 use serde::Serialize;
 
-use crate::{Epoch, Fidelity, Log, Summary, Verdict};
+use crate::{Epoch, Fidelity, Graph, Log, Recipe, Summary, Verdict};
 
 /// The model before and after a [`Job`](crate::Job), and what was checked and skipped on the way.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -26,6 +30,18 @@ pub struct Report {
     pub log: Log,
     /// What else the user should know, such as why nothing could be checked.
     pub notes: Vec<String>,
+    /// The settings that repeat the run.
+    #[serde(skip)]
+    pub recipe: Option<Recipe>,
+}
+
+impl Report {
+    /// The report of passes that were applied by hand, and that nothing has checked.
+    pub fn of_passes(before: &Graph, after: &Graph, log: Log) -> Self {
+        let (before, after) = (Summary::of(before), Summary::of(after));
+        let (fidelity, verdict, layers, epochs, checks, notes, recipe) = Default::default();
+        Self { before, after, fidelity, verdict, layers, epochs, checks, log, notes, recipe }
+    }
 }
 
 /// One layer of a quantized model, and its sensitivity if that was measured.

@@ -8,13 +8,13 @@ use std::ops::Range;
 
 use regraft_kernels::{Epilogue, Matrix, Packed, matmul};
 
-use super::moments::pieces;
+use super::pieces;
 
 /// Rows that are worked on together, so that most of the work is matrix products.
 const PANEL: usize = 96;
 
 /// The upper triangular `R`, row by row. Below the diagonal it holds nothing of use.
-pub(super) struct Factor {
+pub(crate) struct Factor {
     elements: Vec<f32>,
     size: usize,
 }
@@ -67,6 +67,29 @@ impl Factor {
                 add_multiple(error, -1.0, row);
             }
         }
+    }
+
+    /// The `X` with `H·X = right`, which has a row for each feature.
+    pub fn solve(&self, mut right: Vec<f32>) -> Vec<f32> {
+        let (size, columns) = (self.size, right.len() / self.size);
+        let row = |k: usize| &self.elements[k * size..][k..size];
+        for k in 0..size {
+            let (own, later) = right[k * columns..].split_at_mut(columns);
+            own.iter_mut().for_each(|x| *x /= row(k)[0]);
+            later
+                .chunks_mut(columns)
+                .zip(&row(k)[1..])
+                .for_each(|(later, factor)| add_multiple(later, -factor, own));
+        }
+        for k in (0..size).rev() {
+            let (own, later) = right[k * columns..].split_at_mut(columns);
+            later
+                .chunks(columns)
+                .zip(&row(k)[1..])
+                .for_each(|(later, factor)| add_multiple(own, -factor, later));
+            own.iter_mut().for_each(|x| *x /= row(k)[0]);
+        }
+        right
     }
 
     fn part(&self, rows: Range<usize>, columns: Range<usize>) -> Vec<f32> {

@@ -6,7 +6,7 @@ use regraft_passes::Layer;
 
 /// In each group, every output is a weighted sum of the same `features`: channels times taps.
 #[derive(Clone, Copy)]
-pub(super) struct Product {
+pub(crate) struct Product {
     pub groups: usize,
     /// Of one group.
     pub outputs: usize,

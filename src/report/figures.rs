@@ -1,0 +1,70 @@
+//! Figures as people read them, in the terminal and on the page.
+
+use crate::{Report, Summary};
+
+/// How many nodes are named beside a reason that they share.
+pub const MOST_NAMED: usize = 3;
+
+pub fn figures(summary: &Summary) -> [(&'static str, String); 6] {
+    let sizes = || {
+        summary
+            .weights
+            .iter()
+            .map(|weight| (weight.shape.iter().product::<usize>() as f64, weight.bits as f64))
+    };
+    let bits = sizes().map(|(size, bits)| size * bits).sum::<f64>()
+        / sizes().map(|(size, _)| size).sum::<f64>().max(1.0);
+    [
+        ("size", bytes(summary.bytes as f64)),
+        ("nodes", summary.nodes.to_string()),
+        ("parameters", count(summary.parameters as u64)),
+        ("MACs", summary.macs.map_or("?".into(), count)),
+        ("sparsity", percent(summary.sparsity)),
+        ("weight bits", format!("{:.1}", bits.abs())),
+    ]
+}
+
+/// The rows of the table that has the model before and after.
+pub fn overview(report: &Report) -> Vec<[String; 3]> {
+    let pairs = figures(&report.before).into_iter().zip(figures(&report.after));
+    let mut rows: Vec<_> =
+        pairs.map(|((name, before), (_, after))| [name.to_owned(), before, after]).collect();
+    if let Some(fidelity) = report.fidelity {
+        if let Some((before, after)) = fidelity.top1_before.zip(fidelity.top1) {
+            rows.push(["top-1".into(), format!("{before:.2}%"), format!("{after:.2}%")]);
+        }
+        rows.extend(
+            fidelity.agreement.map(|share| ["agreement".into(), String::new(), format!("{share:.2}%")]),
+        );
+        rows.push(["SQNR".into(), String::new(), decibels(fidelity.sqnr_db)]);
+    }
+    rows
+}
+
+pub fn some_of(names: &[&str], most: usize) -> String {
+    match names.split_at(names.len().min(most)) {
+        (named, []) => named.join(", "),
+        (named, others) => format!("{} and {} more", named.join(", "), others.len()),
+    }
+}
+
+pub fn bytes(number: f64) -> String {
+    scaled(number, ["B", "kB", "MB", "GB"])
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
+pub fn decibels(ratio: f64) -> String {
+    if ratio == f64::INFINITY { "equal".into() } else { format!("{ratio:.1} dB") }
+}
+
+pub fn count(number: u64) -> String {
+    scaled(number as f64, ["", "k", "M", "G"]).trim_end().to_owned()
+}
+
+fn scaled(number: f64, units: [&str; 4]) -> String {
+    let power = (1..units.len()).rfind(|&power| number >= 1000f64.powi(power as i32)).unwrap_or(0);
+    format!("{:.*} {}", usize::from(power > 0), number / 1000f64.powi(power as i32), units[power])
+}

@@ -1,0 +1,106 @@
+//! A report as one HTML page, which needs no other file and no network.
+
+mod charts;
+mod html;
+mod masks;
+
+use std::io::Write;
+use std::path::Path;
+
+use html::{Cell, Html, table};
+use regraft_graph::file;
+
+use crate::files::refusal;
+use crate::report::figures::{bytes, count, decibels, overview, percent};
+use crate::{Graph, Report, Result};
+
+/// Should a name ever get past the escaping, it could still load nothing.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
+
+impl Report {
+    /// Writes the report as a page, with `result` as the graph that the job returned.
+    pub fn save_html(&self, result: &Graph, title: &str, path: impl AsRef<Path>) -> Result<()> {
+        let page = self.page(result, title)?;
+        file::write(path.as_ref(), |out| out.write_all(page.as_bytes()))
+            .map_err(|cause| refusal(path.as_ref(), cause))
+    }
+
+    fn page(&self, result: &Graph, title: &str) -> Result<String> {
+        let recipe = self.recipe.as_ref().map(|recipe| recipe.to_ron()).transpose()?;
+        let lines =
+            recipe.iter().flat_map(|recipe| recipe.lines()).map(|line| Html::text(line) + Html::raw("\n"));
+        let sections = [
+            ("Before and after", self.overview()),
+            ("Layers", self.layer_table()),
+            ("Where quantizing hurts", charts::sensitivity(&self.layers)),
+            ("Masks", masks::pictures(result)),
+            ("Training", charts::training(&self.epochs)),
+            ("Left alone", self.skipped()),
+            ("Recipe", Html::join(lines).within("pre")),
+        ];
+        let shown = sections.into_iter().filter(|(_, body)| !body.is_empty());
+        let body = Html::join(
+            shown.map(|(heading, body)| (Html::text(heading).within("h2") + body).within("section")),
+        );
+        let (title, style, script) = (Html::text(title), include_str!("style.css"), include_str!("sort.js"));
+        Ok(format!(
+            "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\
+             <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\
+             <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\
+             <title>{title}</title>\n<style>\n{style}</style></head>\n\
+             <body><h1>{title}</h1>\n{body}\n<script>\n{script}</script></body></html>\n"
+        ))
+    }
+
+    fn overview(&self) -> Html {
+        let rows = overview(self).into_iter().map(|row| row.map(Cell::from));
+        let remark = |remark: &String| {
+            Html::text(remark).within(if remark.starts_with("Warning") {
+                "li class=\"warning\""
+            } else {
+                "li"
+            })
+        };
+        let remarks = Html::join(self.remarks().iter().map(remark)).within("ul");
+        (table("overview", ["", "before", "after"], rows) + remarks).within("div class=\"beside\"")
+    }
+
+    fn layer_table(&self) -> Html {
+        let rows = self.after.weights.iter().map(|weight| {
+            let layer = self.layers.iter().find(|layer| layer.name == weight.layer);
+            let size = (weight.shape.iter().product::<usize>() * weight.bits).div_ceil(8);
+            let kernel =
+                layer.map_or("float", |layer| layer.float_because.as_ref().map_or("integers", |_| "float"));
+            [
+                weight.name.as_str().into(),
+                weight.op.as_str().into(),
+                weight.shape.iter().map(ToString::to_string).collect::<Vec<_>>().join("×").into(),
+                Cell::number(weight.macs.map(|macs| macs as f64), |macs| count(macs as u64)),
+                Cell::number(Some(size as f64), bytes),
+                Cell::number(weight.zeros, percent),
+                Cell::number(Some(weight.bits as f64), |bits| bits.to_string()),
+                Cell::number(layer.and_then(|layer| layer.sqnr_db), decibels),
+                kernel.into(),
+            ]
+        });
+        table(
+            "sortable",
+            ["weight", "op", "shape", "MACs", "bytes", "sparsity", "bits", "SQNR", "runs in"],
+            rows,
+        )
+    }
+
+    fn skipped(&self) -> Html {
+        let by_rules =
+            self.log.skipped.iter().map(|skipped| [&*skipped.node, &skipped.rule, &skipped.reason]);
+        let is_new = |name: &str| self.log.skipped.iter().all(|skipped| skipped.node != name);
+        let in_float = self.layers.iter().filter(|layer| is_new(&layer.name));
+        let in_float = in_float
+            .filter_map(|layer| Some([&*layer.name, "integer kernel", layer.float_because.as_ref()?]));
+        table(
+            "sortable prose",
+            ["node", "by", "reason"],
+            by_rules.chain(in_float).map(|row| row.map(Cell::from)),
+        )
+    }
+}

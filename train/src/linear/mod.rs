@@ -1,0 +1,26 @@
+//! Layers as least-squares problems, which rounding and refitting both solve.
+
+mod cholesky;
+mod product;
+
+use std::ops::Range;
+
+pub(crate) use cholesky::Factor;
+pub(crate) use product::Product;
+
+/// `range` in pieces of `len`, of which the last may be shorter.
+pub(crate) fn pieces(range: Range<usize>, len: usize) -> impl DoubleEndedIterator<Item = Range<usize>> {
+    range.clone().step_by(len).map(move |start| start..range.end.min(start + len))
+}
+
+/// Up to `wanted` of all places, one from each equal share. Within a share, the golden ratio keeps them
+/// from lining up in a column of the image.
+pub(crate) fn scattered(places: usize, wanted: usize, seen: usize) -> Vec<usize> {
+    if places <= wanted {
+        return (0..places).collect();
+    }
+    let offset = |i: usize| ((seen + i) as f64 * 0.618_033_988_749_895).fract();
+    (0..wanted)
+        .map(|i| (((i as f64 + offset(i)) * places as f64 / wanted as f64) as usize).min(places - 1))
+        .collect()
+}
