@@ -21,7 +21,7 @@ def normalised(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Modu
     )
 
 
-class Block(nn.Module):  # type: ignore[misc]
+class Block(nn.Module):
     """A residual block."""
 
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
@@ -32,7 +32,7 @@ class Block(nn.Module):  # type: ignore[misc]
         self.skip = nn.Identity() if stride == 1 else normalised(inputs, outputs, 1, stride)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return (self.body(x) + self.skip(x)).relu_()
+        return torch.relu_(self.body(x) + self.skip(x))
 
 
 def fashion_resnet() -> nn.Module:
@@ -53,7 +53,7 @@ def step(memory_format: str) -> None:
     def milliseconds() -> float:
         started = time.perf_counter()
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(network(images / 255), labels).backward()
+        torch.autograd.backward(torch.nn.functional.cross_entropy(network(images / 255), labels))
         optimizer.step()
         return 1000 * (time.perf_counter() - started)
 
@@ -72,7 +72,7 @@ def gradient(model: str, inputs: str, out: str) -> None:
         timm.create_model(f"{model}.a1_in1k", pretrained=True).eval().requires_grad_(requires_grad=False)
     )
     network(image).backward(torch.from_numpy(arrays["logits.grad"]))
-    np.savez(out, **{"image.grad": image.grad.numpy()})
+    np.savez(out, allow_pickle=False, **{"image.grad": np.asarray(image.grad)})
 
 
 if __name__ == "__main__":

@@ -1,0 +1,29 @@
+//! The native half of the Python package. It converts and forwards; the `regraft` crate does the work.
+
+mod background;
+mod command;
+mod error;
+mod graph;
+mod kernel;
+mod parts;
+mod tensor;
+mod training;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::command::{Request, flags, main};
+    #[pymodule_export]
+    use super::error::CheckError;
+    #[pymodule_export]
+    use super::graph::{Graph, from_bytes, load, save, to_bytes};
+    #[pymodule_export]
+    use super::kernel::{evaluate, resize_taps, window};
+    #[pymodule_export]
+    use super::parts::{Node, Value};
+    #[pymodule_export]
+    use super::training::{Interpreter, both_modes, calibrate, create_graph, gradients};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}
