@@ -5,8 +5,8 @@ from contextlib import ExitStack
 from typing import TypeAlias
 
 from . import _native
-from ._data import Arrays, Data, opened
-from ._files import Model, load
+from ._data import Arrays, Batch, Data, opened
+from ._files import Model, Path, load
 from ._flags import Flag, arguments, documented, in_keywords
 from ._native import Graph
 from ._progress import Progress, shown
@@ -35,7 +35,7 @@ def compress(
 
 
 @documented("optimize")
-def optimize(model: Model, inputs: Data | None = None, **flags: Flag) -> Graph:
+def optimize(model: Model, inputs: Path | Batch | None = None, **flags: Flag) -> Graph:
     """Makes only exact rewrites, and checks on `inputs`, or on made-up ones, that the outputs stay equal."""
     return _rewritten("optimize", model, flags, {"inputs": inputs})
 
@@ -79,13 +79,13 @@ def rewrite(model: Model, *passes: str, **flags: Flag) -> Graph:
 
 
 @documented("run")
-def run(model: Model, inputs: Data, **flags: Flag) -> Arrays:
+def run(model: Model, inputs: Path | Batch, **flags: Flag) -> Arrays:
     """Runs a model once, and returns its outputs by name. An `Interpreter` is faster for many runs."""
     return _call("run", [model], flags, {"inputs": inputs}, ["--out=-"])["arrays"]
 
 
 @documented("compare")
-def compare(a: Model, b: Model, inputs: Data | None = None, **flags: Flag) -> Comparison:
+def compare(a: Model, b: Model, inputs: Path | Batch | None = None, **flags: Flag) -> Comparison:
     """Runs two models on `inputs`, or on seeded random ones, and tells where they part."""
     outcome = _call("compare", [a, b], flags, {"inputs": inputs})
     return Comparison._parse(outcome["json"], outcome["text"])
@@ -139,5 +139,8 @@ def _call(
         # Before the batches are read, which may take long.
         request = _native.Request(args)
         first = graphs["<model 0>"]
-        sources = {f"<{flag}>": stack.enter_context(opened(source, first)) for flag, source in given.items()}
+        sources = {
+            f"<{flag}>": stack.enter_context(opened(source, first, one_batch=flag == "inputs"))
+            for flag, source in given.items()
+        }
         return request.run(graphs, sources, metric, stack.enter_context(shown(progress, "--quiet" in args)))

@@ -18,7 +18,7 @@ Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 
 @contextmanager
-def opened(data: Data, graph: Graph) -> Iterator[str | Arrays]:
+def opened(data: Data, graph: Graph, one_batch: bool = False) -> Iterator[str | Arrays]:
     """A path, or arrays by name.
 
     Batches go through a temporary folder: an iterator can be read only once and may not fit into memory,
@@ -26,7 +26,7 @@ def opened(data: Data, graph: Graph) -> Iterator[str | Arrays]:
     """
     if isinstance(data, str | os.PathLike):
         yield os.fspath(data)
-    elif isinstance(data, Mapping) or hasattr(data, "__array__"):
+    elif one_batch or isinstance(data, Mapping) or hasattr(data, "__array__"):
         yield _named(data, graph)
     elif isinstance(data, tuple):
         raise TypeError("a tuple may be one batch or several; put the batches into a list")

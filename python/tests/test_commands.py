@@ -91,7 +91,7 @@ def test_a_comparison_is_true_if_the_models_agree(model):
 
 def test_run_and_gradients_agree(model, data):
     image = data["image"][:2]
-    results = regraft.run(model, image, grad="image")
+    results = regraft.run(model, [image], grad="image")
     direct = regraft.Interpreter(regraft.gradients(model, "logits", "image")).run({"image": image})
     assert results.keys() == direct.keys() == {"logits", "image.grad"}
     assert all(np.array_equal(results[name], direct[name]) for name in results)

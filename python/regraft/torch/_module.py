@@ -38,9 +38,9 @@ class GraphModule(nn.Module):
         self.register_buffer("_home", torch.zeros(()), persistent=False)
 
         learning = {*self._graph.collection("trainable"), *self._graph.collection("ranges")}
-        sources = [value for program in self._programs.values() for value in program.sources]
+        sources = dict.fromkeys(value for program in self._programs.values() for value in program.sources)
         self._attributes: dict[Value, str] = {}
-        for value in dict.fromkeys(self._graph.variables + sources):
+        for value in dict.fromkeys(self._graph.variables) | sources:
             if value.tensor is not None:
                 device = next((places[node.device] for node in value.consumers if node.device), None)
                 # DistributedDataParallel waits for the gradient of every parameter.
