@@ -40,7 +40,11 @@ def row(name: str, command: Command, judge: Command) -> list[str]:
         figures = json.loads(run(judge).stdout)
     except subprocess.CalledProcessError:
         return [name, "failed"]
-    return [name, *(format(figures[key], spec) if key in figures else "" for key, (_, spec) in COLUMNS.items()), *cost]
+    return [
+        name,
+        *(format(figures[key], spec) if key in figures else "" for key, (_, spec) in COLUMNS.items()),
+        *cost,
+    ]
 
 
 def main() -> None:
@@ -54,9 +58,23 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "out.onnx")
-        ours = [args.bin, "quantize", args.model, "--data", args.calibration, "-o", out, "--threads", str(THREADS)]
-        commands: dict[str, Command] = {f"regraft {flags}".strip(): [*ours, *flags.split()] for flags in FLAGS}
-        commands |= {peer: [*PEERS, peer, args.model, args.calibration, out] for peer in ("onnxruntime", "nncf")}
+        ours = [
+            args.bin.resolve(),
+            "quantize",
+            args.model,
+            "--data",
+            args.calibration,
+            "-o",
+            out,
+            "--threads",
+            str(THREADS),
+        ]
+        commands: dict[str, Command] = {
+            f"regraft {flags}".strip(): [*ours, *flags.split()] for flags in FLAGS
+        }
+        commands |= {
+            peer: [*PEERS, peer, args.model, args.calibration, out] for peer in ("onnxruntime", "nncf")
+        }
         judge = [*PEERS, "judge", args.model, args.evaluation, out]
         print_table(
             f"{args.model.stem}: size and time are ratios to the float model's",

@@ -1,4 +1,4 @@
-"""The peers' quantizers, and the judge of what they write. quantize.py runs each job in a process of its own."""
+"""The peers' quantizers, and the judge of every result. quantize.py runs each in a process of its own."""
 
 import json
 import os
@@ -15,8 +15,9 @@ from harness import NO_TELEMETRY, THREADS
 os.environ.update(NO_TELEMETRY)
 
 import numpy as np
-import onnx
 import onnxruntime
+
+import onnx
 
 Feeds = dict[str, Any]
 
@@ -65,7 +66,9 @@ def with_nncf(model: Path, data: Path, out: Path) -> None:
 
     samples = list(batches(data, 1))
     kind = nncf.ModelType.TRANSFORMER if "input_ids" in samples[0] else None
-    onnx.save(nncf.quantize(prepared(model), nncf.Dataset(samples), subset_size=len(samples), model_type=kind), out)
+    onnx.save(
+        nncf.quantize(prepared(model), nncf.Dataset(samples), subset_size=len(samples), model_type=kind), out
+    )
 
 
 def session(model: Path, fused: Path | None = None) -> onnxruntime.InferenceSession:
@@ -106,9 +109,13 @@ def judge(model: Path, data: Path, quantized: Path) -> None:
     }
     if (mask := np.load(data).get("attention_mask")) is not None:
         a, b = (np.sum(tokens * mask[..., None], axis=1) for tokens in (want, got))
-        figures["cosine"] = np.mean(np.sum(a * b, axis=1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1))
+        figures["cosine"] = np.mean(
+            np.sum(a * b, axis=1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
+        )
     print(json.dumps({name: float(figure) for name, figure in figures.items()}))
 
 
 if __name__ == "__main__":
-    {"onnxruntime": with_onnxruntime, "nncf": with_nncf, "judge": judge}[sys.argv[1]](*map(Path, sys.argv[2:]))
+    {"onnxruntime": with_onnxruntime, "nncf": with_nncf, "judge": judge}[sys.argv[1]](
+        *map(Path, sys.argv[2:])
+    )
