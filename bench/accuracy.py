@@ -26,6 +26,7 @@ JOBS = {
     "90% zeros": (f"{PRUNE} --sparsity 0.9", False),
     "90% zeros, global": (f"{PRUNE} --sparsity 0.9 --global", False),
     "2:4": (f"{PRUNE} --m-by-n 2:4", False),
+    "half the channels": ("prune --channels 0.5", False),
 }
 
 
