@@ -25,7 +25,7 @@ pub use mask::{
     insert_masks, mask_zeros, prune_masks, weight_sparsity,
 };
 pub use opset::raise_opset;
-pub use quantize::{Activations, Precision, Scheme, Seam, Tracker, insert_fake_quant};
+pub use quantize::{Activations, Embedding, Precision, Scheme, Seam, Tracker, insert_fake_quant};
 pub use simplify::{optimize, optimize_for_training, optimize_with, rules, simplify};
 pub use training::{
     GraphOptions, Part, activate_dropout, count_steps, create_eval_graph, create_training_graph, eval_mode,

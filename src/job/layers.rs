@@ -1,9 +1,9 @@
 //! What became of each layer of a quantized model.
 
-use regraft_passes::{Layer, why_not_integer};
+use regraft_passes::{Embedding, Layer, why_not_integer};
 use regraft_train::{Damage, POOR_DB};
 
-use crate::{Fidelity, Graph, LayerReport, Log, OpKind};
+use crate::{DType, Fidelity, Graph, LayerReport, Log, Node, OpKind, Value};
 
 /// How many layers a warning names.
 const MOST_BLAMED: usize = 3;
@@ -14,19 +14,18 @@ const HARMLESS_DROP: f64 = 1.0;
 /// Scores that agree this often are not poor, whatever their noise.
 const GOOD_AGREEMENT: f64 = 90.0;
 
-/// The layers and the quantized embeddings of a finalized graph, in order.
+/// The layers and the embeddings of a finalized graph, in order.
 pub(super) fn layers(graph: &Graph, log: &Log, damages: &[Damage]) -> Vec<LayerReport> {
     let total: f64 = damages.iter().map(|damage| damage.noise).sum();
     let reports = graph.nodes().filter_map(|node| {
-        let name = node.label();
-        let damage = damages.iter().find(|damage| damage.layer == name);
-        let (weight, reason) = match Layer::of(node) {
-            Ok(layer) => (
-                layer.quantizer().and_then(|node| node.input(0)).unwrap_or(layer.weight),
-                why_not_integer(&layer),
-            ),
-            Err(_) => (node.input(0).filter(|_| *node.kind() == OpKind::Gather && damage.is_some())?, None),
+        let (name, weight, reason) = match Layer::of(node) {
+            Ok(layer) => {
+                let stored = layer.quantizer().and_then(|node| node.input(0));
+                (node.label(), stored.unwrap_or(layer.weight), why_not_integer(&layer))
+            }
+            Err(_) => embedding(node).map(|(name, table)| (name, table, None))?,
         };
+        let damage = damages.iter().find(|damage| damage.layer == name);
         let skipped =
             log.skipped.iter().find(|skipped| skipped.rule == "insert-fake-quant" && skipped.node == name);
         Some(LayerReport {
@@ -39,6 +38,18 @@ pub(super) fn layers(graph: &Graph, log: &Log, damages: &[Damage]) -> Vec<LayerR
         })
     });
     reports.collect()
+}
+
+/// The label and the table of an embedding, in float or as finalizing writes it: Gather, Cast and Mul.
+fn embedding(node: Node<'_>) -> Option<(&str, Value<'_>)> {
+    if let Some(embedding) = Embedding::of(node) {
+        return Some((node.label(), embedding.table));
+    }
+    let table = node.input(0).filter(|_| *node.kind() == OpKind::Gather)?;
+    matches!(table.constant()?.dtype(), DType::I8 | DType::I16).then_some(())?;
+    let scaling = node.output(0)?.sole_consumer()?.output(0)?.sole_consumer()?;
+    // A node without a name goes by its result's, which the Mul now gives.
+    Some((node.name().unwrap_or(scaling.label()), table))
 }
 
 pub(super) fn is_poor(fidelity: &Fidelity) -> bool {

@@ -86,6 +86,19 @@ fn an_embedding_is_looked_up_before_it_is_scaled() {
 }
 
 #[test]
+fn a_table_that_is_tied_to_the_last_layer_is_stored_once() {
+    let graph = model(DType::I64, &[5], |ids| {
+        let table = ids.builder().constant(noise(&[500, 32], 1));
+        table.apply_with(OpKind::Gather, ids).tanh().matmul(table.transpose(&[1, 0]))
+    });
+    let (_, report) =
+        run(&graph, quantizing(Scheme::default()), &Tensor::from_fn(&[20, 5], |i| i as i64 * 5));
+    assert!(sqnr(&report) > 35.0 && report.after.bytes < 500 * 32 * 3 / 2, "{report:?}");
+    assert_eq!(reasons(&report), [None; 2]);
+    assert!(report.layers.iter().all(|layer| layer.damage.is_some()));
+}
+
+#[test]
 fn a_residual_beside_a_layer_keeps_its_precision() {
     let graph = model(DType::F32, &[8], |x| dense(x, "a", [8, 8]).tanh() + x);
     let (graph, _) = run(&graph, quantizing(Scheme::default()), &noise(&[20, 8], 1));

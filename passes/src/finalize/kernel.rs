@@ -9,7 +9,7 @@ use crate::Layer;
 pub fn why_not_integer(layer: &Layer) -> Option<&'static str> {
     let kind = layer.node.kind();
     let scaled = layer.node.view::<Gemm>().is_ok_and(|gemm| (gemm.alpha, gemm.beta) != (1.0, 1.0));
-    Some(match (stored_as(layer.weight), stored_as(layer.input)) {
+    Some(match (stored_as(layer.source()), stored_as(layer.input)) {
         (None, _) => "its weight is not quantized",
         (_, None) => "only its weight is quantized",
         _ if *kind == OpKind::ConvTranspose => "ConvTranspose has no integer kernel",

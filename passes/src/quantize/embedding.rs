@@ -9,13 +9,18 @@ const FEWEST_ELEMENTS: usize = 4096;
 
 /// A Gather that looks up rows of a stored matrix.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Embedding<'g> {
+#[non_exhaustive]
+pub struct Embedding<'g> {
+    /// The Gather.
     pub node: Node<'g>,
+    /// The matrix as the node reads it, perhaps quantized.
     pub table: Value<'g>,
+    /// The rows to look up.
     pub indices: Value<'g>,
 }
 
 impl<'g> Embedding<'g> {
+    /// The embedding that `node` is.
     pub fn of(node: Node<'g>) -> Option<Self> {
         let by_row = *node.kind() == OpKind::Gather && matches!(node.op().int("axis"), None | Some(0 | -2));
         let (table, indices) = node.input(0).zip(node.input(1)).filter(|_| by_row)?;
@@ -26,7 +31,7 @@ impl<'g> Embedding<'g> {
     }
 
     /// What it is chosen by.
-    pub fn names(&self) -> [&'g str; 2] {
+    pub(super) fn names(&self) -> [&'g str; 2] {
         [self.node.label(), behind(self.table, |_| true).name()]
     }
 }

@@ -14,7 +14,7 @@ use regraft_graph::{
     DType, Expr, Graph, Log, Node, NodeId, OpKind, Outcome, Patch, Reader, ScopeId, Skip, Value, ValueId,
 };
 
-pub(crate) use embedding::Embedding;
+pub use embedding::Embedding;
 pub use range::Tracker;
 pub use scheme::{Activations, Precision, Scheme};
 pub use seam::Seam;

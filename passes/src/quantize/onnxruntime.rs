@@ -4,7 +4,7 @@
 //! QuantizeLinear alone. Gemm and MatMul also fuse with a float output, so theirs get no quantizer.
 
 use foldhash::{HashMap, HashSet};
-use regraft_graph::ops::{Clip, FakeQuant, Rounding};
+use regraft_graph::ops::{Clip, FakeQuant, Rounding, Transpose};
 use regraft_graph::{Graph, Node, OpKind, Reader, Value, ValueId};
 
 use super::ends::first_and_last;
@@ -68,7 +68,15 @@ fn weight<'g>(layer: &Layer<'g>, bits: u32, scheme: &Scheme) -> (Value<'g>, Site
     let axis = if block.is_some() { Some(layer.input_axis) } else { by_channel.then_some(layer.output_axis) };
     let settings = FakeQuant { bits, narrow_range: symmetric, axis, block, ..BYTE };
     let range = if symmetric { Range::OfWeight } else { Range::Extremes };
-    (layer.weight, site(layer.weight, layer.node, settings, range))
+    // A matrix that is tied to an embedding is transposed after it is rounded, so that it is stored once.
+    let transpose =
+        layer.weight.producer().filter(|node| node.view().is_ok_and(|Transpose { perm }| perm == [1, 0]));
+    match transpose.and_then(|node| Some((node, node.input(0).filter(|source| source.uses() > 1)?))) {
+        Some((node, source)) => {
+            (source, site(source, node, FakeQuant { axis: axis.map(|axis| 1 - axis), ..settings }, range))
+        }
+        None => (layer.weight, site(layer.weight, layer.node, settings, range)),
+    }
 }
 
 /// A layer's node and that of its unfolded twin, whose statistics must be those of the same input.

@@ -1,7 +1,8 @@
 //! What each layer adds to the error, and which layers to raise first.
 
-use regraft_graph::{Graph, Node, OpKind, Value};
-use regraft_passes::{Layer, Precision, Scheme};
+use regraft_graph::ops::FakeQuant;
+use regraft_graph::{Graph, Node};
+use regraft_passes::{Embedding, Layer, Precision, Scheme};
 
 use super::{Probe, Quantizer};
 use crate::{Observer, Progress, Result};
@@ -22,6 +23,8 @@ pub struct Damage {
     pub noise: f64,
     /// Its shares of the multiply-accumulates and of the weights.
     shares: [f64; 2],
+    /// The fewer of its weight's and its input's bits.
+    bits: u32,
 }
 
 /// A layer's label, and the precision to give it.
@@ -33,15 +36,20 @@ impl Quantizer {
         let layers = quantized_layers(&self.quantize(scheme)?.0);
         let few = probe.for_tries(&self.float, layers.len())?;
         let all_macs = probe.macs.values().sum::<f64>().max(1.0);
-        let all_weights = layers.iter().map(|(_, weights)| weights).sum::<usize>() as f64;
+        let all_weights = layers.iter().map(|(_, weights, _)| weights).sum::<usize>() as f64;
         let mut damages = Vec::new();
-        for (layer, weights) in &layers {
-            let others = layers.iter().filter(|(other, _)| other != layer);
+        for (layer, weights, bits) in &layers {
+            let others = layers.iter().filter(|(other, ..)| other != layer);
             let alone =
-                others.fold(scheme.clone(), |scheme, (other, _)| scheme.raise(other, Precision::Float));
+                others.fold(scheme.clone(), |scheme, (other, ..)| scheme.raise(other, Precision::Float));
             let shares =
                 [probe.macs.get(layer).map_or(0.0, |macs| macs / all_macs), *weights as f64 / all_weights];
-            damages.push(Damage { layer: layer.clone(), noise: self.noise(&alone, &few)?, shares });
+            damages.push(Damage {
+                layer: layer.clone(),
+                noise: self.noise(&alone, &few)?,
+                shares,
+                bits: *bits,
+            });
             Progress::new("sensitivity", damages.len(), layers.len()).report(observer)?;
         }
         Ok(damages)
@@ -78,12 +86,11 @@ impl Damage {
 
 /// Every way to raise a layer of `scheme`, those first that remove the most noise for their cost.
 pub fn ladder(scheme: &Scheme, damages: &[Damage]) -> Vec<Raise> {
-    let (weight_bits, activation_bits) = scheme.widths();
-    let bits = activation_bits.map_or(weight_bits, |bits| bits.min(weight_bits)).min(8) as i32;
-    // Each bit takes three quarters of the noise away.
-    let left_at_eight = 4f64.powi(bits - 8);
     let mut rungs = Vec::new();
     for damage in damages {
+        // A reduced range is no width to raise. Each bit takes three quarters of the noise away.
+        let bits = if scheme.is_coarse() { damage.bits.min(8) as i32 } else { 8 };
+        let left_at_eight = 4f64.powi(bits - 8);
         if bits < 8 {
             rungs.push((
                 damage.worth() * (1.0 - left_at_eight) / f64::from(8 - bits),
@@ -97,15 +104,20 @@ pub fn ladder(scheme: &Scheme, damages: &[Damage]) -> Vec<Raise> {
     rungs.into_iter().map(|(_, damage, precision)| (damage.layer.clone(), precision)).collect()
 }
 
-/// The label of each node that reads a quantized weight, and the number of its elements.
-fn quantized_layers(graph: &Graph) -> Vec<(String, usize)> {
-    let weight = |node: Node| match Layer::of(node) {
-        Ok(layer) => layer.quantizer().map(|_| layer.shape.iter().product()),
-        Err(_) => {
-            let quantizer =
-                node.input(0).filter(|_| *node.kind() == OpKind::Gather).and_then(Value::producer)?;
-            Some(quantizer.input(0).filter(|_| *quantizer.kind() == OpKind::FakeQuant)?.constant()?.len())
-        }
+/// The label of each node that reads a quantized weight, the weight's elements, and the layer's fewest bits.
+fn quantized_layers(graph: &Graph) -> Vec<(String, usize, u32)> {
+    let bits = |quantizer: Node| quantizer.view().ok().map(|settings: FakeQuant| settings.bits);
+    let describe = |node: Node| {
+        let (quantizer, input) = match Layer::of(node) {
+            Ok(layer) => (layer.quantizer()?, layer.input.producer()),
+            Err(_) => (Embedding::of(node)?.table.producer()?, None),
+        };
+        let elements = quantizer.input(0)?.fact().sizes()?.iter().product();
+        Some((
+            node.label().to_owned(),
+            elements,
+            bits(quantizer)?.min(input.and_then(bits).unwrap_or(u32::MAX)),
+        ))
     };
-    graph.nodes().filter_map(|node| Some((node.label().to_owned(), weight(node)?))).collect()
+    graph.nodes().filter_map(describe).collect()
 }
