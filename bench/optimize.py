@@ -1,4 +1,4 @@
-"""Time `regraft optimize` beside the ONNX optimizers, as whole processes: on real models and on long chains."""
+"""Time `regraft optimize` beside the ONNX optimizers, on real models and on long chains."""
 
 import sys
 import tempfile

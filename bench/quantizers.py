@@ -1,4 +1,4 @@
-"""The peers' quantizers, and the judge of every result. quantize.py runs each in a process of its own."""
+"""The peers' quantizers, and the judge of every result. Each runs in a process of its own."""
 
 import json
 import os

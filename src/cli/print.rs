@@ -48,7 +48,7 @@ pub fn report(report: &Report) -> String {
         epochs(&report.epochs),
         sensitivity(&report.layers),
         table(["", "before", "after"], overview(report)),
-        skipped(&report.log)
+        skipped(&report.log, |rule| rule != "insert-fake-quant" || report.layers.is_empty())
     )
 }
 
@@ -86,12 +86,13 @@ fn epochs(epochs: &[Epoch]) -> String {
 
 pub fn log(log: &Log) -> String {
     let applied: String = log.applied.iter().map(|(rule, times)| format!("{times:>5} {rule}\n")).collect();
-    (if applied.is_empty() { "Nothing changed.\n".into() } else { applied }) + &skipped(log)
+    (if applied.is_empty() { "Nothing changed.\n".into() } else { applied }) + &skipped(log, |_| true)
 }
 
-fn skipped(log: &Log) -> String {
+/// Why a layer stays in float is among a report's remarks, so not every rule is `wanted`.
+fn skipped(log: &Log, wanted: impl Fn(&str) -> bool) -> String {
     let mut groups: BTreeMap<_, Vec<&str>> = BTreeMap::new();
-    for skipped in &log.skipped {
+    for skipped in log.skipped.iter().filter(|skipped| wanted(&skipped.rule)) {
         groups.entry((&skipped.rule, &skipped.reason)).or_default().push(&skipped.node);
     }
     let lines = groups.into_iter().map(|((rule, reason), nodes)| {

@@ -1,18 +1,9 @@
 //! What became of each layer of a quantized model.
 
 use regraft_passes::{Embedding, Layer, why_not_integer};
-use regraft_train::{Damage, POOR_DB};
+use regraft_train::Damage;
 
-use crate::{DType, Fidelity, Graph, LayerReport, Log, Node, OpKind, Value};
-
-/// How many layers a warning names.
-const MOST_BLAMED: usize = 3;
-
-/// A classifier that loses more points of top-1 than this, and two standard errors, is poor.
-const HARMLESS_DROP: f64 = 1.0;
-
-/// Scores that agree this often are not poor, whatever their noise.
-const GOOD_AGREEMENT: f64 = 90.0;
+use crate::{DType, Graph, LayerReport, Log, Node, OpKind, Value};
 
 /// The layers and the embeddings of a finalized graph, in order.
 pub(super) fn layers(graph: &Graph, log: &Log, damages: &[Damage]) -> Vec<LayerReport> {
@@ -50,25 +41,4 @@ fn embedding(node: Node<'_>) -> Option<(&str, Value<'_>)> {
     let scaling = node.output(0)?.sole_consumer()?.output(0)?.sole_consumer()?;
     // A node without a name goes by its result's, which the Mul now gives.
     Some((node.name().unwrap_or(scaling.label()), table))
-}
-
-pub(super) fn is_poor(fidelity: &Fidelity) -> bool {
-    let allowed = HARMLESS_DROP + 2.0 * fidelity.drop_error.unwrap_or_default();
-    fidelity.top1_before.zip(fidelity.top1).is_some_and(|(before, after)| before - after > allowed)
-        || (fidelity.sqnr_db < POOR_DB && fidelity.agreement.is_none_or(|share| share < GOOD_AGREEMENT))
-}
-
-/// The warning for a poor result, with the layers that did most of it.
-pub(super) fn blame(fidelity: &Fidelity, layers: &[LayerReport]) -> String {
-    let quantized = layers.iter().filter(|layer| layer.weight_bits < 32);
-    let mut worst: Vec<_> = quantized.filter_map(|layer| Some((layer.damage?, &layer.name))).collect();
-    worst.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let named = worst.iter().take(MOST_BLAMED).map(|(share, name)| format!("{name} ({:.0}%)", 100.0 * share));
-    let advice = match named.collect::<Vec<_>>().join(", ") {
-        named if named.is_empty() => named,
-        named => format!(
-            " Quantizing does most damage in {named}. Set a budget, keep those in float, or fine-tune."
-        ),
-    };
-    format!("Warning: the result is poor, with an SQNR of {:.1} dB.{advice}", fidelity.sqnr_db)
 }

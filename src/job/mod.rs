@@ -1,15 +1,16 @@
 //! The pipeline: simplify, mask, fold, quantize, calibrate, train, finalize, and a check after each exact step.
 
+mod admission;
 mod budget;
 mod channels;
 mod layers;
-mod nan;
 mod portions;
 mod quantize;
+mod warnings;
 mod work;
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::fmt;
 
 use budget::Judge;
@@ -21,8 +22,8 @@ pub(crate) use work::Work;
 
 use crate::proof::Verifier;
 use crate::{
-    Data, Epoch, Error, Fidelity, Graph, Log, Observer, OpKind, Recipe, Report, Result, Samples, Silent,
-    Summary, fidelity, passes, train,
+    Data, Epoch, Error, Graph, Observer, Recipe, Report, Result, Samples, Silent, Summary, fidelity, passes,
+    train,
 };
 
 /// How many samples the exact steps are checked on.
@@ -91,16 +92,7 @@ impl<'a> Job<'a> {
 
     /// The result, and its report but for the summary of `model`.
     fn work_on(&self, model: &Graph) -> Result<(Graph, impl FnOnce(Summary) -> Report + use<>)> {
-        let Recipe { pruning, scheme, training, verify, .. } = &self.recipe;
-        let needs_samples = scheme.is_some() || training.is_some();
-        if needs_samples || self.recipe.thinning().is_some() && self.data.is_some() {
-            check_computable(model)?;
-        }
-        let changes_weights = needs_samples || pruning.is_some();
-        let nan = match (changes_weights || *verify).then(|| nan::find(model)).flatten() {
-            Some(nan) if changes_weights => return Err(nan),
-            nan => nan.map(|nan| format!("Warning: {nan}.")),
-        };
+        let nan = admission::admit(model, &self.recipe, self.data.is_some())?;
         let Portions { working, measuring, mut notes } =
             Portions::new(model, &self.recipe, self.data.as_ref(), self.validation.as_ref())?;
         let (working, measuring) = (working.as_ref(), measuring.as_ref());
@@ -130,25 +122,24 @@ impl<'a> Job<'a> {
         let fidelity = measure(&graph)?;
         let verdict = judge.map(|judge| judge.accept(&graph, findings.raised)).transpose()?;
         notes.extend(findings.notes);
+        let poor = fidelity.filter(|fidelity| verdict.is_none() && warnings::is_poor(fidelity));
         let mut layers = Vec::new();
         if let Some((scheme, samples)) = self.recipe.scheme.as_ref().zip(working) {
-            let poor = fidelity.filter(|fidelity| verdict.is_none() && layers::is_poor(fidelity));
-            let damages = match findings.damages {
-                none if none.is_empty() && poor.is_some() => {
-                    plain_damage(model, scheme, samples, self.observer)?
-                }
-                damages => damages,
-            };
-            layers = layers::layers(&graph, &log, &damages);
-            notes.extend(poor.map(|fidelity| layers::blame(&fidelity, &layers)));
+            if poor.is_some() && findings.damages.is_empty() {
+                findings.damages = plain_damage(model, scheme, samples, self.observer)?;
+            }
+            layers = layers::layers(&graph, &log, &findings.damages);
         }
+        notes.extend(poor.map(|fidelity| warnings::poor_result(&fidelity, &layers, &self.recipe)));
         if let Some(mut untrained) = untrained.filter(|_| !epochs.is_empty()) {
             passes::finalize(&mut untrained)?;
             notes.extend(
-                measure(&untrained)?.zip(fidelity).and_then(|(without, with)| setback(without, with)),
+                measure(&untrained)?
+                    .zip(fidelity)
+                    .and_then(|(without, with)| warnings::setback(without, with)),
             );
         }
-        notes.extend(nan.into_iter().chain(verifier.notes).chain(self.untouched(&log)));
+        notes.extend(nan.into_iter().chain(verifier.notes).chain(warnings::untouched(&self.recipe, &log)));
         let mut seen = HashSet::new();
         log.skipped.retain(|skipped| seen.insert(skipped.to_string()));
         let (after, recipe) = (Summary::of(&graph), Some(self.recipe.clone()));
@@ -193,17 +184,6 @@ impl<'a> Job<'a> {
         Ok(train(graph, &teacher, samples, measuring, &training, self.observer)?)
     }
 
-    /// A note for each thing that was asked for and found no layer to be done to.
-    fn untouched(&self, log: &Log) -> impl Iterator<Item = String> {
-        let asked = [
-            (self.recipe.masking().is_some(), "insert-mask", "pruned"),
-            (self.recipe.thinning().is_some(), "remove-channels", "made narrower"),
-            (self.recipe.scheme.is_some(), "insert-fake-quant", "quantized"),
-        ];
-        let undone = asked.into_iter().filter(|&(asked, rule, _)| asked && !log.applied.contains_key(rule));
-        undone.map(|(.., done)| format!("Warning: no layer could be {done}."))
-    }
-
     fn verifier(&self, model: &Graph, samples: Option<&Samples>) -> Result<Verifier> {
         if !self.recipe.verify {
             return Ok(Verifier::default());
@@ -217,28 +197,6 @@ impl<'a> Job<'a> {
         };
         Verifier::new(model, inputs, self.recipe.seed)
     }
-}
-
-/// Names all the ops at once that stand in the way of calibrating and training.
-fn check_computable(model: &Graph) -> Result<()> {
-    let mut live = model.with_functions_inlined()?;
-    live.remove_dead_code();
-    let unknown = live.nodes().map(|node| node.kind()).filter(|kind| matches!(kind, OpKind::Other { .. }));
-    let unknown: BTreeSet<String> = unknown.map(ToString::to_string).collect();
-    if unknown.is_empty() { Ok(()) } else { Err(Error::UnknownOps(unknown.into_iter().collect())) }
-}
-
-/// A warning if training did harm, by more than the figures vary.
-fn setback(without: Fidelity, with: Fidelity) -> Option<String> {
-    let start = match without.top1.zip(with.top1) {
-        Some((before, after)) => (after < before - 0.5).then(|| format!("a top-1 of {before:.2}%")),
-        None => {
-            (with.sqnr_db < without.sqnr_db - 1.0).then(|| format!("an SQNR of {:.1} dB", without.sqnr_db))
-        }
-    };
-    start.map(|start| {
-        format!("Warning: without training, the model had {start}. Try no epochs, or a lower rate.")
-    })
 }
 
 impl fmt::Debug for Job<'_> {
