@@ -49,7 +49,7 @@ def prune(
     progress: Progress | None = None,
     **flags: Flag,
 ) -> Graph:
-    """Sets the smallest weights to zero: at once, or gradually with `epochs`. See also `compress`."""
+    """Zeroes the smallest weights or removes channels, at once or with `epochs`. See also `compress`."""
     return _rewritten("prune", model, flags, {"data": data, "validate": validate}, progress=progress)
 
 
@@ -71,17 +71,18 @@ def quantize(
 def rewrite(model: Model, *passes: str, **flags: Flag) -> Graph:
     """Applies single passes in order.
 
-    They are "simplify", "train-mode", "insert-masks", "fold-batch-norms", "insert-fake-quant" and "finalize".
+    They are "simplify", "train-mode", "insert-masks", "remove-channels", "fold-batch-norms",
+    "insert-fake-quant" and "finalize".
     """
     return _graph_of(
-        _call("rewrite", [model], flags, {}, ["--out=-", *(f"--pass={name}" for name in passes)])
+        _call("rewrite", [model], flags, {}, ["--out=result", *(f"--pass={name}" for name in passes)])
     )
 
 
 @documented("run")
 def run(model: Model, inputs: Path | Batch, **flags: Flag) -> Arrays:
     """Runs a model once, and returns its outputs by name. An `Interpreter` is faster for many runs."""
-    return _call("run", [model], flags, {"inputs": inputs}, ["--out=-"])["arrays"]
+    return _call("run", [model], flags, {"inputs": inputs}, ["--out=result"])["arrays"]
 
 
 @documented("compare")
@@ -111,7 +112,7 @@ def _rewritten(
     metric: Metric | None = None,
     progress: Progress | None = None,
 ) -> Graph:
-    return _graph_of(_call(command, [model], flags, data, ["--out=-"], metric, progress))
+    return _graph_of(_call(command, [model], flags, data, ["--out=result"], metric, progress))
 
 
 def _graph_of(outcome: "_native.Outcome") -> Graph:
@@ -133,14 +134,13 @@ def _call(
 ) -> "_native.Outcome":
     """Runs a command line in which made-up paths stand for the models and the data."""
     given = {flag: source for flag, source in data.items() if source is not None}
-    graphs = {f"<model {index}>": load(model) for index, model in enumerate(models)}
+    graphs = dict(zip(["model", "other"], map(load, models), strict=False))
     args = [command, *graphs, *arguments(command, flags), *(f"--{flag}=<{flag}>" for flag in given), *more]
     with in_keywords(command), ExitStack() as stack:
         # Before the batches are read, which may take long.
         request = _native.Request(args)
-        first = graphs["<model 0>"]
         sources = {
-            f"<{flag}>": stack.enter_context(opened(source, first, one_batch=flag == "inputs"))
+            f"<{flag}>": stack.enter_context(opened(source, graphs["model"], one_batch=flag == "inputs"))
             for flag, source in given.items()
         }
         return request.run(graphs, sources, metric, stack.enter_context(shown(progress, "--quiet" in args)))
