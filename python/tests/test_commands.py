@@ -4,11 +4,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 import regraft
 import torch
 from torch.utils.data import DataLoader, TensorDataset
+
+import onnx
 
 
 def command(*args):

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 import regraft
 import torch
-from onnx import TensorProto
 from onnx.backend.test.case.node import collect_testcases
 from onnx.numpy_helper import to_array
 from regraft.torch import to_module
 from regraft.torch._ops import OPS
+
+from onnx import TensorProto
 
 TYPES = {"f32", "f64", "i32", "i64", "bool"}
 
