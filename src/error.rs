@@ -30,7 +30,7 @@ pub enum Error {
     #[error("{}: {cause}", path.as_deref().unwrap_or("the recipe".as_ref()).display())]
     #[non_exhaustive]
     Recipe { path: Option<PathBuf>, cause: String },
-    #[error("the model must be run for this, and regraft cannot compute {}", .0.join(", "))]
+    #[error("the model must be run on the data for this, and regraft cannot compute {}", .0.join(", "))]
     UnknownOps(Vec<String>),
     #[error("`{name}` is NaN at {place:?}")]
     #[non_exhaustive]

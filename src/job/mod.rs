@@ -22,8 +22,8 @@ pub(crate) use work::Work;
 
 use crate::proof::Verifier;
 use crate::{
-    Data, Epoch, Error, Graph, Observer, Recipe, Report, Result, Samples, Silent, Summary, fidelity, passes,
-    train,
+    Data, Epoch, Error, Graph, Observer, Pruning, Recipe, Report, Result, Samples, Silent, Summary, fidelity,
+    passes, train,
 };
 
 /// How many samples the exact steps are checked on.
@@ -178,7 +178,8 @@ impl<'a> Job<'a> {
         let Some((training, samples)) = self.recipe.training.clone().zip(working) else {
             return Ok(Vec::new());
         };
-        let training = training.seed(self.recipe.seed).recovers(self.recipe.thinning().is_some());
+        let training =
+            training.seed(self.recipe.seed).recovers(self.recipe.pruning().is_some_and(Pruning::cuts_deep));
         let mut teacher = model.copy();
         passes::optimize(&mut teacher)?;
         Ok(train(graph, &teacher, samples, measuring, &training, self.observer)?)

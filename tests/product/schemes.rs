@@ -47,6 +47,23 @@ fn dynamic_ranges_follow_inputs_that_calibration_never_saw() {
 }
 
 #[test]
+fn a_dynamic_layer_after_a_conv_takes_that_ones_grid() {
+    let graph = model(DType::F32, &[2, 4, 4], |x| {
+        let b = x.builder();
+        x.conv(b.constant(noise(&[3, 2, 1, 1], 1)), None, ConvOptions::default())
+            .relu()
+            .matmul(b.constant(noise(&[4, 4], 2)))
+    });
+    let (_, report) = run(
+        &graph,
+        quantizing(Scheme::default().activations(Activations::Dynamic)),
+        &noise(&[50, 2, 4, 4], 3),
+    );
+    assert!(sqnr(&report) > 30.0);
+    assert_eq!(reasons(&report), [None; 2]);
+}
+
+#[test]
 fn symmetric_and_per_tensor_grids_have_one_centred_range() {
     let (graph, report) = run(
         &perceptron(),

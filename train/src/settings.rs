@@ -102,7 +102,7 @@ impl Training {
         Self { seed, ..self }
     }
 
-    /// Says whether the model has lost channels. It then takes larger steps, and is distilled also with labels.
+    /// Says whether pruning has taken much from the model. It then takes larger steps, and is distilled also with labels.
     #[doc(hidden)]
     pub fn recovers(self, recovers: bool) -> Self {
         Self { recovers, ..self }

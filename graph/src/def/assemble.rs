@@ -53,6 +53,10 @@ impl Graph {
             let input = default.map_or_else(|| self.define(scope, Role::Input, &name), Ok)?;
             let data = self.arena.value_mut(input);
             (data.role, data.fact) = (Role::Input, fact);
+            if scope != ScopeId::MAIN {
+                let open = Fact::default().or_hint(&data.fact);
+                self.scopes[scope.0].declared.push(std::mem::replace(&mut data.fact, open));
+            }
             self.scopes[scope.0].inputs.push(input);
         }
 

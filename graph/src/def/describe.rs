@@ -42,8 +42,11 @@ impl<'g> Layout<'g> {
             value: name(output.value),
             fact: output.declared.declarable(),
         });
+        let declared = &self.graph.scopes[scope.0].declared;
+        let as_declared =
+            |(slot, (name, fact)): (usize, _)| (name, declared.get(slot).cloned().unwrap_or(fact));
         ScopeDef {
-            inputs: self.inputs(scope).map(typed).collect(),
+            inputs: self.inputs(scope).map(typed).enumerate().map(as_declared).collect(),
             constants: self
                 .stored(scope)
                 .filter(|value| value.source() != Source::Variable)

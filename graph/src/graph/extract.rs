@@ -73,8 +73,9 @@ impl<'g> Copier<'g> {
         for &at in &items {
             let Item::Node(data) = whole.arena.item(at) else { continue };
             for scope in data.op.subgraphs() {
-                let residue = whole.scopes[scope.0].residue.clone();
-                part.scopes[scope.0] = Scope { parent: Some(ScopeId::MAIN), residue, ..Scope::default() };
+                let Scope { declared, residue, .. } = whole.scopes[scope.0].clone();
+                part.scopes[scope.0] =
+                    Scope { parent: Some(ScopeId::MAIN), declared, residue, ..Scope::default() };
             }
         }
         Self { whole, items, part, places: HashMap::default() }

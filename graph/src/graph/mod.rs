@@ -22,7 +22,7 @@ pub use id::{Id, NodeId, ScopeId, ValueId};
 pub(crate) use validate::check_condition;
 
 use crate::def::{FunctionDef, Residue};
-use crate::{Error, Result};
+use crate::{Error, Fact, Result};
 
 /// A computation graph: nodes that apply ops to values, with subgraphs, variables and collections.
 ///
@@ -43,6 +43,8 @@ pub struct Graph {
 pub(crate) struct Scope {
     pub parent: Option<ScopeId>,
     pub inputs: Vec<At>,
+    /// What a subgraph declares of its inputs. Their facts have no sizes, which a loop may change in each round.
+    pub declared: Vec<Fact>,
     pub outputs: Vec<At>,
     pub residue: Residue,
 }

@@ -40,6 +40,13 @@ pub(super) fn of_operand(operand: Value, axis: Option<usize>, count: usize) -> R
         .collect())
 }
 
+/// The energy that a bias adds. Since a Relu tends to follow, a negative one adds none.
+pub(super) fn of_bias(bias: Value, count: usize) -> Result<Vec<f64>> {
+    let elements =
+        bias.constant().map(Tensor::to_floats).transpose()?.filter(|elements| !elements.is_empty());
+    Ok(elements.unwrap_or(vec![0.0]).iter().cycle().take(count).map(|x| x.max(0.0).powi(2)).collect())
+}
+
 /// The energy after a norm, which is set by its γ and, since a Relu tends to follow, by a positive β.
 pub(super) fn normalised(norm: Node, energy: &[f64]) -> Result<Vec<f64>> {
     let [gamma, beta] =

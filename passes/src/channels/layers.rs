@@ -65,7 +65,7 @@ pub(super) fn follow<'g>(trace: &mut Trace<'g>, node: Node<'g>) -> Outcome {
         let shape = bias.fact().sizes().unwrap_or_default();
         let axis = shape.len().checked_sub(1).filter(|&last| shape[last] > 1);
         axis.map_or(Ok(()), |axis| trace.parameter(node, 2, axis, &channels))?;
-        energies.push(energy::of_operand(bias, axis, channels.len())?);
+        energies.push(energy::of_bias(bias, channels.len())?);
     }
     trace.emit(node, Lane { axis, channels, energy: energy::joined(&OpKind::Add, energies) })
 }

@@ -1,6 +1,6 @@
 //! Folding a scale or a shift into the layer before it.
 
-use regraft_graph::{Node, OpKind, Outcome, Patch, Rule, Skip, Value};
+use regraft_graph::{DType, Expr, Node, OpKind, Outcome, Patch, Rule, Skip, Value};
 
 use super::affine::Affine;
 use crate::Layer;
@@ -45,11 +45,18 @@ fn fold_scale_or_shift(node: Node, patch: &Patch) -> Outcome {
     let weight = match vectors.scale {
         _ if layer.quantizer().is_some() => return Err(Skip::NoMatch),
         Some(_) if !is_cheap_to_change(&layer) => return Err(Skip::NoMatch),
+        Some(scale) if underflows(&layer, scale) => return Err(Skip::NoMatch),
         Some(scale) => layer.scaled_weight(patch, scale)?,
         None => patch.value(layer.weight),
     };
     patch.replace(affine.output, layer.rebuild(patch, weight, vectors.apply(layer.added(patch)))?);
     Ok(())
+}
+
+/// Whether `scale` may push the weights of an f16 layer among the subnormal numbers, which have few digits.
+fn underflows(layer: &Layer, scale: Expr) -> bool {
+    let factors = scale.constant().and_then(|scale| scale.to_floats().ok()).unwrap_or_default();
+    layer.weight.fact().dtype() == DType::F16 && factors.iter().all(|factor| factor.abs() < 1.0 / 64.0)
 }
 
 /// Whether the weight can change with no large copy of it stored, or computed in every run.

@@ -71,6 +71,13 @@ impl Pruning {
         self.channels != 0.0 || self.layers.iter().any(|layer| layer.channels.is_some())
     }
 
+    /// Whether the model is likely to lose so much that the original can teach it something.
+    /// After m-by-n, it can learn more from the labels than the original had.
+    #[doc(hidden)]
+    pub fn cuts_deep(&self) -> bool {
+        self.m_by_n.is_none() || self.removes_channels()
+    }
+
     /// Whether removing channels is all that is asked for.
     #[doc(hidden)]
     pub fn only_removes_channels(&self) -> bool {

@@ -33,11 +33,17 @@ pub(super) fn sites(graph: &Graph, layers: &[Layer], embeddings: &[Embedding], s
         layers.iter().filter(|_| scheme.activations != Activations::Float).partition(|layer| {
             scheme.activations == Activations::Dynamic && *layer.node.kind() == OpKind::MatMul
         });
-    wanted.extend(
-        dynamic.iter().map(|layer| (layer.input, site(layer.input, layer.node, BYTE, Range::Extremes))),
-    );
-    if scheme.activation_bits == 8 && (5..=8).contains(&scheme.weight_bits) {
-        return merged(wanted).into_iter().chain(integer_activations(graph, &fixed, scheme)).collect();
+    let has_kernels = scheme.activation_bits == 8 && (5..=8).contains(&scheme.weight_bits);
+    let for_kernels = if has_kernels { integer_activations(graph, &fixed, scheme) } else { Vec::new() };
+    // A Conv's result has to go to its own quantizer, which then serves a MatMul too.
+    let is_served = |layer: &Layer| {
+        let mut on_input = for_kernels.iter().filter(|site| site.value == layer.input.id());
+        on_input.any(|site| site.readers.iter().flatten().any(|&reader| reader == layer.node.id()))
+    };
+    let dynamic = dynamic.iter().filter(|layer| !is_served(layer));
+    wanted.extend(dynamic.map(|layer| (layer.input, site(layer.input, layer.node, BYTE, Range::Extremes))));
+    if has_kernels {
+        return merged(wanted).into_iter().chain(for_kernels).collect();
     }
     // No integer kernel takes these widths, so rounding anything but the layers' inputs only does harm.
     for layer in fixed {

@@ -30,7 +30,7 @@ fn fold_shape(node: Node, patch: &Patch) -> Outcome {
     };
     let target = match node.kind() {
         _ if shape.constant().is_some() => None,
-        OpKind::Reshape => reshape_target(input.fact(), output.fact()),
+        OpKind::Reshape => reshape_target(input.fact(), output.fact(), infers(node)),
         OpKind::Expand => expand_target(input.fact(), output.fact()),
         _ => None,
     };
@@ -40,7 +40,7 @@ fn fold_shape(node: Node, patch: &Patch) -> Outcome {
 }
 
 /// The numbers that reshape `from` to `to` in every run, in which 0 copies a size and -1 takes what is left.
-fn reshape_target(from: &Fact, to: &Fact) -> Option<Vec<i64>> {
+fn reshape_target(from: &Fact, to: &Fact, infers: bool) -> Option<Vec<i64>> {
     let (from, to) = (from.shape().unwrap_or_default(), to.shape()?);
     let entry = |(axis, dim): (usize, &Dim)| match dim.size() {
         Some(0) => None,
@@ -48,9 +48,16 @@ fn reshape_target(from: &Fact, to: &Fact) -> Option<Vec<i64>> {
         None => Some(if *dim != Dim::Unknown && from.get(axis) == Some(dim) { 0 } else { -1 }),
     };
     let target = to.iter().enumerate().map(entry).collect::<Option<Vec<_>>>()?;
-    // Nothing is left for -1 beside an empty axis, and a first axis that the graph computes may count detections.
-    let may_be_empty = target.first() == Some(&0) && to[0].name().is_none();
-    (target.iter().filter(|&&entry| entry == -1).count() <= usize::from(!may_be_empty)).then_some(target)
+    // Beside an axis that may be empty, -1 has no answer. That is no loss if the graph had such a -1 already.
+    let may_infer = infers || !target.contains(&0);
+    (target.iter().filter(|&&entry| entry == -1).count() <= usize::from(may_infer)).then_some(target)
+}
+
+/// Whether `node` is a Reshape that has a -1 among its sizes.
+fn infers(node: Node) -> bool {
+    let sizes =
+        node.input(1).filter(|_| *node.kind() == OpKind::Reshape).and_then(|sizes| sizes.fact().elements());
+    sizes.is_some_and(|sizes| sizes.contains(&Dim::Fixed(-1)))
 }
 
 fn expand_target(from: &Fact, to: &Fact) -> Option<Vec<i64>> {
@@ -75,7 +82,7 @@ fn merge_reshapes(node: Node, patch: &Patch) -> Outcome {
         return Err(Skip::NoMatch);
     } else if let Some(axes) = added_axes(input.fact(), output.fact()) {
         x.unsqueeze(&axes)
-    } else if let Some(target) = reshape_target(input.fact(), output.fact()) {
+    } else if let Some(target) = reshape_target(input.fact(), output.fact(), infers(node)) {
         x.reshape(&target)
     } else {
         return Err(Skip::NoMatch);

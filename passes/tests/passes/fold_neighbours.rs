@@ -1,10 +1,10 @@
 //! Scales, shifts and batch norms, folded into a norm beside them or into the layer after them.
 
-use regraft_graph::{Builder, ConvOptions, Expr, Op, OpKind};
+use regraft_graph::{Builder, ConvOptions, DType, Expr, Op, OpKind};
 use regraft_passes::optimize;
 
 use crate::check::check_optimize;
-use crate::samples::{build, conv, input, norm, weight};
+use crate::samples::{build, conv, input, noise, norm, weight};
 
 fn image(b: &Builder) -> Expr<'_> {
     input(b, &[2, 4, 4, 4])
@@ -59,4 +59,12 @@ fn a_large_shared_weight_is_not_copied_for_a_scale() {
         ((input(b, &[2, 128]) * 2.0).matmul(shared) * 3.0).relu().matmul(shared)
     });
     check_optimize([("kept_scales_of_shared_weight", graph, "", 5)]);
+}
+
+#[test]
+fn a_tiny_scale_stays_out_of_half_floats() {
+    let graph = build(|b| {
+        input(b, &[2, 4]).cast(DType::F16).matmul(noise("w", &[4, 4]).cast(DType::F16).unwrap()) * 1e-4
+    });
+    check_optimize([("kept_tiny_f16_scale", graph, "", 3)]);
 }

@@ -1,7 +1,9 @@
 //! Nodes that do nothing, chains, shape arithmetic, equal work, and decided branches.
 
-use regraft_graph::def::TensorDef;
+use regraft_graph::def::{AttrDef, TensorDef};
 use regraft_graph::{Builder, DType, Expr, Fact, Graph, Op, OpKind, Tensor, dims};
+use regraft_passes::optimize;
+use regraft_runtime::{Interpreter, random_inputs};
 
 use crate::check::check_optimize;
 use crate::samples::{build, build_at, conv, in_branches, input, weight, with_lists};
@@ -65,12 +67,7 @@ fn a_chain_becomes_one_node() {
             "merge-transposes",
             1,
         ),
-        (
-            "reshapes",
-            build(|b| sequence(b).reshape(&[0, 0, 2, 3]).apply(OpKind::Flatten)),
-            "merge-reshapes",
-            1,
-        ),
+        ("reshapes", build(|b| sequence(b).reshape(&[0, 0, 2, 3]).reshape(&[0, -1])), "merge-reshapes", 1),
         ("unsqueezes", build(|b| sequence(b).unsqueeze(&[1]).unsqueeze(&[0, 3])), "merge-reshapes", 1),
         ("scales", build(|b| sequence(b) * 3.0 / weight(b, "w", &[6])), "merge-scales", 1),
         ("relus", build(|b| sequence(b).relu().relu()), "merge-relus", 1),
@@ -90,6 +87,12 @@ fn a_chain_that_loses_something_stays() {
         ("kept_rounding_casts", build(|b| sequence(b).cast(DType::F16).cast(DType::F32)), "", 2),
         ("kept_truncating_casts", build(|b| sequence(b).cast(DType::I64).cast(DType::F32)), "", 2),
         ("kept_extreme_scales", build(|b| sequence(b) * 1e-30 * 1e-20), "", 2),
+        (
+            "kept_flatten_of_a_batch_that_may_be_empty",
+            build(|b| sequence(b).unsqueeze(&[3]).apply(OpKind::Flatten)),
+            "",
+            2,
+        ),
         ("kept_mirrors", mirrors, "", 2),
         ("kept_crop_and_pad", crop, "", 2),
     ]);
@@ -151,4 +154,29 @@ fn an_if_with_a_known_condition_becomes_its_branch() {
     let tensor = Tensor::scalar(false);
     def.main.constants.push(TensorDef { name: "condition".into(), tensor, residue: Default::default() });
     check_optimize([("decided_branch", Graph::from_def(def).unwrap(), "inline-branch", 3)]);
+}
+
+#[test]
+fn a_loop_may_outgrow_the_sizes_that_its_body_declares() {
+    let body = Builder::new();
+    body.input("round", Fact::shaped(DType::I64, Some(Vec::new())));
+    let going = body.input("going", Fact::shaped(DType::Bool, Some(Vec::new())));
+    let list = body.input("list", Fact::new(DType::F32, [2]));
+    body.output("going_on", going.apply(OpKind::Identity));
+    body.output("longer", concat([list, list]));
+    body.output("length", list.apply(OpKind::Size));
+    let mut def = build(|b| {
+        let inputs = [Some(b.constant(Tensor::scalar(3i64))), None, Some(input(b, &[2]))];
+        b.op_with_outputs(OpKind::parse("", "Placeholder"), inputs, 2)[1]
+    })
+    .to_def();
+    def.main.nodes[0].op = "Loop".into();
+    def.main.nodes[0]
+        .attrs
+        .push(("body".into(), AttrDef::Graph(body.finish().unwrap().to_def().main.into())));
+
+    let mut graph = Graph::from_def(def).unwrap();
+    optimize(&mut graph).unwrap();
+    let outputs = Interpreter::new(&graph).run(&random_inputs(&graph, 1, 0).unwrap()).unwrap();
+    assert_eq!(outputs["y"], Tensor::vector([2i64, 4, 8]));
 }
