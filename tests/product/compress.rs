@@ -42,7 +42,7 @@ fn very_few_samples_all_calibrate_and_the_summary_says_so() {
     let text =
         Sandbox::with_images(20).text("quantize model.onnx --data images.npz -o q.onnx --keep-float head");
     assert!(text.contains("With only 20 samples, all were used to calibrate"), "{text}");
-    assert!(text.contains("skipped /head/Gemm: it matches `head`"), "{text}");
+    assert!(text.contains("In float, /head/Gemm: it matches `head`"), "{text}");
 }
 
 #[test]
