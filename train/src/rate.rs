@@ -9,7 +9,7 @@ use crate::{Optimizer, Training};
 /// The peak rate for training these parameters of `graph` on this many samples.
 ///
 /// The more a model has to make up for, the further its weights must move. The factors were chosen on
-/// held-out training images of Fashion-MNIST.
+/// Fashion-MNIST.
 pub(crate) fn default_rate(
     graph: &Graph,
     parameters: &[&Tensor],
@@ -22,7 +22,7 @@ pub(crate) fn default_rate(
     let caution = (samples as f32 / count as f32).min(1.0).sqrt();
     let finely_quantized = !has(RANGES) && graph.nodes().any(|node| *node.kind() == OpKind::FakeQuant);
     let mut share = match (has(MASKS) || settings.recovers, finely_quantized) {
-        (true, _) => 0.2 * caution.sqrt(),
+        (true, _) => 0.08 * caution.sqrt(),
         (false, false) => 0.02 * caution,
         (false, true) => 0.002 * caution,
     };
