@@ -27,6 +27,8 @@ def test_a_terminal_shows_progress(model, data, monkeypatch, quiet):
 
 
 def test_other_threads_run_and_ctrl_c_stops_the_work(model, data):
+    # A shell starts its background jobs with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.5, signal.raise_signal, [signal.SIGINT])
     with pytest.raises(KeyboardInterrupt):
         timer.start()
