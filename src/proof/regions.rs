@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use regraft_runtime::check_numbers;
 
 use super::guess::guesses;
+use crate::report::figures::some_of;
 use crate::{Difference, Error, Interpreter, Node, Patch, Result, Tolerance};
 
 /// How many nodes are named for each rule that could not be checked.
@@ -39,10 +40,8 @@ impl Regions {
     /// The rewrites that were not checked, if there are any.
     pub fn unchecked(&self) -> Option<String> {
         let rules = self.unchecked.iter().map(|(rule, nodes)| {
-            let (named, others) = nodes.split_at(nodes.len().min(MOST_NAMED));
-            let others =
-                if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-            format!("{rule} at {}{others}", named.join(", "))
+            let nodes: Vec<_> = nodes.iter().map(String::as_str).collect();
+            format!("{rule} at {}", some_of(&nodes, MOST_NAMED))
         });
         let rules = Some(rules.collect::<Vec<_>>()).filter(|rules| !rules.is_empty())?;
         Some(format!("no inputs were found on which to check {}", rules.join("; ")))
