@@ -3,14 +3,16 @@
 //! A broadcast operand is expanded into the L1 cache a piece at a time, so the arithmetic always runs
 //! over long slices of equal length, however short the last axis is.
 
-use crate::buffer::Buffer;
+use crate::buffer::Scratch;
 use crate::isa::vectorize;
 use crate::math;
 use crate::parallel::{self, CHUNK};
 use crate::unary::zip;
 
 /// Elements of an operand that are expanded at once.
-const PIECE: usize = 2048;
+const PIECE: usize = 1024;
+/// Pieces in a task.
+const PIECES: usize = 2 * CHUNK / PIECE;
 
 /// A function of two elements. Each gives NaN if either is NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,14 +42,18 @@ pub fn binary(op: Binary, a: &[f32], a_shape: &[usize], b: &[f32], b_shape: &[us
         .collect();
     assert_eq!(out.len(), shape.iter().product());
     let (a, b) = (Operand::new(a, a_shape, &shape), Operand::new(b, b_shape, &shape));
-    parallel::for_each(out.len(), out.chunks_mut(CHUNK).enumerate(), |(chunk, out)| {
-        Buffer::with_scratch(2 * PIECE, |scratch| {
-            let (a_scratch, b_scratch) = scratch.split_at_mut(PIECE);
-            for (piece, out) in out.chunks_mut(PIECE).enumerate() {
-                let (start, len) = (chunk * CHUNK + piece * PIECE, out.len());
-                op.apply(a.read(start, &mut a_scratch[..len]), b.read(start, &mut b_scratch[..len]), out);
-            }
-        });
+    // An operand that is the same in each piece, such as a bias, is expanded once.
+    let period = a.period().or(b.period()).map(|period| period << (4 - period.trailing_zeros().min(4)));
+    let size =
+        period.filter(|period| (1..=PIECE).contains(period)).map_or(PIECE, |period| PIECE / period * period);
+    parallel::for_each(out.len(), out.chunks_mut(size * PIECES).enumerate(), |(chunk, out)| {
+        let mut scratch = Scratch::new(2 * PIECE);
+        let (a_scratch, b_scratch) = scratch.split_at_mut(PIECE);
+        let (mut a, mut b) = (a.reader(a_scratch), b.reader(b_scratch));
+        for (piece, out) in out.chunks_mut(size).enumerate() {
+            let (start, len) = (chunk * size * PIECES + piece * size, out.len());
+            op.apply(a.read(start, len), b.read(start, len), out);
+        }
     });
 }
 
@@ -102,13 +108,36 @@ impl<'a> Operand<'a> {
         Self { data, axes }
     }
 
-    /// As many broadcast elements from `start` on as `scratch` holds.
-    fn read<'b>(&'b self, start: usize, scratch: &'b mut [f32]) -> &'b [f32] {
-        if self.axes.iter().all(|axis| !axis.repeats) {
-            return &self.data[start..][..scratch.len()];
+    /// After how many elements of the result it starts again, if it does.
+    fn period(&self) -> Option<usize> {
+        self.axes.last().filter(|outer| outer.repeats).map(|outer| outer.step)
+    }
+
+    fn reader<'b>(&'b self, scratch: &'b mut [f32]) -> Reader<'b> {
+        Reader { operand: self, scratch, phase: None }
+    }
+}
+
+struct Reader<'a> {
+    operand: &'a Operand<'a>,
+    scratch: &'a mut [f32],
+    /// Where within the operand's period the contents of `scratch` start.
+    phase: Option<usize>,
+}
+
+impl Reader<'_> {
+    /// `len` broadcast elements from `start` on. No read is longer than the one before.
+    fn read(&mut self, start: usize, len: usize) -> &[f32] {
+        let Operand { data, axes } = self.operand;
+        if axes.iter().all(|axis| !axis.repeats) {
+            return &data[start..][..len];
         }
-        expand(&self.axes, self.data, start, scratch);
-        scratch
+        let phase = self.operand.period().map(|period| start % period);
+        if phase.is_none() || phase != self.phase {
+            expand(axes, data, start, &mut self.scratch[..len]);
+            self.phase = phase;
+        }
+        &self.scratch[..len]
     }
 }
 

@@ -2,29 +2,34 @@
 
 use std::ops::Range;
 
+use pulp::Simd;
+
 use crate::Epilogue;
+use crate::buffer::{LINE, Scratch};
 use crate::math::clamp;
 use crate::parallel::{CHUNK, for_each_chunk};
-use crate::reduce::{channel_sums, run_len, totals};
+use crate::sums::{Terms, channel_sums, totals};
+
+/// Pixels that give a first estimate of the mean.
+const SAMPLE: usize = 128;
 
 /// `x · scale[c] + shift[c]`, followed by `epilogue`.
 pub fn scale_shift(x: &[f32], scale: &[f32], shift: &[f32], epilogue: Epilogue, out: &mut [f32]) {
     let channels = scale.len();
     assert_eq!(x.len(), out.len());
     epilogue.check(channels, out.len());
-    let (scale, mut shift) = (repeat(channels, scale), repeat(channels, shift));
-    shift
-        .iter_mut()
-        .zip(epilogue.bias.unwrap_or_default().iter().cycle())
-        .for_each(|(shift, bias)| *shift += bias);
-    let bounds = epilogue.bounds();
+    let biased =
+        epilogue.bias.map(|bias| Vec::from_iter(shift.iter().zip(bias).map(|(shift, bias)| shift + bias)));
+    let (scale, shift) =
+        (&repeat(channels, scale)[..], &repeat(channels, biased.as_deref().unwrap_or(shift))[..]);
+    let bounds = epilogue.clamp.unwrap_or((f32::NEG_INFINITY, f32::INFINITY));
     for_each_run(
         channels,
         out,
         #[inline(always)]
         |range, out| {
             let (lo, hi) = bounds;
-            let terms = out.iter_mut().zip(&x[range.clone()]).zip(scale.iter().zip(&shift));
+            let terms = out.iter_mut().zip(&x[range.clone()]).zip(scale.iter().zip(shift));
             if let Some(residual) = epilogue.residual {
                 for (((out, x), (scale, shift)), residual) in terms.zip(&residual[range]) {
                     *out = clamp(x * scale + shift + residual, lo, hi);
@@ -43,21 +48,10 @@ pub fn moments(channels: usize, x: &[f32], mean: &mut [f32], variance: &mut [f32
     assert_eq!((mean.len(), variance.len()), (channels, channels));
     let count = x.len() as f64 / channels as f64;
     // Squares are taken about a first estimate of the mean, so that a large one does not cancel them.
-    let estimate: Vec<_> = totals(channels, x).iter().map(|total| (total / count) as f32).collect();
-    let center = repeat(channels, &estimate);
-    let [sums, squares] = channel_sums(
-        channels,
-        x.len(),
-        #[inline(always)]
-        |range, [sums, squares]| {
-            for ((sum, square), (x, center)) in sums.iter_mut().zip(squares).zip(x[range].iter().zip(&center))
-            {
-                let deviation = x - center;
-                *sum += deviation;
-                *square += deviation * deviation;
-            }
-        },
-    );
+    let sample = &x[..x.len().min(SAMPLE * channels)];
+    let share = channels as f64 / sample.len() as f64;
+    let estimate: Vec<_> = totals(channels, sample).iter().map(|total| (total * share) as f32).collect();
+    let [sums, squares] = channel_sums(&Deviations, [x], &estimate);
     for c in 0..channels {
         let error = sums[c] / count;
         mean[c] = (f64::from(estimate[c]) + error) as f32;
@@ -65,38 +59,46 @@ pub fn moments(channels: usize, x: &[f32], mean: &mut [f32], variance: &mut [f32
     }
 }
 
-/// `Σ dy` and `Σ dy · (x − center[c])` for each channel.
-pub fn channel_dots(
-    channels: usize,
-    dy: &[f32],
-    x: &[f32],
-    center: &[f32],
-    sum_dy: &mut [f32],
-    sum_dy_x: &mut [f32],
-) {
-    assert_eq!((dy.len(), sum_dy.len(), sum_dy_x.len()), (x.len(), channels, channels));
-    let center = repeat(channels, center);
-    let [sums, dots] = channel_sums(
-        channels,
-        x.len(),
-        #[inline(always)]
-        |range, [sums, dots]| {
-            let terms = dy[range.clone()].iter().zip(&x[range]).zip(&center);
-            for ((sum, dot), ((&dy, &x), &center)) in sums.iter_mut().zip(dots).zip(terms) {
-                *sum += dy;
-                *dot += dy * (x - center);
-            }
-        },
-    );
-    for c in 0..channels {
-        (sum_dy[c], sum_dy_x[c]) = (sums[c] as f32, dots[c] as f32);
+struct Deviations;
+
+impl Terms<1, 2> for Deviations {
+    #[inline(always)]
+    fn of<S: Simd>(&self, simd: S, [x]: [S::f32s; 1], center: S::f32s) -> [S::f32s; 2] {
+        let deviation = simd.sub_f32s(x, center);
+        [deviation, simd.mul_f32s(deviation, deviation)]
     }
 }
 
+/// `Σ dy · (x − center[c])` for each channel.
+pub fn channel_dots(dy: &[f32], x: &[f32], center: &[f32], out: &mut [f32]) {
+    assert_eq!(center.len(), out.len());
+    let [dots] = channel_sums(&Products, [dy, x], center);
+    out.iter_mut().zip(dots).for_each(|(out, dot)| *out = dot as f32);
+}
+
+struct Products;
+
+impl Terms<2, 1> for Products {
+    #[inline(always)]
+    fn of<S: Simd>(&self, simd: S, [dy, x]: [S::f32s; 2], center: S::f32s) -> [S::f32s; 1] {
+        [simd.mul_f32s(dy, simd.sub_f32s(x, center))]
+    }
+}
+
+/// The length of a run of whole pixels that is worth a vector loop, however few `channels` there are.
+fn run_len(channels: usize) -> usize {
+    // Whole iterations of a loop that is unrolled four times, unless that takes too many pixels.
+    let pixels = (4 * LINE) >> channels.trailing_zeros().min((4 * LINE).ilog2());
+    let run = if channels * pixels <= 32 * LINE { channels * pixels } else { channels };
+    (32 * LINE).next_multiple_of(run.max(1))
+}
+
 /// One value per channel, repeated to the length of a run.
-fn repeat(channels: usize, values: &[f32]) -> Vec<f32> {
+fn repeat(channels: usize, values: &[f32]) -> Scratch {
     assert_eq!(values.len(), channels);
-    values.repeat(run_len(channels) / channels.max(1))
+    let mut run = Scratch::new(if channels == 0 { 0 } else { run_len(channels) });
+    run.chunks_mut(channels.max(1)).for_each(|pixel| pixel.copy_from_slice(values));
+    run
 }
 
 /// Runs `task`, vectorised, on each run of `out`.

@@ -2,7 +2,7 @@
 
 use crate::depthwise::{self, Fold};
 use crate::stencil::Stencil;
-use crate::{Epilogue, Packed, Window, dense, weight_grad};
+use crate::{Buffer, Epilogue, Packed, Window, dense, weight_grad, winograd};
 
 /// The shape of a convolution. Its weight is in ONNX order: `[out, in / groups, height, width]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,50 +17,71 @@ pub struct Conv {
     pub groups: usize,
 }
 
-/// A weight laid out for [`Conv::run`] on this CPU. It serves any batch and image size.
+/// A weight laid out for one direction of a [`Conv`] on this CPU. It serves any batch and image size.
 #[derive(Debug)]
-pub struct Filter(Layout);
+pub struct Filter(
+    /// One for each stencil.
+    Vec<Layout>,
+);
 
 #[derive(Debug)]
 enum Layout {
     Dense(Packed),
+    Winograd(Packed),
     /// `[taps, channels]`.
-    Depthwise(Vec<f32>),
+    Depthwise(Buffer),
 }
 
 impl Conv {
-    /// Lays out `weight` for any number of runs.
+    /// Lays out `weight` for any number of calls to [`run`](Self::run).
     pub fn pack(&self, weight: &[f32]) -> Filter {
         assert_eq!(weight.len(), self.weight_len());
         let (taps, [ins, outs]) = (self.taps(), self.group_channels());
-        if self.is_depthwise() {
-            return self.pack_depthwise(weight, 0..taps);
+        let gather = |rows: Vec<_>| Packed::gather(weight, self.groups, &rows, outs, ins * taps);
+        Filter(vec![if self.is_depthwise() {
+            self.pack_depthwise(weight, &Vec::from_iter(0..taps))
+        } else if winograd::suits(self) {
+            let by_tap = (0..taps).flat_map(|tap| (0..ins).map(move |i| i * taps + tap));
+            Layout::Winograd(winograd::pack(&gather(by_tap.collect())))
+        } else {
+            Layout::Dense(gather((0..ins * taps).collect()))
+        }])
+    }
+
+    /// Lays out `weight` for any number of calls to [`input_grad`](Self::input_grad).
+    pub fn pack_transposed(&self, weight: &[f32]) -> Filter {
+        assert_eq!(weight.len(), self.weight_len());
+        let (taps, [ins, outs]) = (self.taps(), self.group_channels());
+        let gather = |rows: Vec<_>| Packed::gather(weight, self.groups, &rows, ins, taps);
+        if winograd::suits(self) {
+            let by_tap = (0..taps).rev().flat_map(|tap| (0..outs).map(move |o| o * ins * taps + tap));
+            return Filter(vec![Layout::Winograd(winograd::pack(&gather(by_tap.collect())))]);
         }
-        let rows: Vec<_> = (0..ins * taps).collect();
-        Filter(Layout::Dense(Packed::gather(weight, self.groups, &rows, outs, ins * taps)))
+        let phases = self.phases().into_iter().map(|(_, used)| match self.is_depthwise() {
+            true => self.pack_depthwise(weight, &used),
+            false => {
+                let rows = (0..outs).flat_map(|o| used.iter().map(move |tap| o * ins * taps + tap));
+                Layout::Dense(gather(rows.collect()))
+            }
+        });
+        Filter(phases.collect())
     }
 
     /// Convolves `x` with `filter`.
     pub fn run(&self, x: &[f32], filter: &Filter, epilogue: Epilogue, out: &mut [f32]) {
         self.check(x, out);
         epilogue.check(self.out_channels, out.len());
-        filter.apply(&self.stencil(), x, epilogue, out);
+        filter.0[0].apply(|| *self, &self.stencil(), x, epilogue, out);
     }
 
     /// The gradient of the input, which is also the transposed convolution of `dy`.
-    pub fn input_grad(&self, weight: &[f32], dy: &[f32], dx: &mut [f32]) {
+    pub fn input_grad(&self, dy: &[f32], filter: &Filter, epilogue: Epilogue, dx: &mut [f32]) {
         self.check(dx, dy);
-        assert_eq!(weight.len(), self.weight_len());
-        let (taps, [ins, outs]) = (self.taps(), self.group_channels());
-        for (stencil, used) in Stencil::backward(&self.window, self.in_channels, self.out_channels) {
-            let filter = if self.is_depthwise() {
-                self.pack_depthwise(weight, used)
-            } else {
-                let rows: Vec<_> =
-                    (0..outs).flat_map(|o| used.iter().map(move |t| o * ins * taps + t)).collect();
-                Filter(Layout::Dense(Packed::gather(weight, self.groups, &rows, ins, taps)))
-            };
-            filter.apply(&stencil, dy, Epilogue::default(), dx);
+        epilogue.check(self.in_channels, dx.len());
+        let phases = self.phases();
+        assert_eq!(phases.len(), filter.0.len(), "packed for another shape");
+        for ((stencil, _), layout) in phases.iter().zip(&filter.0) {
+            layout.apply(|| self.reversed(), stencil, dy, epilogue, dx);
         }
     }
 
@@ -72,14 +93,35 @@ impl Conv {
             dw.fill(0.0);
         } else if self.is_depthwise() {
             weight_grad::depthwise(&self.stencil(), x, dy, dw);
+        } else if winograd::suits(self) {
+            winograd::weight_grad(self, x, dy, dw);
         } else {
             weight_grad::dense(&self.stencil(), self.groups, x, dy, dw);
         }
     }
 
-    fn pack_depthwise(&self, weight: &[f32], used: impl IntoIterator<Item = usize>) -> Filter {
-        let rows = used.into_iter().flat_map(|tap| weight[tap..].iter().step_by(self.taps()));
-        Filter(Layout::Depthwise(rows.copied().collect()))
+    /// How many floats its filter takes.
+    pub fn filter_len(&self) -> usize {
+        self.weight_len() * if winograd::suits(self) { 4 } else { 1 }
+    }
+
+    fn pack_depthwise(&self, weight: &[f32], used: &[usize]) -> Layout {
+        let mut filter = Buffer::zeroed(used.len() * self.in_channels);
+        let rows = used.iter().flat_map(|&tap| weight[tap..].iter().step_by(self.taps()));
+        filter.iter_mut().zip(rows).for_each(|(out, &weight)| *out = weight);
+        Layout::Depthwise(filter)
+    }
+
+    fn phases(&self) -> Vec<(Stencil, Vec<usize>)> {
+        Stencil::backward(&self.window, self.in_channels, self.out_channels)
+    }
+
+    /// The convolution from the output back to the input, if the stride is 1.
+    fn reversed(&self) -> Self {
+        let Window { input, output, kernel, pads, .. } = self.window;
+        let pads = [0, 1].map(|axis| kernel[axis] - 1 - pads[axis]);
+        let window = Window { input: output, output: input, pads, ..self.window };
+        Self { window, in_channels: self.out_channels, out_channels: self.in_channels, ..*self }
     }
 
     fn stencil(&self) -> Stencil {
@@ -111,10 +153,18 @@ impl Conv {
     }
 }
 
-impl Filter {
-    fn apply(&self, stencil: &Stencil, x: &[f32], epilogue: Epilogue, out: &mut [f32]) {
-        match &self.0 {
+impl Layout {
+    fn apply(
+        &self,
+        conv: impl Fn() -> Conv,
+        stencil: &Stencil,
+        x: &[f32],
+        epilogue: Epilogue,
+        out: &mut [f32],
+    ) {
+        match self {
             Layout::Dense(packed) => dense::slide(stencil, packed, x, epilogue, out),
+            Layout::Winograd(packed) => winograd::slide(&conv(), packed, x, epilogue, out),
             Layout::Depthwise(weight) => {
                 assert_eq!(
                     weight.len(),

@@ -4,10 +4,9 @@ use std::marker::PhantomData;
 
 use pulp::Simd;
 
-use crate::buffer::Buffer;
-use crate::epilogue::clamp;
+use crate::buffer::Scratch;
 use crate::gemm::{self, Gather};
-use crate::isa::{load_some, store_some, with_simd};
+use crate::isa::with_simd;
 use crate::packed::Panel;
 use crate::parallel::{self, PRODUCTS_PER_ELEMENT};
 use crate::stencil::{Block, Stencil};
@@ -28,28 +27,26 @@ pub(crate) fn slide(stencil: &Stencil, weight: &Packed, x: &[f32], epilogue: Epi
         |pixels: usize| (pixels * weight.rows / PRODUCTS_PER_ELEMENT + pixels + weight.rows) * weight.cols;
     stencil.for_each_block(block_size(stencil, weight), work(stencil.pixels), (x, 0.0), out, |block| {
         let Block { x, starts, out, origin, targets, .. } = block;
-        let epilogue =
-            Epilogue { residual: epilogue.residual.map(|residual| &residual[origin..]), ..epilogue };
+        let epilogue = epilogue.starting_at(origin);
         parallel::for_each(work(starts.len()), Columns::split(out, targets, weight), |out| {
             let a = Gather { data: &x[(out.panel.group * ins).min(x.len())..], rows: starts, cols: patch };
             let b = weight.panel(out.panel);
-            Buffer::with_scratch(starts.len() * out.panel.width, |sums| {
-                with_simd!(weight.isa, |simd| multiply(simd, a, b, sums, epilogue, out))
-            });
+            let sums = &mut Scratch::new(starts.len() * out.panel.width);
+            with_simd!(weight.isa, |simd| multiply(simd, a, b, sums, epilogue, out));
         });
     });
 }
 
 /// Pixels in a task. With the panels, there should be a few tasks for each thread.
 fn block_size(stencil: &Stencil, weight: &Packed) -> usize {
-    let wanted = (2 * rayon::current_num_threads()).div_ceil(weight.panels.len().max(1));
+    let wanted = (2 * parallel::threads() - 1).div_ceil(weight.panels.len().max(1));
     let blocks = stencil.pixels.div_ceil(BLOCK_PIXELS.max(stencil.overlap)).max(wanted);
     stencil.pixels.div_ceil(blocks).max(1).next_multiple_of(TILE_PIXELS)
 }
 
 #[inline(always)]
 fn multiply<S: Simd>(simd: S, a: Gather, b: &[f32], sums: &mut [f32], epilogue: Epilogue, mut out: Columns) {
-    let (first, bounds) = (out.panel.cols.start, epilogue.bounds());
+    let first = out.panel.cols.start;
     let mut bias = [simd.splat_f32s(0.0); gemm::max_vectors(usize::MAX)];
     for (n, bias) in bias.iter_mut().enumerate() {
         *bias = epilogue.bias(simd, first + n * S::F32_LANES);
@@ -64,11 +61,8 @@ fn multiply<S: Simd>(simd: S, a: Gather, b: &[f32], sums: &mut [f32], epilogue: 
         |pixel, sums| {
             let (offset, out) = out.of(pixel);
             for (n, &sum) in sums.iter().enumerate() {
-                let mut y = simd.add_f32s(sum, bias[n]);
-                if let Some(residual) = epilogue.residual {
-                    y = simd.add_f32s(y, load_some(simd, &residual[offset + n * S::F32_LANES..]));
-                }
-                store_some(simd, &mut out[n * S::F32_LANES..], clamp(simd, y, bounds));
+                let at = n * S::F32_LANES;
+                epilogue.store(simd, simd.add_f32s(sum, bias[n]), offset + at, &mut out[at..]);
             }
         },
     );

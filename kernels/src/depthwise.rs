@@ -3,9 +3,8 @@
 use pulp::Simd;
 
 use crate::Epilogue;
-use crate::epilogue::clamp;
 use crate::gemm::windows;
-use crate::isa::{Isa, load, mul_add, store_some, with_simd};
+use crate::isa::{Isa, load, mul_add, with_simd};
 use crate::parallel::CHUNK;
 use crate::stencil::{Block, Stencil};
 
@@ -50,7 +49,7 @@ fn slide_block<S: Simd>(simd: S, stencil: &Stencil, fold: Fold, epilogue: Epilog
     let Block { pixels, x, starts, out, origin, targets } = block;
     let (channels, taps) = (stencil.in_channels, &stencil.taps[..]);
     let span = taps.iter().max().map(|last| last + channels);
-    let bounds = epilogue.bounds();
+    let epilogue = epilogue.starting_at(origin);
     for (index, (starts, targets)) in starts.chunks(TILE).zip(targets.chunks(TILE)).enumerate() {
         // A phase of a gradient may have no taps, and then its windows need not lie within `x`.
         let windows = windows::<TILE>(x, span.map_or(&[0], |_| starts), span.unwrap_or(0));
@@ -65,17 +64,9 @@ fn slide_block<S: Simd>(simd: S, stencil: &Stencil, fold: Fold, epilogue: Epilog
                 }
             }
             let bias = epilogue.bias(simd, channel);
-            for y in &mut tile {
-                *y = simd.add_f32s(*y, bias);
-            }
-            if let Some(residual) = epilogue.residual {
-                for m in 0..TILE {
-                    tile[m] = simd.add_f32s(tile[m], load::<S>(&residual[origin + targets[m] + channel..]));
-                }
-            }
             for m in 0..TILE {
-                let out = &mut out[targets[m] + channel..][..S::F32_LANES];
-                store_some(simd, out, clamp(simd, tile[m], bounds));
+                let at = targets[m] + channel;
+                epilogue.store(simd, simd.add_f32s(tile[m], bias), at, &mut out[at..][..S::F32_LANES]);
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use crate::isa::load_some;
+use crate::isa::{clamp, load_some, store_some};
 
 /// What is done to each result before it is stored, in the order of the fields.
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,17 +33,20 @@ impl Epilogue<'_> {
         }
     }
 
-    /// The lowest and highest result, infinite if there is no clamp.
-    #[inline(always)]
-    pub(crate) fn bounds(&self) -> (f32, f32) {
-        self.clamp.unwrap_or((f32::NEG_INFINITY, f32::INFINITY))
+    /// The epilogue of the output from `origin` on.
+    pub(crate) fn starting_at(self, origin: usize) -> Self {
+        Self { residual: self.residual.map(|residual| &residual[origin..]), ..self }
     }
-}
 
-/// Clamps by comparing, since instruction sets disagree on what their own min and max do with NaN.
-#[inline(always)]
-pub(crate) fn clamp<S: Simd>(simd: S, y: S::f32s, (lo, hi): (f32, f32)) -> S::f32s {
-    let (lo, hi) = (simd.splat_f32s(lo), simd.splat_f32s(hi));
-    let y = simd.select_f32s(simd.less_than_f32s(y, lo), lo, y);
-    simd.select_f32s(simd.less_than_f32s(hi, y), hi, y)
+    /// Finishes `y`, which has its bias and lies `at` this offset, and writes as much of it as `out` holds.
+    #[inline(always)]
+    pub(crate) fn store<S: Simd>(&self, simd: S, mut y: S::f32s, at: usize, out: &mut [f32]) {
+        if let Some(residual) = self.residual {
+            y = simd.add_f32s(y, load_some(simd, &residual[at..]));
+        }
+        if let Some(bounds) = self.clamp {
+            y = clamp(simd, y, bounds);
+        }
+        store_some(simd, out, y);
+    }
 }

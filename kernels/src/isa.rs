@@ -38,10 +38,16 @@ macro_rules! with_simd {
     };
     (@ $token:expr, $simd:ident, $body:expr) => {{
         let $simd = $token;
-        pulp::Simd::vectorize($simd, #[inline(always)] || $body)
+        pulp::Simd::vectorize($simd, $crate::isa::once(#[inline(always)] || $body))
     }};
 }
 pub(crate) use with_simd;
+
+/// Makes a closure `FnOnce` alone. Any other is called through a shim, which need not be inlined.
+#[inline(always)]
+pub(crate) fn once<T, F: FnOnce() -> T>(body: F) -> F {
+    body
+}
 
 /// Runs plain loops, which the compiler vectorises for the best instruction set.
 #[inline(always)]
@@ -55,10 +61,10 @@ pub(crate) fn out_of_line<S: Simd>(simd: S, mut body: impl FnMut()) {
     // By reference, since copying a closure that was only just written stalls on store forwarding.
     #[inline(never)]
     fn call<S: Simd, F: FnMut()>(simd: S, body: &mut F) {
-        simd.vectorize(
+        simd.vectorize(once(
             #[inline(always)]
             move || (*body)(),
-        );
+        ));
     }
     call(simd, &mut body);
 }
@@ -113,6 +119,17 @@ pub(crate) fn mul_add<S: Simd>(simd: S, a: S::f32s, b: S::f32s, c: S::f32s) -> S
     } else {
         simd.mul_add_e_f32s(a, b, c)
     }
+}
+
+/// Clamps, and keeps NaN. Only x86's own min and max are sure to, by returning their second operand.
+#[inline(always)]
+pub(crate) fn clamp<S: Simd>(simd: S, y: S::f32s, (lo, hi): (f32, f32)) -> S::f32s {
+    let (lo, hi) = (simd.splat_f32s(lo), simd.splat_f32s(hi));
+    if cfg!(target_arch = "x86_64") && S::F32_LANES >= 8 {
+        return simd.min_f32s(hi, simd.max_f32s(lo, y));
+    }
+    let y = simd.select_f32s(simd.less_than_f32s(y, lo), lo, y);
+    simd.select_f32s(simd.less_than_f32s(hi, y), hi, y)
 }
 
 /// The first vector of `x`, which must hold one.

@@ -22,7 +22,7 @@
 //! each output pixel's window starts, and where each tap lies within a window. One micro-kernel
 //! multiplies a matrix given by two such tables, so it serves convolutions of any stride, dilation
 //! and grouping, both of their gradients, and matrix products. Depthwise convolution and pooling read
-//! the same tables, with vectors along the channels.
+//! the same tables, with vectors along the channels. Winograd's method reads its tiles through them too.
 
 mod binary;
 mod buffer;
@@ -43,12 +43,15 @@ mod quant;
 mod reduce;
 mod rows;
 mod stencil;
+mod sums;
 mod transpose;
 mod unary;
 mod weight_grad;
 mod window;
+mod winograd;
 
 pub use binary::{Binary, binary};
+pub use buffer::{Buffer, LINE, Scratch};
 pub use channels::{channel_dots, moments, scale_shift};
 pub use conv::{Conv, Filter};
 pub use epilogue::Epilogue;
@@ -56,6 +59,7 @@ pub use epilogue::Epilogue;
 pub use isa::for_each_isa;
 pub use matmul::{Matrix, matmul};
 pub use packed::Packed;
+pub use parallel::on_this_thread;
 pub use pick::{OUTSIDE, pick};
 pub use pool::{average_pool, average_pool_grad, max_pool, max_pool_grad};
 pub use quant::{Grid, Rounding, fake_quant, fake_quant_sums};

@@ -3,7 +3,7 @@
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
 
 /// Adding this to a small number rounds it to an integer, which then sits in the lowest bits.
-const ROUNDER: f32 = (3 << 22) as f32;
+pub(crate) const ROUNDER: f32 = (3 << 22) as f32;
 
 /// Unlike [`f32::clamp`], gives `hi` when the bounds are crossed, as ONNX's Clip does.
 #[inline(always)]
@@ -56,6 +56,15 @@ pub(crate) fn exp(x: f32) -> f32 {
     (1.0 + rest) * power_of_two(n >> 1) * power_of_two(n.wrapping_sub(n >> 1))
 }
 
+/// `e^x` for `x ≤ 0`, as a share of a sum that is at least 1. What is too small to count becomes 0, since
+/// arithmetic on subnormal numbers takes a hundred times as long, and a mask makes half a softmax so.
+#[inline(always)]
+pub(crate) fn exp_of_negative(x: f32) -> f32 {
+    const LEAST: f32 = -70.0;
+    let (n, rest) = split_exp(if x < LEAST { LEAST } else { x });
+    if x < LEAST { 0.0 } else { (1.0 + rest) * power_of_two(n) }
+}
+
 #[inline(always)]
 pub(crate) fn sigmoid(x: f32) -> f32 {
     1.0 / (1.0 + exp(-x))
@@ -76,7 +85,7 @@ pub(crate) fn erf(x: f32) -> f32 {
     const TAIL: [f32; 5] = [0.254_829_6, -0.284_496_72, 1.421_413_8, -1.453_152_1, 1.061_405_4];
     let size = clamp(x.abs(), 0.0, 5.0);
     let t = 1.0 / (1.0 + 0.327_591_1 * size);
-    let far = 1.0 - t * polynomial(t, TAIL) * exp(-size * size);
+    let far = 1.0 - t * polynomial(t, TAIL) * exp_of_negative(-size * size);
     let near = FRAC_2_SQRT_PI * size * polynomial(size * size, TAYLOR);
     (if size < 0.5 { near } else { far }).copysign(x)
 }

@@ -56,6 +56,15 @@ impl Panel {
     }
 }
 
+/// Pairs each panel with the next `len(panel)` elements of `data`.
+pub(crate) fn shares<'a>(
+    panels: &'a [Panel],
+    mut data: &'a mut [f32],
+    len: impl Fn(&Panel) -> usize,
+) -> impl Iterator<Item = (&'a Panel, &'a mut [f32])> {
+    panels.iter().map(move |panel| (panel, data.split_off_mut(..len(panel)).expect("a share for each panel")))
+}
+
 /// A matrix laid out to be the right-hand side of [`matmul`](crate::matmul) on this CPU.
 #[derive(Debug)]
 pub struct Packed {
@@ -69,19 +78,27 @@ pub struct Packed {
 }
 
 impl Packed {
+    /// `groups` matrices of `cols` columns, whose panels `fill` writes.
+    pub(crate) fn from_fn(
+        groups: usize,
+        rows: usize,
+        cols: usize,
+        fill: impl Fn(Isa, &Panel, &mut [f32]) + Sync,
+    ) -> Self {
+        let (isa, panels) = Panel::cut(groups, cols);
+        let mut data = Buffer::zeroed(panels.iter().map(|panel| panel.width * rows).sum());
+        if rows > 0 {
+            let work = 4 * data.len();
+            let tasks = shares(&panels, &mut data, |panel| panel.width * rows);
+            parallel::for_each(work, tasks, |(panel, out)| fill(isa, panel, out));
+        }
+        Self { isa, rows, cols: groups * cols, groups, panels, data }
+    }
+
     /// Packs `groups` matrices of `cols` columns, which are equal shares of `data`. Element `(k, j)` of
     /// each is at `rows[k] + j * step` of its share.
     pub(crate) fn gather(data: &[f32], groups: usize, rows: &[usize], cols: usize, step: usize) -> Self {
-        let (isa, panels) = Panel::cut(groups, cols);
-        let mut packed = Buffer::zeroed(panels.iter().map(|panel| panel.width * rows.len()).sum());
-        let work = packed.len() * 4;
-        let mut rest = &mut packed[..];
-        let tasks = panels.iter().map_while(|panel| {
-            rest.split_off_mut(..panel.width * rows.len())
-                .filter(|out| !out.is_empty())
-                .map(|out| (panel, out))
-        });
-        parallel::for_each(work, tasks, |(panel, out)| {
+        Self::from_fn(groups, rows.len(), cols, |isa, panel, out| {
             let data = &data[panel.group * (data.len() / groups) + panel.cols.start % cols * step..];
             if step == 1 {
                 return with_simd!(isa, |simd| panel.copy_rows(simd, data, rows.iter().copied(), out));
@@ -95,8 +112,7 @@ impl Packed {
                     }
                 }
             }
-        });
-        Self { isa, rows: rows.len(), cols: groups * cols, groups, panels, data: packed }
+        })
     }
 
     /// The rows of `panel`, one after the other.

@@ -1,5 +1,6 @@
 //! Spreading work over rayon's current pool, when there is enough of it.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -12,13 +13,30 @@ pub(crate) const CHUNK: usize = 1 << 14;
 /// Multiply-adds of a matrix product that take about as long as streaming one element.
 pub(crate) const PRODUCTS_PER_ELEMENT: usize = 8;
 
+thread_local! {
+    static ALONE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `body`, whose kernels use no other thread: for a caller that has work for each of them.
+pub fn on_this_thread<T>(body: impl FnOnce() -> T) -> T {
+    let before = ALONE.replace(true);
+    let result = body();
+    ALONE.set(before);
+    result
+}
+
+/// How many threads a kernel may use.
+pub(crate) fn threads() -> usize {
+    if ALONE.get() { 1 } else { rayon::current_num_threads() }
+}
+
 /// Runs `task` on each item, where all of them together cost as much as streaming `work` elements.
 pub(crate) fn map<T: Send, U: Send>(
     work: usize,
     items: impl IntoIterator<Item = T>,
     task: impl Fn(T) -> U + Sync,
 ) -> Vec<U> {
-    if work < 4 * CHUNK || rayon::current_num_threads() == 1 {
+    if work < 4 * CHUNK || threads() == 1 {
         return items.into_iter().map(task).collect();
     }
     Vec::from_iter(items).into_par_iter().with_max_len(1).map(&task).collect()

@@ -1,7 +1,9 @@
 //! Fake quantization: rounding floats to the levels of an integer type.
 
-use crate::math::clamp;
-use crate::reduce::channel_sums;
+use pulp::Simd;
+
+use crate::math::{ROUNDER, clamp};
+use crate::sums::{Terms, channel_sums};
 use crate::unary::map;
 
 /// Where a value halfway between two levels goes.
@@ -60,22 +62,21 @@ pub fn fake_quant(x: &[f32], grid: Grid, out: &mut [f32]) {
 /// What the gradients of a range are made of: `Σ dy` below [`Grid::range`], `Σ dy` above it, and
 /// `Σ dy · (y − x) / scale` within it, for `y = fake_quant(x)` with [`Rounding::HalfEven`].
 pub fn fake_quant_sums(x: &[f32], grid: Grid, dy: &[f32]) -> [f32; 3] {
-    assert_eq!(x.len(), dy.len());
-    let totals = channel_sums(
-        1,
-        x.len(),
-        #[inline(always)]
-        |range, [below, above, error]| {
-            let (scale, (lo, hi), len) = (grid.scale, grid.range(), range.len());
-            let (x, dy) = (&x[range.start..][..len], &dy[range.start..][..len]);
-            let (below, above, error) = (&mut below[..len], &mut above[..len], &mut error[..len]);
-            for i in 0..len {
-                let (x, dy, steps) = (x[i], dy[i], x[i] / scale);
-                below[i] += if x < lo { dy } else { 0.0 };
-                above[i] += if x > hi { dy } else { 0.0 };
-                error[i] += if (lo <= x) & (x <= hi) { dy * (steps.round_ties_even() - steps) } else { 0.0 };
-            }
-        },
-    );
-    totals.map(|total| total[0] as f32)
+    channel_sums(&grid, [x, dy], &[grid.scale]).map(|total| total[0] as f32)
+}
+
+impl Terms<2, 3> for Grid {
+    #[inline(always)]
+    fn of<S: Simd>(&self, simd: S, [x, dy]: [S::f32s; 2], scale: S::f32s) -> [S::f32s; 3] {
+        let (lo, hi) = (simd.splat_f32s(self.range().0), simd.splat_f32s(self.range().1));
+        let (zero, rounder, steps) =
+            (simd.splat_f32s(0.0), simd.splat_f32s(ROUNDER), simd.div_f32s(x, scale));
+        let error = simd.sub_f32s(simd.sub_f32s(simd.add_f32s(steps, rounder), rounder), steps);
+        let within = simd.and_m32s(simd.less_than_or_equal_f32s(lo, x), simd.less_than_or_equal_f32s(x, hi));
+        [
+            simd.select_f32s(simd.less_than_f32s(x, lo), dy, zero),
+            simd.select_f32s(simd.less_than_f32s(hi, x), dy, zero),
+            simd.select_f32s(within, simd.mul_f32s(dy, error), zero),
+        ]
+    }
 }

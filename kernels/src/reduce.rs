@@ -1,64 +1,14 @@
-//! Sums and extremes. Long sums add short f32 partial sums in f64, in a fixed order.
-
-use std::ops::Range;
+//! Sums and extremes.
 
 use pulp::Simd;
 
 use crate::buffer::LINE;
 use crate::isa::{Isa, load_some, store_some, vectorize, with_simd};
-use crate::parallel::{self, CHUNK, ranges};
+use crate::parallel::{self, CHUNK};
+use crate::sums::totals;
 
-/// The most terms in an f32 partial sum.
+/// The most terms in an f32 sum.
 const TERMS: usize = 128;
-
-/// The length of a run of whole pixels that is worth a vector loop, however few `channels` there are.
-pub(crate) fn run_len(channels: usize) -> usize {
-    // Whole iterations of a loop that is unrolled four times, unless that takes too many pixels.
-    let pixels = (4 * LINE) >> channels.trailing_zeros().min((4 * LINE).ilog2());
-    let run = if channels * pixels <= 32 * LINE { channels * pixels } else { channels };
-    (16 * LINE).next_multiple_of(run.max(1))
-}
-
-/// `N` sums for each channel of `len` elements. `add` is given runs of up to [`run_len`] elements, and
-/// adds each element's terms to the partial sums at its place in the run.
-pub(crate) fn channel_sums<const N: usize>(
-    channels: usize,
-    len: usize,
-    add: impl Fn(Range<usize>, &mut [Vec<f32>; N]) + Sync,
-) -> [Vec<f64>; N] {
-    assert!(len.is_multiple_of(channels), "{len} elements are not whole pixels of {channels} channels");
-    let run = run_len(channels);
-    let blocks = parallel::map(len, ranges(0..len, TERMS * run), |block| {
-        let mut sums = std::array::from_fn(|_| vec![0.0; run]);
-        vectorize(
-            #[inline(always)]
-            || {
-                for range in ranges(block, run) {
-                    add(range, &mut sums);
-                }
-            },
-        );
-        sums
-    });
-    std::array::from_fn(|n| {
-        let mut totals = vec![0.0; run];
-        for block in &blocks {
-            totals.iter_mut().zip(&block[n]).for_each(|(total, &sum)| *total += f64::from(sum));
-        }
-        (0..channels).map(|channel| totals[channel..].iter().step_by(channels).sum()).collect()
-    })
-}
-
-/// The sum of each channel of `x`.
-pub(crate) fn totals(channels: usize, x: &[f32]) -> Vec<f64> {
-    let [totals] = channel_sums(
-        channels,
-        x.len(),
-        #[inline(always)]
-        |range, [sums]| add(sums, &x[range]),
-    );
-    totals
-}
 
 #[inline(always)]
 fn add(sums: &mut [f32], x: &[f32]) {

@@ -54,7 +54,7 @@ pub fn softmax(row: usize, x: &[f32], out: &mut [f32]) {
         |_, x, out| {
             let peak = fold(x, f32::NEG_INFINITY, math::max, math::max);
             for (out, x) in out.iter_mut().zip(x) {
-                *out = math::exp(x - peak);
+                *out = math::exp_of_negative(x - peak);
             }
             let share = sum(out, |x| x).recip() as f32;
             out.iter_mut().for_each(|out| *out *= share);

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use crate::Window;
-use crate::buffer::{Buffer, LINE};
+use crate::buffer::{LINE, Scratch};
 use crate::parallel;
 
 /// The offsets of a grid of pixels, counted image by image and row by row.
@@ -148,12 +148,11 @@ impl Stencil {
         let Some(padding) = &self.padding else { return body(x, &self.source.offsets(pixels, 0)) };
         let row_len = padding.size[1] * padding.pitch;
         let [first, last] = [pixels.start, pixels.end - 1].map(|pixel| self.source.offset(pixel) / row_len);
-        Buffer::with_scratch((last - first + padding.window_rows) * row_len, |band| {
-            for (row, out) in (first..).zip(band.chunks_exact_mut(row_len)) {
-                padding.copy_row(x, self.in_channels, fill, row, out);
-            }
-            body(band, &self.source.offsets(pixels, first * row_len));
-        });
+        let mut band = Scratch::new((last - first + padding.window_rows) * row_len);
+        for (row, out) in (first..).zip(band.chunks_exact_mut(row_len)) {
+            padding.copy_row(x, self.in_channels, fill, row, out);
+        }
+        body(&band, &self.source.offsets(pixels, first * row_len));
     }
 
     /// Runs `task` on blocks of `size` pixels, in parallel if `work` is worth it.

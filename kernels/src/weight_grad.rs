@@ -1,12 +1,14 @@
 //! The gradient of a convolution's weight: a sum over every pixel of the batch.
 
+use std::ops::Range;
+
 use pulp::Simd;
 
-use crate::buffer::{Buffer, LINE};
+use crate::buffer::{LINE, Scratch};
 use crate::depthwise::{block_size, vector_starts};
 use crate::gemm::{self, Gather, windows};
 use crate::isa::{Isa, load, mul_add, store_some, with_simd};
-use crate::packed::Panel;
+use crate::packed::{Panel, shares};
 use crate::parallel::{self, PRODUCTS_PER_ELEMENT, ranges};
 use crate::stencil::Stencil;
 
@@ -25,47 +27,45 @@ pub(crate) fn dense(stencil: &Stencil, groups: usize, x: &[f32], dy: &[f32], dw:
     let (isa, panels) = Panel::cut(groups, outs / groups);
     let block = BLOCK_PIXELS.max(stencil.overlap);
     // A part of the batch has sums of its own, so it needs enough pixels to pay for adding them up.
-    let parts = TASKS.div_ceil(panels.len().div_ceil(groups)).min(stencil.pixels.div_ceil(4 * block));
-    let part_size = stencil.pixels.div_ceil(parts);
-    let parts = stencil.pixels.div_ceil(part_size);
-    let part_len = panels.iter().map(|panel| panel.width * patch.len()).sum();
-    let work = |pixels: usize| pixels * (dw.len() / PRODUCTS_PER_ELEMENT + outs);
-    let (total_work, block_work) = (work(stencil.pixels), work(block));
-
-    Buffer::with_scratch(parts * part_len, |sums| {
-        let tasks = ranges(0..stencil.pixels, part_size).zip(sums.chunks_mut(part_len));
-        parallel::for_each(total_work, tasks, |(part, sums)| {
-            for (index, pixels) in ranges(part, block).enumerate() {
-                stencil.read(x, 0.0, pixels.clone(), |x, starts| {
-                    let tasks = shares(&panels, sums, |panel| panel.width * patch.len());
-                    parallel::for_each(block_work, tasks, |(panel, sums)| {
-                        let a = Gather { data: &x[panel.group * ins..], rows: patch, cols: starts };
-                        let rows = pixels.clone().map(|pixel| pixel * outs + panel.cols.start);
-                        Buffer::with_scratch(starts.len() * panel.width, |b| {
-                            with_simd!(isa, |simd| {
-                                panel.copy_rows(simd, dy, rows, b);
-                                gemm::multiply(simd, a, b, sums, index > 0, |_, _| ());
-                            })
-                        });
+    let parts = TASKS.div_ceil(panels.len().div_ceil(groups)).min(stencil.pixels.div_ceil(8 * block));
+    let work = block * (dw.len() / PRODUCTS_PER_ELEMENT + outs);
+    sum_parts(&panels, stencil.pixels, parts, dw, |part, sums| {
+        let size = part.len().div_ceil(part.len().div_ceil(block));
+        for (index, pixels) in ranges(part, size).enumerate() {
+            stencil.read(x, 0.0, pixels.clone(), |x, starts| {
+                let tasks = shares(&panels, sums, |panel| panel.width * patch.len());
+                parallel::for_each(work, tasks, |(panel, sums)| {
+                    let a = Gather { data: &x[panel.group * ins..], rows: patch, cols: starts };
+                    let rows = pixels.clone().map(|pixel| pixel * outs + panel.cols.start);
+                    let b = &mut Scratch::new(starts.len() * panel.width);
+                    with_simd!(isa, |simd| {
+                        panel.copy_rows(simd, dy, rows, b);
+                        gemm::multiply(simd, a, b, sums, index > 0, |_, _| ());
                     });
                 });
-            }
-        });
-        let tasks = shares(&panels, dw, |panel| panel.cols.len() * patch.len());
-        parallel::for_each(4 * sums.len(), tasks, |(panel, dw)| {
-            let parts = sums.chunks(part_len).map(|part| &part[panel.start * patch.len()..]);
-            add_transposed(parts, panel.width, patch.len(), dw);
-        });
+            });
+        }
     });
 }
 
-/// Pairs each panel with the next `len(panel)` elements of `data`.
-fn shares<'a>(
-    panels: &'a [Panel],
-    mut data: &'a mut [f32],
-    len: impl Fn(&Panel) -> usize,
-) -> impl Iterator<Item = (&'a Panel, &'a mut [f32])> {
-    panels.iter().map(move |panel| (panel, data.split_off_mut(..len(panel)).expect("a share for each panel")))
+/// Cuts `terms` into `parts`, has `sum` write the gradient of each panel by panel, and adds them up in `dw`.
+pub(crate) fn sum_parts(
+    panels: &[Panel],
+    terms: usize,
+    parts: usize,
+    dw: &mut [f32],
+    sum: impl Fn(Range<usize>, &mut [f32]) + Sync,
+) {
+    let rows = dw.len() / panels.iter().map(|panel| panel.cols.len()).sum::<usize>();
+    let (size, len) = (terms.div_ceil(parts), panels.iter().map(|panel| panel.width * rows).sum());
+    let sums = &mut Scratch::new(terms.div_ceil(size) * len)[..];
+    let work = terms * len / PRODUCTS_PER_ELEMENT;
+    parallel::for_each(work, ranges(0..terms, size).zip(sums.chunks_mut(len)), |(part, sums)| {
+        sum(part, sums)
+    });
+    parallel::for_each(4 * sums.len(), shares(panels, dw, |panel| panel.cols.len() * rows), |(panel, dw)| {
+        add_transposed(sums.chunks(len).map(|part| &part[panel.start * rows..]), panel.width, rows, dw);
+    });
 }
 
 /// Adds up `parts`, each `[rows, width]`, and writes the first columns of the total as the rows of `dw`.

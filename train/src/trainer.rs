@@ -1,5 +1,6 @@
 //! One training step at a time.
 
+use rayon::prelude::*;
 use regraft_graph::{DType, Graph, Tensor};
 use regraft_passes::collections::{PRUNE, RANGES, TRAIN, TRAINABLE};
 use regraft_runtime::{Interpreter, Profile, State, gradients};
@@ -87,13 +88,14 @@ impl Trainer {
             return Err(diverged("the loss".into()));
         }
         let share = schedule(self.step, self.steps);
-        for (parameter, gradient) in self.parameters.iter_mut().zip(&self.fetches) {
-            let Some(value) = self.state.get(&parameter.name) else { continue };
+        let moved = self.parameters.par_iter_mut().zip(&self.fetches).map(|(parameter, gradient)| {
+            let Some(value) = self.state.get(&parameter.name) else { return Ok(None) };
             let moved = parameter.moved(value, &fetched[gradient], step, share)?;
-            if !moved.is_finite() {
-                return Err(diverged(format!("`{}`", parameter.name)));
-            }
-            self.state.set(&parameter.name, moved);
+            if moved.is_finite() { Ok(Some(moved)) } else { Err(diverged(format!("`{}`", parameter.name))) }
+        });
+        let moved: Vec<_> = moved.collect();
+        for (parameter, moved) in self.parameters.iter().zip(moved) {
+            moved?.into_iter().for_each(|moved| self.state.set(&parameter.name, moved));
         }
         self.step = step;
         Ok(loss)

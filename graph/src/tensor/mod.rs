@@ -7,6 +7,7 @@ mod element;
 use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -28,8 +29,11 @@ pub struct Tensor {
 }
 
 enum Data {
-    /// May be longer than the tensor, when the interpreter reuses a buffer.
-    Owned(Box<dyn Buffer>),
+    /// The elements from `start` on, and perhaps more: the interpreter aligns and reuses buffers.
+    Owned {
+        buffer: Box<dyn Buffer>,
+        start: usize,
+    },
     /// Often part of a mapped file, and then seldom aligned: the first typed use makes the copy.
     Shared {
         bytes: Bytes,
@@ -74,8 +78,15 @@ impl Tensor {
     /// A tensor over the front of `buffer`, which must be long enough.
     #[doc(hidden)]
     pub fn from_buffer<T: Element>(shape: &[usize], buffer: Vec<T>) -> Self {
-        assert!(buffer.len() >= shape.iter().product(), "the buffer is shorter than the tensor");
-        Self { dtype: T::DTYPE, shape: shape.to_vec(), data: Arc::new(Data::Owned(Box::new(buffer))) }
+        Self::from_buffer_at(shape, buffer, 0)
+    }
+
+    /// A tensor over `buffer` from `start` on.
+    #[doc(hidden)]
+    pub fn from_buffer_at<T: Element>(shape: &[usize], buffer: Vec<T>, start: usize) -> Self {
+        assert!(buffer[start..].len() >= shape.iter().product(), "the buffer is shorter than the tensor");
+        let data = Arc::new(Data::Owned { buffer: Box::new(buffer), start });
+        Self { dtype: T::DTYPE, shape: shape.to_vec(), data }
     }
 
     /// A tensor over little-endian bytes, without a copy. Elements below 8 bits are packed, lowest first.
@@ -134,7 +145,10 @@ impl Tensor {
     /// The elements as little-endian bytes; none for strings.
     pub fn bytes(&self) -> &[u8] {
         match &*self.data {
-            Data::Owned(buffer) => &buffer.bytes()[..self.len() * self.dtype.bits() / 8],
+            Data::Owned { buffer, start } => {
+                let size = self.dtype.bits() / 8;
+                &buffer.bytes()[start * size..][..self.len() * size]
+            }
             Data::Shared { bytes, .. } => bytes,
             Data::Strings(_) => &[],
         }
@@ -162,15 +176,16 @@ impl Tensor {
         Ok(bytemuck::checked::cast_slice(bytes))
     }
 
-    /// As [`as_slice`](Self::as_slice), for one use: the copy that aligns a mapped tensor is not kept.
+    /// A part of [`as_slice`](Self::as_slice), for one use: the copy that aligns a mapped tensor is not kept.
     #[doc(hidden)]
-    pub fn floats_once(&self) -> Result<Cow<'_, [f32]>> {
+    pub fn floats_once(&self, range: Range<usize>) -> Result<Cow<'_, [f32]>> {
         match &*self.data {
             Data::Shared { bytes, aligned } if self.dtype == DType::F32 && aligned.get().is_none() => {
-                let copy = || bytes.as_chunks().0.iter().map(|&x| f32::from_le_bytes(x)).collect();
-                Ok(bytemuck::try_cast_slice(bytes).map_or_else(|_| copy(), Cow::Borrowed))
+                let elements = &bytes.as_chunks().0[range];
+                let copy = || elements.iter().map(|&x| f32::from_le_bytes(x)).collect();
+                Ok(bytemuck::try_cast_slice(elements).map_or_else(|_| copy(), Cow::Borrowed))
             }
-            _ => self.as_slice().map(Cow::Borrowed),
+            _ => Ok(Cow::Borrowed(&self.as_slice()?[range])),
         }
     }
 
@@ -183,18 +198,20 @@ impl Tensor {
     /// The elements as an ndarray. They are copied only if another tensor or a file shares them.
     pub fn into_array<T: Element>(self) -> Result<ArrayD<T>> {
         let (shape, len) = (self.shape.clone(), self.len());
-        let mut elements = self.into_buffer().or_else(|shared| shared.as_slice().map(<[T]>::to_vec))?;
-        elements.truncate(len);
+        let (mut elements, start) =
+            self.into_buffer().or_else(|shared| shared.as_slice().map(|all| (all.to_vec(), 0)))?;
+        elements.truncate(start + len);
+        elements.drain(..start);
         ArrayD::from_shape_vec(shape.as_slice(), elements).map_err(|_| Error::TooLarge(shape))
     }
 
-    /// The whole buffer, if this tensor alone owns it.
+    /// The whole buffer and where the elements start in it, if this tensor alone owns it.
     #[doc(hidden)]
-    pub fn into_buffer<T: Element>(mut self) -> Result<Vec<T>, Self> {
-        if let Some(Data::Owned(buffer)) = Arc::get_mut(&mut self.data)
+    pub fn into_buffer<T: Element>(mut self) -> Result<(Vec<T>, usize), Self> {
+        if let Some(Data::Owned { buffer, start }) = Arc::get_mut(&mut self.data)
             && let Some(elements) = (buffer.as_mut() as &mut dyn Any).downcast_mut::<Vec<T>>()
         {
-            return Ok(std::mem::take(elements));
+            return Ok((std::mem::take(elements), *start));
         }
         Err(self)
     }
@@ -225,16 +242,15 @@ fn check_length(
     }
 }
 
-/// Takes the array's buffer, without a copy if the array is in standard layout and unsliced.
+/// Takes the array's buffer, without a copy if the array is in standard layout.
 impl<T: Element, D: Dimension> From<Array<T, D>> for Tensor {
     fn from(array: Array<T, D>) -> Self {
         let shape = array.shape().to_vec();
         if !array.is_standard_layout() {
             return Self::from_buffer(&shape, array.iter().copied().collect());
         }
-        let (mut buffer, offset) = array.into_raw_vec_and_offset();
-        buffer.drain(..offset.unwrap_or(0));
-        Self::from_buffer(&shape, buffer)
+        let (buffer, start) = array.into_raw_vec_and_offset();
+        Self::from_buffer_at(&shape, buffer, start.unwrap_or(0))
     }
 }
 

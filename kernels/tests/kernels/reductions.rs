@@ -60,11 +60,8 @@ fn statistics_of_channels_far_from_zero() {
             let (mean, variance) = out.split_at_mut(channels);
             moments(channels, &x, mean, variance);
         });
-        let expected = [sums(&|i| dy[i].into()), sums(&|i| (dy[i] * (x[i] - 1e4)).into())].concat();
-        check((pixels, channels), &expected, 1e-4, |out| {
-            let (sum_dy, sum_dy_x) = out.split_at_mut(channels);
-            channel_dots(channels, &dy, &x, &center, sum_dy, sum_dy_x);
-        });
+        let expected = sums(&|i| (dy[i] * (x[i] - 1e4)).into());
+        check((pixels, channels), &expected, 1e-4, |out| channel_dots(&dy, &x, &center, out));
     }
 }
 

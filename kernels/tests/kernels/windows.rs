@@ -80,7 +80,9 @@ fn check_conv(window: Window, (in_channels, out_channels, groups): (usize, usize
         }
     }
     check_fused(conv, &y, out_channels, |epilogue, out| conv.run(&x, &conv.pack(&w), epilogue, out));
-    check(("dx", conv), &dx, 1e-4, |out| conv.input_grad(&w, &dy, out));
+    check_fused(("dx", conv), &dx, in_channels, |epilogue, out| {
+        conv.input_grad(&dy, &conv.pack_transposed(&w), epilogue, out)
+    });
     check(("dw", conv), &dw, 1e-4, |out| conv.weight_grad(&x, &dy, out));
 }
 
@@ -93,6 +95,24 @@ fn convolutions_and_their_gradients() {
     }
     for window in large_windows() {
         [(3, 70, 1), (12, 18, 2), (40, 40, 40)].into_iter().for_each(|channels| check_conv(window, channels));
+    }
+}
+
+#[test]
+fn convolutions_by_winograd() {
+    let cases = [
+        (3, [14, 13], [1; 4], (16, 16)),
+        (9, [7, 7], [1; 4], (21, 83)),
+        (1, [10, 210], [0; 4], (40, 17)),
+        (2, [29, 31], [2, 0, 1, 2], (17, 24)),
+        (2, [16, 16], [1; 4], (128, 35)),
+        (20, [15, 16], [1; 4], (16, 20)),
+    ];
+    for (batch, input, pads, (in_channels, out_channels)) in cases {
+        let window = window(batch, input, [3, 3], [1, 1], [1, 1], pads);
+        let conv = Conv { window, in_channels, out_channels, groups: 1 };
+        assert_eq!(conv.filter_len(), 36 * in_channels * out_channels, "{conv:?} is computed directly");
+        check_conv(window, (in_channels, out_channels, 1));
     }
 }
 

@@ -78,7 +78,7 @@ pub(super) fn store_weight(node: Node, patch: &Patch) -> Outcome {
 
     let (dtype, offset) = quantizer.storage(true);
     let grid_at = quantizer.settings.grid_at(weight.shape());
-    let floats = weight.floats_once()?;
+    let floats = weight.floats_once(0..weight.len())?;
     let levels = floats
         .iter()
         .enumerate()

@@ -4,7 +4,6 @@ use std::time::Instant;
 
 use regraft_graph::ops::Call;
 use regraft_graph::{Fact, Graph, Node, OpError, Tensor};
-use regraft_kernels::Epilogue;
 
 use super::{Action, Buffers, Plan, Step};
 use crate::{Profile, Result};
@@ -35,16 +34,18 @@ impl Plan {
             let started = Instant::now();
             let node = step.node.map(|node| graph.node(node)).transpose()?;
             let inputs: Vec<Tensor> = step.inputs.iter().map(|&slot| filled(&slots[slot])).collect();
-            let outputs = step.run(node, inputs, buffers, hooks)?;
+            let outputs = step.run(graph, node, inputs, buffers, hooks)?;
             step.outputs.iter().zip(outputs).for_each(|(&slot, tensor)| slots[slot] = Some(tensor));
             for &(slot, pooled) in &step.frees {
                 if let Some(tensor) = slots[slot].take().filter(|_| pooled) {
                     buffers.give(tensor);
                 }
             }
-            // The steps of a subgraph have added their own times.
-            if let Some(profile) =
-                hooks.profile.as_mut().filter(|_| !matches!(step.action, Action::Control(_)))
+            // The steps of a subgraph or a chain have added their own times.
+            if let Some(profile) = hooks
+                .profile
+                .as_mut()
+                .filter(|_| !matches!(step.action, Action::Control(_) | Action::Chain(_)))
             {
                 profile.add(node, started.elapsed());
             }
@@ -56,24 +57,21 @@ impl Plan {
 impl Step {
     fn run(
         &self,
+        graph: &Graph,
         node: Option<Node>,
         inputs: Vec<Tensor>,
         buffers: &mut Buffers,
         hooks: &mut Hooks,
     ) -> Result<Vec<Tensor>> {
-        let fault = |cause: OpError| match node {
-            Some(node) => node.error(cause),
-            None => regraft_graph::Error::Format(cause.to_string()),
-        };
+        let fault = |cause| fault(node, cause);
+        let floats = || inputs.iter().map(Tensor::as_slice).collect::<Result<Vec<&[f32]>, _>>();
         match (&self.action, node) {
-            (Action::Tuned { kernel, shape, residual, clamp }, _) => {
-                let mut inputs = inputs.iter().map(Tensor::as_slice).collect::<Result<Vec<&[f32]>, _>>()?;
-                let epilogue = Epilogue { bias: None, residual: inputs.pop_if(|_| *residual), clamp: *clamp };
-                let len = shape.iter().product();
-                let mut buffer = buffers.take(len);
-                kernel(&inputs, epilogue, &mut buffer[..len]).map_err(fault)?;
-                Ok(vec![Tensor::from_buffer(shape, buffer)])
+            (Action::Tuned(stage), _) => {
+                let mut buffer = buffers.take(stage.len());
+                stage.run(&floats()?, &mut buffer).map_err(fault)?;
+                Ok(vec![Buffers::tensor(&stage.shape, buffer)])
             }
+            (Action::Chain(chain), _) => chain.run(graph, &floats()?, buffers, hooks),
             (Action::Evaluate(evaluate), Some(node)) => {
                 by_slot(node, &inputs, |call| Ok(evaluate(call).map_err(fault)?))
             }
@@ -88,6 +86,13 @@ impl Step {
                 Ok(Vec::new())
             }
         }
+    }
+}
+
+pub(super) fn fault(node: Option<Node>, cause: OpError) -> regraft_graph::Error {
+    match node {
+        Some(node) => node.error(cause),
+        None => regraft_graph::Error::Format(cause.to_string()),
     }
 }
 

@@ -1,4 +1,6 @@
-//! From nodes to steps: kernels, layouts, fused epilogues and the lifetimes of buffers.
+//! From nodes to steps: kernels, layouts and fused epilogues.
+
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use regraft_graph::ops::{Clip, View};
@@ -6,13 +8,15 @@ use regraft_graph::{Node, NodeId, OpKind, Value, ValueId};
 
 use super::analyse::Analysis;
 use super::control::Control;
+use super::stage::Stage;
 use super::{Action, Plan, Request, Slot, Step};
 use crate::Result;
 use crate::tuned::{self, Layout, Site, Tuned};
 
 pub(super) fn lower(analysis: &Analysis, request: &Request) -> Result<Plan> {
     let plan = Plan { constants: Vec::new(), steps: Vec::new(), fetches: Vec::new() };
-    let mut lowering = Lowering { analysis, plan, places: HashMap::default(), fused: HashSet::default() };
+    let (places, fused, origins) = Default::default();
+    let mut lowering = Lowering { analysis, plan, places, fused, origins };
     for &(value, _) in &request.feeds {
         lowering.place(analysis.graph.value(value)?, Layout::Plain);
     }
@@ -40,7 +44,6 @@ pub(super) fn lower(analysis: &Analysis, request: &Request) -> Result<Plan> {
         let slot = lowering.slot(analysis.graph.value(value)?, Layout::Plain);
         lowering.plan.fetches.push(slot);
     }
-    free_after_last_use(&mut lowering.plan);
     Ok(lowering.plan)
 }
 
@@ -51,6 +54,8 @@ struct Lowering<'a> {
     places: HashMap<ValueId, Vec<(Layout, Slot)>>,
     /// The nodes that an earlier step's epilogue computes.
     fused: HashSet<NodeId>,
+    /// For the result of a Reshape, the slot that first held its elements.
+    origins: HashMap<Slot, Slot>,
 }
 
 impl<'a> Lowering<'a> {
@@ -59,7 +64,11 @@ impl<'a> Lowering<'a> {
             self.slot(input, self.layout(input));
             self.places.insert(output.id(), self.places[&input.id()].clone());
         } else if request.plain
-            || self.reshape(node).or_else(|| self.round_trip(node)).or_else(|| self.tuned(node)).is_none()
+            || self
+                .reshape(node)
+                .or_else(|| self.round_trip(node))
+                .or_else(|| self.tuned(node, node.output(0)?, tuned::select))
+                .is_none()
         {
             let captures = self.analysis.captures(node);
             let reads = node.inputs().flatten().chain(captures.iter().copied());
@@ -84,55 +93,57 @@ impl<'a> Lowering<'a> {
         let (input, output) = (node.input(0)?, node.output(0)?);
         // With the input's shape unknown, only the plain kernel checks that the two fit.
         let shape = self.analysis.fact(input).sizes().and(self.analysis.fact(output).sizes())?;
-        let (from, to) = (self.slot(input, Layout::Plain), self.place(output, Layout::Plain));
+        let (from, to) = (self.elements(input, Layout::Plain), self.place(output, Layout::Plain));
+        self.origins.insert(to, from);
         self.push(Some(node), Action::Reshape(shape), vec![from], vec![to]);
         Some(())
     }
 
     /// A QuantizeLinear and the DequantizeLinear that undoes it, as one step that stays in floats.
     fn round_trip(&mut self, node: Node<'a>) -> Option<()> {
-        let (input, levels) =
-            (node.input(0)?, node.output(0).filter(|_| *node.kind() == OpKind::QuantizeLinear)?);
+        let levels = node.output(0).filter(|_| *node.kind() == OpKind::QuantizeLinear)?;
         let back =
             self.analysis.sole_reader(levels).filter(|back| *back.kind() == OpKind::DequantizeLinear)?;
-        let shape = tuned::shape_of(self.analysis.fact(input))
-            .and(tuned::shape_of(self.analysis.fact(back.output(0)?)))?;
-        let kernel = tuned::round_trip(&self.analysis.call(node), &self.analysis.call(back))?;
-        let (layout, output) = (self.layout(input), self.fuse(back)?);
-        let (from, to) = (self.slot(input, layout), self.place(output, layout));
-        self.push(
-            Some(node),
-            Action::Tuned { kernel, shape, residual: false, clamp: None },
-            vec![from],
-            vec![to],
-        );
-        Some(())
+        let call = self.analysis.call(back);
+        self.tuned(node, back.output(0)?, |site| tuned::round_trip(site, &call))?;
+        self.fuse(back).map(drop)
     }
 
-    fn tuned(&mut self, node: Node<'a>) -> Option<()> {
-        let mut output = node.output(0)?;
+    /// Computes `output` from the inputs of `node`, with the kernel that `select` finds.
+    fn tuned(
+        &mut self,
+        node: Node<'a>,
+        mut output: Value<'a>,
+        select: impl FnOnce(&Site) -> Option<Tuned>,
+    ) -> Option<()> {
         let (call, shape) = (self.analysis.call(node), tuned::shape_of(self.analysis.fact(output))?);
         call.inputs.iter().flatten().all(|fact| fact.sizes().is_some()).then_some(())?;
         let layouts: Vec<_> =
             node.inputs().map(|input| input.map_or(Layout::Plain, |input| self.layout(input))).collect();
-        let Tuned { reads, layout, fuses, kernel } =
-            tuned::select(&Site { call: &call, layouts: &layouts, shape: &shape })?;
-        let mut reads = reads
-            .into_iter()
-            .map(|(slot, layout)| Some((node.input(slot)?, layout)))
-            .collect::<Option<Vec<_>>>()?;
+        let mut tuned = select(&Site { call: &call, layouts: &layouts, shape: &shape })?;
+        if let Ok(kernel) = tuned.prepare_for(&call) {
+            tuned.settings.clear();
+            tuned.prepare = Arc::new(move |_| Ok(kernel.clone()));
+        }
+        let (layout, fuses) = (tuned.layout, tuned.fuses);
+        let settings = tuned.settings.iter().map(|&slot| (slot, Layout::Plain));
+        let reads =
+            settings.chain(tuned.reads.clone()).map(|(slot, layout)| Some((node.input(slot)?, layout)));
+        let mut reads = reads.collect::<Option<Vec<_>>>()?;
 
-        let (mut residual, mut clamp) = (false, None);
+        let mut stage = Stage::new(tuned, shape);
+        let lens = reads[stage.settings..].iter().filter_map(|&(value, _)| self.analysis.fact(value).sizes());
+        stage.longest = lens.map(|shape| shape.iter().product()).fold(stage.longest, usize::max);
         if let Some((add, other)) = self.residual_after(output).filter(|_| fuses) {
             reads.push((other, layout));
-            (residual, output) = (true, self.fuse(add)?);
+            (stage.residual, output) = (true, self.fuse(add)?);
         }
         if let Some((clip, bounds)) = self.clamp_after(output).filter(|_| fuses) {
-            (clamp, output) = (Some(bounds), self.fuse(clip)?);
+            (stage.clamp, output) = (Some(bounds), self.fuse(clip)?);
         }
-        let inputs = reads.into_iter().map(|(value, layout)| self.slot(value, layout)).collect();
+        let inputs = reads.into_iter().map(|(value, layout)| self.elements(value, layout)).collect();
         let outputs = vec![self.place(output, layout)];
-        self.push(Some(node), Action::Tuned { kernel, shape, residual, clamp }, inputs, outputs);
+        self.push(Some(node), Action::Tuned(stage), inputs, outputs);
         Some(())
     }
 
@@ -184,30 +195,18 @@ impl<'a> Lowering<'a> {
         if let Some(&(_, slot)) = places.iter().find(|(have, _)| *have == layout) {
             return slot;
         }
-        let (from, to) = (places[0].1, self.place(value, layout));
-        let action = Action::Tuned { kernel: layout.conversion(&shape), shape, residual: false, clamp: None };
-        self.push(None, action, vec![from], vec![to]);
+        let (from, to) = (self.elements(value, places[0].0), self.place(value, layout));
+        self.push(None, Action::Tuned(Stage::new(layout.conversion(&shape), shape)), vec![from], vec![to]);
         to
+    }
+
+    /// A slot with the elements of `value` in `layout`, whatever shape it gives them.
+    fn elements(&mut self, value: Value<'a>, layout: Layout) -> Slot {
+        let slot = self.slot(value, layout);
+        self.origins.get(&slot).copied().unwrap_or(slot)
     }
 
     fn push(&mut self, node: Option<Node>, action: Action, inputs: Vec<Slot>, outputs: Vec<Slot>) {
         self.plan.steps.push(Step { node: node.map(Node::id), action, inputs, outputs, frees: Vec::new() });
-    }
-}
-
-fn free_after_last_use(plan: &mut Plan) {
-    // Only what came from the pool goes back to it, or it would grow with every run.
-    let mut pooled = vec![false; plan.constants.len()];
-    for step in &plan.steps {
-        match step.action {
-            Action::Tuned { .. } => pooled[step.outputs[0]] = true,
-            Action::Reshape(_) => pooled[step.outputs[0]] = pooled[step.inputs[0]],
-            Action::Evaluate(_) | Action::Control(_) | Action::Watch(_) => {}
-        }
-    }
-    let mut needed_later: HashSet<Slot> = plan.fetches.iter().copied().collect();
-    for step in plan.steps.iter_mut().rev() {
-        let last_used = step.inputs.iter().chain(&step.outputs).filter(|&&slot| needed_later.insert(slot));
-        step.frees = last_used.map(|&slot| (slot, pooled[slot])).collect();
     }
 }

@@ -1,14 +1,18 @@
 //! A plan: the steps that compute some values from others, compiled for fixed shapes.
 //!
-//! `analyse` finds the nodes that are needed and what is constant, `lower` turns them into steps, and
-//! `execute` runs those. A plan is immutable, and holds no tensor that a run produces.
+//! `analyse` finds the nodes that are needed and what is constant, `lower` turns them into steps, `schedule`
+//! gathers those into chains, and `execute` runs them. A plan is immutable, and holds no tensor that a run produces.
 
 mod analyse;
 mod buffers;
 mod cache;
+mod chain;
 mod control;
 mod execute;
 mod lower;
+mod recompute;
+mod schedule;
+mod stage;
 
 use regraft_graph::{Evaluator, Fact, Graph, NodeId, ScopeId, Tensor, ValueId};
 
@@ -17,7 +21,6 @@ pub(crate) use cache::{Plans, lock, planned_fact};
 pub(crate) use execute::Hooks;
 
 use crate::Result;
-use crate::tuned::Kernel;
 
 /// All that a plan depends on, besides its graph.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -61,13 +64,8 @@ struct Step {
 }
 
 enum Action {
-    /// With `residual`, the last input is added to the result.
-    Tuned {
-        kernel: Box<Kernel>,
-        shape: Vec<usize>,
-        residual: bool,
-        clamp: Option<(f32, f32)>,
-    },
+    Tuned(stage::Stage),
+    Chain(chain::Chain),
     /// Finds the node's shapes and kernel as it runs, given those of its inputs that are not left out.
     Evaluate(Evaluator),
     Control(control::Control),
@@ -78,6 +76,11 @@ enum Action {
 
 impl Plan {
     pub fn compile(graph: &Graph, request: &Request) -> Result<Self> {
-        lower::lower(&analyse::Analysis::of(graph, request)?, request)
+        let mut plan = lower::lower(&analyse::Analysis::of(graph, request)?, request)?;
+        schedule::drop_idle_reshapes(&mut plan);
+        recompute::recompute(&mut plan);
+        schedule::chain(&mut plan);
+        schedule::free_after_last_use(&mut plan);
+        Ok(plan)
     }
 }

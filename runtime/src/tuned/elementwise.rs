@@ -1,10 +1,10 @@
 //! Tuned kernels that work on each element alone.
 
-use regraft_graph::ops::{Activation, Call, Clip, FakeQuant, Gelu, Grid, Rounding, View};
-use regraft_graph::{OpError, OpKind};
+use regraft_graph::OpKind;
+use regraft_graph::ops::{Activation, Clip, Gelu, View};
 use regraft_kernels::{self as kernels, Binary, Unary};
 
-use super::{Kernel, Layout, Site, Tuned, kernel};
+use super::{Layout, Site, Tuned, kernel};
 
 pub(super) fn unary(site: &Site) -> Option<Tuned> {
     let call = site.call;
@@ -36,7 +36,11 @@ pub(super) fn unary(site: &Site) -> Option<Tuned> {
         }
         _ => return None,
     };
-    Some(Tuned::new(site.layouts[0], kernel(move |x, _, out| kernels::unary(op, x[0], out))))
+    Some(
+        Tuned::new(site.layouts[0], move |x, _, out| kernels::unary(op, x[0], out))
+            .cheap()
+            .in_parts(site.len()),
+    )
 }
 
 pub(super) fn binary(site: &Site) -> Option<Tuned> {
@@ -58,13 +62,54 @@ pub(super) fn binary(site: &Site) -> Option<Tuned> {
         true => Layout::ChannelsLast,
         false => Layout::Plain,
     };
-    let reads =
-        (0..2).map(|slot| (slot, if shapes[slot].len() == rank { layout } else { Layout::Plain })).collect();
-    let [a, b] = padded.map(|shape| layout.arrange(&shape));
-    Some(Tuned {
-        reads,
-        ..Tuned::new(layout, kernel(move |x, _, out| kernels::binary(op, x[0], &a, x[1], &b, out)))
-    })
+    let reads = [0, 1].map(|slot| (slot, if shapes[slot].len() == rank { layout } else { Layout::Plain }));
+    let plain = [0, 1].map(|slot| layout == Layout::Plain || !Layout::matters(&padded[slot]));
+    let shapes = padded.map(|shape| layout.arrange(&shape));
+    // A small operand that is the same all along the first axes is a setting, so that the other can be cut.
+    let setting = (0..2).find(|&slot| {
+        let [own, other] = [&shapes[slot], &shapes[1 - slot]];
+        let repeats =
+            own.iter().zip(other).find(|&(&own, &other)| own * other > 1).is_some_and(|(&own, _)| own == 1);
+        repeats && plain[slot] && own.iter().product::<usize>() <= site.len() / 8
+    });
+    let pair = Pair::new(op, shapes, setting);
+    let parts = pair.parts;
+    let tuned = match setting {
+        None => Tuned::new(layout, move |x, _, out| pair.run([x[0], x[1]], out)).reading(reads),
+        Some(slot) => Tuned::prepared(layout, vec![slot], move |settings| {
+            let (pair, fixed) = (pair.clone(), settings[0].to_vec());
+            Ok(kernel(move |x, _, out| {
+                pair.run(if slot == 0 { [&fixed, x[0]] } else { [x[0], &fixed] }, out)
+            }))
+        })
+        .reading([reads[1 - slot]]),
+    };
+    Some(tuned.in_parts(parts))
+}
+
+/// Two operands whose first axes are merged into `parts`, as far as each varies along them, or is a setting
+/// and does not.
+#[derive(Clone)]
+struct Pair {
+    op: Binary,
+    parts: usize,
+    rest: [Vec<usize>; 2],
+}
+
+impl Pair {
+    fn new(op: Binary, shapes: [Vec<usize>; 2], setting: Option<usize>) -> Self {
+        let merges =
+            |axis: usize| setting.map_or(shapes[0][axis] == shapes[1][axis], |slot| shapes[slot][axis] == 1);
+        let merged = (0..shapes[0].len()).take_while(|&axis| merges(axis)).count();
+        let parts = (0..merged).map(|axis| shapes[0][axis].max(shapes[1][axis])).product();
+        Self { op, parts, rest: shapes.map(|shape| shape[merged..].to_vec()) }
+    }
+
+    fn run(&self, x: [&[f32]; 2], out: &mut [f32]) {
+        let [a, b] = [0, 1]
+            .map(|n| [&[x[n].len() / self.rest[n].iter().product::<usize>()], &self.rest[n][..]].concat());
+        kernels::binary(self.op, x[0], &a, x[1], &b, out);
+    }
 }
 
 /// An Expand, as a product with ones along the axes that grow.
@@ -76,56 +121,8 @@ pub(super) fn expand(site: &Site) -> Option<Tuned> {
     let layout = if by_channel { Layout::ChannelsLast } else { Layout::Plain };
     let grown: Vec<_> = site.shape.iter().zip(&padded).map(|(to, from)| to / from).collect();
     let ones = vec![1.0; grown.iter().product()];
-    let [from, grown] = [padded, grown].map(|shape| layout.arrange(&shape));
-    let kernel = kernel(move |x, _, out| kernels::binary(Binary::Mul, x[0], &from, &ones, &grown, out));
-    Some(Tuned { layout, ..Tuned::new(Layout::Plain, kernel) })
-}
-
-pub(super) fn kernel_grid(Grid { scale, zero_point, min, max }: Grid, rounding: Rounding) -> kernels::Grid {
-    let rounding =
-        if rounding == Rounding::HalfUp { kernels::Rounding::HalfUp } else { kernels::Rounding::HalfEven };
-    kernels::Grid { scale, zero_point, min, max, rounding }
-}
-
-/// The layout to read a FakeQuant's input in, and the length of the runs of elements that share a grid.
-pub(super) fn grid_runs(site: &Site, settings: FakeQuant) -> Option<(Layout, usize)> {
-    let shape = site.input(0).filter(|_| settings.block.is_none())?;
-    site.input(1).and(site.input(2))?;
-    Some(match settings.axis {
-        None => (site.layouts[0], shape.iter().product()),
-        Some(axis) => (Layout::Plain, shape[axis + 1..].iter().product()),
-    })
-}
-
-pub(super) fn grids(settings: FakeQuant, min: &[f32], max: &[f32]) -> Result<Vec<Grid>, OpError> {
-    min.iter().zip(max).map(|(&min, &max)| settings.grid(min, max)).collect()
-}
-
-pub(super) fn fake_quant(site: &Site) -> Option<Tuned> {
-    let settings = FakeQuant::of(site.call).ok()?;
-    let (layout, run) = grid_runs(site, settings)?;
-    let kernel = Box::new(move |x: &[&[f32]], _: kernels::Epilogue, out: &mut [f32]| {
-        let grids = grids(settings, x[1], x[2])?;
-        for ((x, out), &grid) in x[0].chunks(run).zip(out.chunks_mut(run)).zip(grids.iter().cycle()) {
-            match x {
-                [x] => out[0] = grid.round(*x, settings.rounding),
-                _ if grid.scale == 0.0 => out.fill(0.0),
-                _ => kernels::fake_quant(x, kernel_grid(grid, settings.rounding), out),
-            }
-        }
-        Ok(())
-    });
-    Some(Tuned::new(layout, kernel).reading([1, 2]))
-}
-
-/// The kernel of a QuantizeLinear followed by a DequantizeLinear, if both have the same one scale.
-pub(crate) fn round_trip(quantize: &Call, dequantize: &Call) -> Option<Box<Kernel>> {
-    let parameters = |call: &Call| {
-        let zero_point = call.optional(2).map_or(Some(0.0), |_| call.tensor(2).ok()?.item().ok())?;
-        Some((call.tensor(1).ok()?.item().ok()? as f32, zero_point as f32))
-    };
-    let (scale, zero_point) = parameters(quantize).filter(|&own| Some(own) == parameters(dequantize))?;
-    let (min, max) = dequantize.input(0).ok()?.dtype().int_range().filter(|&(_, max)| max < 1 << 16)?;
-    let grid = kernel_grid(Grid { scale, zero_point, min: min as f32, max: max as f32 }, Rounding::HalfEven);
-    Some(kernel(move |x, _, out| kernels::fake_quant(x[0], grid, out)))
+    let pair = Pair::new(Binary::Mul, [padded, grown].map(|shape| layout.arrange(&shape)), Some(1));
+    let parts = pair.parts;
+    let tuned = Tuned::new(layout, move |x, _, out| pair.run([x[0], &ones], out));
+    Some(tuned.reading([(0, Layout::Plain)]).in_parts(parts))
 }

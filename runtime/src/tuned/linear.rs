@@ -1,6 +1,6 @@
-//! Tuned matrix products, transposes and batch normalisation.
+//! Tuned matrix products and batch normalisation.
 
-use regraft_graph::ops::{BatchNorm, Call, Gemm, Transpose, View};
+use regraft_graph::ops::{BatchNorm, Call, Gemm, View};
 use regraft_graph::{OpError, Tensor};
 use regraft_kernels::{self as kernels, Epilogue, Matrix, Packed};
 
@@ -10,17 +10,15 @@ use crate::plain::{broadcast_positions, centered_levels};
 /// The product of input 0 and the matrix that is input 1, with input 2 as a bias of each column.
 fn product(site: &Site, inner: usize, [trans_a, trans_b]: [bool; 2]) -> Tuned {
     let cols = site.shape[site.shape.len() - 1];
-    let pack = move |data: &[f32]| Packed::new(Matrix { data, rows: inner, cols, transposed: trans_b });
-    let packed = site.constant(1).map(pack);
-    let kernel = kernel(move |x, epilogue, out| {
-        let a = Matrix { data: x[0], rows: x[0].len() / inner, cols: inner, transposed: trans_a };
-        let epilogue = Epilogue { bias: x.get(2).copied(), ..epilogue };
-        match &packed {
-            Some(packed) => kernels::matmul(a, packed, epilogue, out),
-            None => kernels::matmul(a, &pack(x[1]), epilogue, out),
-        }
+    let tuned = Tuned::prepared(Layout::Plain, site.given([1, 2]), move |settings| {
+        let packed = Packed::new(Matrix { data: settings[0], rows: inner, cols, transposed: trans_b });
+        let bias = settings.get(1).map(|bias| bias.to_vec());
+        Ok(kernel(move |x, epilogue, out| {
+            let a = Matrix { data: x[0], rows: x[0].len() / inner, cols: inner, transposed: trans_a };
+            kernels::matmul(a, &packed, Epilogue { bias: bias.as_deref(), ..epilogue }, out);
+        }))
     });
-    Tuned::new(Layout::Plain, kernel).reading([1]).reading(site.call.optional(2).map(|_| 2)).fusing()
+    tuned.fusing().in_parts(if trans_a { 1 } else { site.len() / cols }).with_overhead(inner * cols)
 }
 
 pub(super) fn gemm(site: &Site) -> Option<Tuned> {
@@ -38,23 +36,26 @@ pub(super) fn matmul(site: &Site) -> Option<Tuned> {
         (_, &[inner, _]) => Some(product(site, inner, [false; 2])),
         (&[ref left @ .., rows, _], &[ref right @ .., inner, cols]) => {
             let batch = &site.shape[..site.shape.len() - 2];
+            let count: usize = batch.iter().product();
+            let paired = [left, right].iter().all(|own| own.iter().product::<usize>() == count);
             let [left, right] = [left, right].map(|own| broadcast_positions(own, batch));
-            let kernel = kernel(move |x, _, out| {
+            let tuned = Tuned::new(Layout::Plain, move |x, _, out| {
                 for ((i, j), out) in left.iter().zip(&right).zip(out.chunks_mut(rows * cols)) {
-                    let (a, b) = (
-                        &x[0][i * rows * inner..][..rows * inner],
-                        &x[1][j * inner * cols..][..inner * cols],
-                    );
-                    let b = Packed::new(Matrix { data: b, rows: inner, cols, transposed: false });
-                    kernels::matmul(
-                        Matrix { data: a, rows, cols: inner, transposed: false },
-                        &b,
-                        Epilogue::default(),
-                        out,
-                    );
+                    let [a, b] =
+                        [(x[0], i, rows, inner), (x[1], j, inner, cols)].map(|(x, at, rows, cols)| Matrix {
+                            data: &x[at * rows * cols..][..rows * cols],
+                            rows,
+                            cols,
+                            transposed: false,
+                        });
+                    kernels::matmul(a, &Packed::new(b), Epilogue::default(), out);
                 }
             });
-            Some(Tuned::new(Layout::Plain, kernel).reading([1]))
+            Some(tuned.reading([0, 1].map(|slot| (slot, Layout::Plain))).in_parts(if paired {
+                count
+            } else {
+                1
+            }))
         }
         _ => None,
     }
@@ -85,35 +86,26 @@ pub(super) fn matmul_integer(call: &Call, shape: &[usize]) -> Result<Option<Tens
     Ok(Some(Tensor::new(shape, sums)?))
 }
 
-/// A Transpose that swaps two runs of axes at the end, as a matrix transpose does.
-pub(super) fn transpose(site: &Site) -> Option<Tuned> {
-    let (shape, Transpose { perm }) = (site.input(0)?, Transpose::of(site.call).ok()?);
-    let fixed = (0..perm.len()).find(|&axis| perm[axis] != axis)?;
-    let cut = perm[fixed];
-    perm[fixed..].iter().copied().eq((cut..perm.len()).chain(fixed..cut)).then_some(())?;
-    let [batch, rows, cols] =
-        [&shape[..fixed], &shape[fixed..cut], &shape[cut..]].map(|part| part.iter().product());
-    Some(Tuned::new(Layout::Plain, kernel(move |x, _, out| kernels::transpose(batch, rows, cols, x[0], out))))
-}
-
 pub(super) fn batch_norm(site: &Site) -> Option<Tuned> {
     let epsilon = BatchNorm::of(site.call).ok().filter(|norm| !norm.training)?.epsilon;
-    (1..5).try_for_each(|slot| site.input(slot).map(drop))?;
-    let kernel = kernel(move |inputs, epilogue, out| {
-        let [x, gamma, beta, mean, variance] = std::array::from_fn(|slot| inputs[slot]);
-        let scale: Vec<_> =
-            gamma.iter().zip(variance).map(|(gamma, variance)| gamma / (variance + epsilon).sqrt()).collect();
-        let shift: Vec<_> = (0..scale.len()).map(|c| beta[c] - mean[c] * scale[c]).collect();
-        kernels::scale_shift(x, &scale, &shift, epilogue, out);
-    });
-    Some(Tuned::new(Layout::ChannelsLast, kernel).reading(1..5).fusing())
+    affine(site, move |[gamma, beta, mean, variance]| [mean, gamma / (variance + epsilon).sqrt(), beta])
 }
 
 pub(super) fn scale_shift(site: &Site) -> Option<Tuned> {
-    let kernel = kernel(|inputs, epilogue, out| {
-        let [x, center, scale, shift] = std::array::from_fn(|slot| inputs[slot]);
-        let shift: Vec<_> = (0..scale.len()).map(|c| shift[c] - center[c] * scale[c]).collect();
-        kernels::scale_shift(x, scale, &shift, epilogue, out);
+    affine(site, |parameters| parameters)
+}
+
+/// `(x − center) · scale + shift`, where `line` gives those three from a channel's `N` parameters.
+fn affine<const N: usize>(
+    site: &Site,
+    line: impl Fn([f32; N]) -> [f32; 3] + Send + Sync + 'static,
+) -> Option<Tuned> {
+    (0..=N).try_for_each(|slot| site.input(slot).map(drop))?;
+    let tuned = Tuned::prepared(Layout::ChannelsLast, (1..=N).collect(), move |settings| {
+        let lines = (0..settings[0].len()).map(|channel| line(std::array::from_fn(|n| settings[n][channel])));
+        let (scale, shift): (Vec<_>, Vec<_>) =
+            lines.map(|[center, scale, shift]| (scale, shift - center * scale)).unzip();
+        Ok(kernel(move |x, epilogue, out| kernels::scale_shift(x[0], &scale, &shift, epilogue, out)))
     });
-    site.input(0).map(|_| Tuned::new(Layout::ChannelsLast, kernel).reading(1..4).fusing())
+    Some(tuned.fusing().cheap().in_parts(site.len() / site.input(1)?.iter().product::<usize>()))
 }

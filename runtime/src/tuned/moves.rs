@@ -1,11 +1,32 @@
 //! Tuned kernels that only move elements, in whichever layout those are.
 
 use regraft_graph::OpKind;
-use regraft_graph::ops::{Concat, Resize, View};
+use regraft_graph::ops::{Concat, Resize, Transpose, View};
 use regraft_kernels as kernels;
 
-use super::{Layout, Site, Tuned, kernel};
+use super::{Layout, Site, Tuned};
 use crate::plain::{filler, offsets, strides};
+
+/// The fewest floats that are worth a call of their own.
+const SAMPLE: usize = 1024;
+
+/// A Transpose that swaps two runs of axes at the end, as a matrix transpose does.
+pub(super) fn transpose(site: &Site) -> Option<Tuned> {
+    let (shape, Transpose { perm }) = (site.input(0)?, Transpose::of(site.call).ok()?);
+    let fixed = (0..perm.len()).find(|&axis| perm[axis] != axis)?;
+    let cut = perm[fixed];
+    perm[fixed..].iter().copied().eq((cut..perm.len()).chain(fixed..cut)).then_some(())?;
+    let [batch, rows, cols] =
+        [&shape[..fixed], &shape[fixed..cut], &shape[cut..]].map(|part| part.iter().product());
+    Some(transposing(batch, rows, cols))
+}
+
+pub(super) fn transposing(batch: usize, rows: usize, cols: usize) -> Tuned {
+    let tuned = Tuned::new(Layout::Plain, move |x, _, out| {
+        kernels::transpose(out.len() / (rows * cols).max(1), rows, cols, x[0], out)
+    });
+    tuned.in_parts(batch)
+}
 
 /// An op that has a table of [`offsets`].
 pub(super) fn pick(site: &Site) -> Option<Tuned> {
@@ -23,7 +44,18 @@ pub(super) fn pick(site: &Site) -> Option<Tuned> {
     let axes = layout.arrange(&offsets(call, &strides, site.shape).ok()?);
     let fill =
         filler(call, call.input(0).ok()?.dtype()).ok()?.map_or(Ok(0.0), |fill| fill.item()).ok()? as f32;
-    Some(Tuned::new(layout, kernel(move |x, _, out| kernels::pick(x[0], &axes, fill, out))))
+    // If the first axis stays as it is, each sample is picked on its own.
+    let stays = |first: &Vec<usize>| {
+        site.len() / shape[0] >= SAMPLE && first.iter().copied().eq((0..shape[0]).map(|i| i * strides[0]))
+    };
+    let (parts, skipped) = if axes.first().is_some_and(stays) { (shape[0], 1) } else { (1, 0) };
+    let (from, to) = (shape.iter().product::<usize>() / parts, site.len() / parts);
+    let tuned = Tuned::new(layout, move |x, _, out| {
+        x[0].chunks(from)
+            .zip(out.chunks_mut(to))
+            .for_each(|(x, out)| kernels::pick(x, &axes[skipped..], fill, out))
+    });
+    Some(tuned.in_parts(parts))
 }
 
 pub(super) fn concat(site: &Site) -> Option<Tuned> {
@@ -34,15 +66,16 @@ pub(super) fn concat(site: &Site) -> Option<Tuned> {
     let order = layout.arrange(&(0..site.shape.len()).collect::<Vec<_>>());
     let rows: usize =
         order.iter().take_while(|&&other| other != axis).map(|&other| site.shape[other]).product();
-    let kernel = kernel(move |parts, _, mut out| {
-        for row in 0..rows {
-            for part in parts {
-                let (width, rest) = (part.len() / rows, std::mem::take(&mut out));
-                let (piece, rest) = rest.split_at_mut(width);
-                piece.copy_from_slice(&part[row * width..][..width]);
-                out = rest;
+    let width = site.len() / rows;
+    let tuned = Tuned::new(layout, move |inputs, _, out| {
+        let rows = out.len() / width;
+        for (row, mut out) in out.chunks_mut(width).enumerate() {
+            for input in inputs {
+                let own = input.len() / rows;
+                let piece = out.split_off_mut(..own).expect("the inputs fill the output");
+                piece.copy_from_slice(&input[row * own..][..own]);
             }
         }
     });
-    Some(Tuned { reads: slots.map(|slot| (slot, layout)).collect(), ..Tuned::new(layout, kernel) })
+    Some(tuned.reading(slots.map(|slot| (slot, layout))).in_parts(rows))
 }

@@ -4,7 +4,7 @@ use regraft_graph::OpKind;
 use regraft_graph::ops::{Norm, Over, Reduce, Softmax, View};
 use regraft_kernels as kernels;
 
-use super::{Layout, Site, Tuned, kernel};
+use super::{Layout, Merge, Site, Tuned, kernel};
 
 /// The input as `[outer, reduced, inner]`, if the reduced axes are neighbours in `layout`.
 fn split(shape: &[usize], axes: &[usize], layout: Layout) -> Option<[usize; 3]> {
@@ -44,39 +44,43 @@ fn summing(site: &Site, slot: usize, axes: &[usize], mean: bool) -> Option<Tuned
         let usable = layout == Layout::Plain || same_rank || !Layout::matters(&kept);
         Some((layout, split(&shape, axes, layout).filter(|_| usable)?))
     })?;
-    let kernel = kernel(move |x, _, out| {
-        kernels::sum_middle(outer, middle, inner, x[0], out);
+    let tuned = Tuned::new(if same_rank { read } else { Layout::Plain }, move |x, _, out| {
+        kernels::sum_middle(out.len() / inner, x[0].len() / out.len(), inner, x[0], out);
         if mean {
             out.iter_mut().for_each(|sum| *sum /= middle as f32);
         }
     });
-    Some(Tuned {
-        reads: vec![(slot, read)],
-        ..Tuned::new(if same_rank { read } else { Layout::Plain }, kernel)
+    let tuned = tuned.reading([(slot, read)]);
+    Some(if outer > 1 {
+        tuned.in_parts(outer)
+    } else {
+        tuned.in_parts(middle).merged(Merge::Sum).with_overhead(8 * inner)
     })
 }
 
 pub(super) fn moments(site: &Site) -> Option<Tuned> {
-    let channels = site.input(0)?[1];
-    let kernel = kernel(move |x, _, out| {
+    let shape = site.input(0)?;
+    let (channels, pixels) = (shape[1], shape.iter().product::<usize>() / shape[1]);
+    let tuned = Tuned::new(Layout::Plain, move |x, _, out| {
         let (mean, variance) = out.split_at_mut(channels);
         kernels::moments(channels, x[0], mean, variance);
     });
-    Some(Tuned { layout: Layout::Plain, ..Tuned::new(Layout::ChannelsLast, kernel) })
+    Some(tuned.reading([(0, Layout::ChannelsLast)]).in_parts(pixels).merged(Merge::Moments))
 }
 
 pub(super) fn extreme(site: &Site) -> Option<Tuned> {
     let (shape, Reduce { axes, .. }) = (site.input(0)?, Reduce::of(site.call).ok()?);
-    let read = if site.shape.iter().all(|&size| size == 1) { site.layouts[0] } else { Layout::Plain };
-    let [_, row, 1] = split(&shape, &axes, read)? else { return None };
+    let read = if site.len() == 1 { site.layouts[0] } else { Layout::Plain };
+    let [rows, row, 1] = split(&shape, &axes, read)? else { return None };
     let least = *site.call.op.kind() == OpKind::ReduceMin;
-    let kernel = kernel(move |x, _, out| {
+    let tuned = Tuned::new(Layout::Plain, move |x, _, out| {
         for (row, out) in x[0].chunks(row).zip(out) {
             let (min, max) = kernels::min_max(row);
             *out = if least { min } else { max };
         }
     });
-    Some(Tuned { layout: Layout::Plain, ..Tuned::new(read, kernel) })
+    let (tuned, merge) = (tuned.reading([(0, read)]), if least { Merge::Min } else { Merge::Max });
+    Some(if rows > 1 { tuned.in_parts(rows) } else { tuned.in_parts(row).merged(merge) })
 }
 
 pub(super) fn softmax(site: &Site) -> Option<Tuned> {
@@ -85,7 +89,7 @@ pub(super) fn softmax(site: &Site) -> Option<Tuned> {
         [site.layouts[0], Layout::Plain, Layout::ChannelsLast].into_iter().find_map(|layout| {
             if let [_, row, 1] = split(site.shape, &axes, layout)? { Some((layout, row)) } else { None }
         })?;
-    Some(Tuned::new(layout, kernel(move |x, _, out| kernels::softmax(row, x[0], out))))
+    Some(Tuned::new(layout, move |x, _, out| kernels::softmax(row, x[0], out)).in_parts(site.len() / row))
 }
 
 pub(super) fn norm(site: &Site) -> Option<Tuned> {
@@ -95,10 +99,12 @@ pub(super) fn norm(site: &Site) -> Option<Tuned> {
         Over::AxesFrom(axis) => (scale == shape[axis..]).then_some(1)?,
         _ => shape[1..].iter().product::<usize>() / count,
     };
-    let bias = site.call.optional(2).map(|_| 2);
-    bias.is_none_or(|slot| site.input(slot) == Some(scale)).then_some(())?;
-    let settings = kernels::Normalization { row, run, centered: norm.centered, epsilon: norm.epsilon };
-    let zeros = vec![0.0; count];
-    let kernel = kernel(move |x, _, out| settings.run(x[0], x[1], x.get(2).copied().unwrap_or(&zeros), out));
-    Some(Tuned::new(Layout::Plain, kernel).reading([1]).reading(bias))
+    site.call.optional(2).is_none_or(|_| site.input(2) == Some(scale)).then_some(())?;
+    let norm = kernels::Normalization { row, run, centered: norm.centered, epsilon: norm.epsilon };
+    let tuned = Tuned::prepared(Layout::Plain, site.given([1, 2]), move |settings| {
+        let (scale, bias) =
+            (settings[0].to_vec(), settings.get(1).map_or(vec![0.0; count], |bias| bias.to_vec()));
+        Ok(kernel(move |x, _, out| norm.run(x[0], &scale, &bias, out)))
+    });
+    Some(tuned.in_parts(site.len() / (count * run)))
 }

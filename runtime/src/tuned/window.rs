@@ -2,9 +2,11 @@
 
 use regraft_graph::OpKind;
 use regraft_graph::ops::{Axis, Pool, View};
-use regraft_kernels::{self as kernels, Epilogue, Window};
+use regraft_kernels::{self as kernels, Conv, Epilogue, Window};
 
-use super::{Layout, Site, Tuned, kernel};
+use super::{Layout, Merge, Site, Tuned, kernel};
+
+const LAST: Layout = Layout::ChannelsLast;
 
 fn window(batch: usize, axes: &[Axis]) -> Option<Window> {
     const FLAT: Axis = Axis { input: 1, output: 1, kernel: 1, stride: 1, dilation: 1, pads: [0; 2] };
@@ -26,11 +28,32 @@ fn window(batch: usize, axes: &[Axis]) -> Option<Window> {
     })
 }
 
+fn is_pointwise(window: &Window) -> bool {
+    (window.kernel, window.strides, window.pads, window.input) == ([1, 1], [1, 1], [0, 0], window.output)
+}
+
+/// Into how many parts a window's work falls: its images, or its pixels if it sees one at a time.
+fn parts(window: &Window) -> usize {
+    window.batch * if is_pointwise(window) { window.input[0] * window.input[1] } else { 1 }
+}
+
+/// The window over as many [`parts`] as give this many output pixels.
+fn piece(window: Window, pixels: usize) -> Window {
+    match is_pointwise(&window) {
+        true => Window { batch: 1, input: [1, pixels], output: [1, pixels], ..window },
+        false => Window { batch: pixels / (window.output[0] * window.output[1]), ..window },
+    }
+}
+
+fn conv_piece(conv: Conv, output: &[f32]) -> Conv {
+    Conv { window: piece(conv.window, output.len() / conv.out_channels), ..conv }
+}
+
 /// The convolution that a Conv is, or that a ConvTranspose is the transpose of.
-pub(super) fn geometry(site: &Site) -> Option<kernels::Conv> {
+fn geometry(site: &Site) -> Option<Conv> {
     let (shape, weight) = (site.input(0)?, site.input(1)?);
     let (axes, groups) = site.call.convolution().ok()?;
-    Some(kernels::Conv {
+    Some(Conv {
         window: window(shape[0], &axes)?,
         in_channels: weight[1] * groups,
         out_channels: weight[0],
@@ -38,52 +61,68 @@ pub(super) fn geometry(site: &Site) -> Option<kernels::Conv> {
     })
 }
 
-pub(super) fn conv(site: &Site) -> Option<Tuned> {
-    let conv = geometry(site)?;
-    let packed = site.constant(1).map(|weight| conv.pack(weight));
-    let kernel = kernel(move |x, epilogue, out| {
-        let epilogue = Epilogue { bias: x.get(2).copied(), ..epilogue };
-        match &packed {
-            Some(filter) => conv.run(x[0], filter, epilogue, out),
-            None => conv.run(x[0], &conv.pack(x[1]), epilogue, out),
-        }
+/// Convolves input `slot`, or with `transposed` goes the other way. `settings` are the weight and any bias.
+fn convolve(conv: Conv, transposed: bool, slot: usize, settings: Vec<usize>) -> Tuned {
+    let tuned = Tuned::prepared(LAST, settings, move |settings| {
+        let filter = if transposed { conv.pack_transposed(settings[0]) } else { conv.pack(settings[0]) };
+        let bias = settings.get(1).map(|bias| bias.to_vec());
+        Ok(kernel(move |x, epilogue, out| {
+            let epilogue = Epilogue { bias: bias.as_deref(), ..epilogue };
+            match transposed {
+                true => conv_piece(conv, x[0]).input_grad(x[0], &filter, epilogue, out),
+                false => conv_piece(conv, out).run(x[0], &filter, epilogue, out),
+            }
+        }))
     });
-    Some(
-        Tuned::new(Layout::ChannelsLast, kernel)
-            .reading([1])
-            .reading(site.call.optional(2).map(|_| 2))
-            .fusing(),
-    )
+    tuned.reading([(slot, LAST)]).fusing().in_parts(parts(&conv.window)).with_overhead(conv.filter_len())
 }
 
-pub(super) fn conv_transpose(site: &Site) -> Option<Tuned> {
-    let conv = geometry(site)?;
-    let kernel = kernel(move |x, _, out| {
-        conv.input_grad(x[1], x[0], out);
-        if let Some(bias) = x.get(2) {
-            out.chunks_mut(bias.len())
-                .for_each(|pixel| pixel.iter_mut().zip(*bias).for_each(|(out, bias)| *out += bias));
-        }
-    });
-    Some(Tuned::new(Layout::ChannelsLast, kernel).reading([1]).reading(site.call.optional(2).map(|_| 2)))
+fn is_transposed(site: &Site) -> bool {
+    *site.call.op.kind() == OpKind::ConvTranspose
+}
+
+pub(super) fn conv(site: &Site) -> Option<Tuned> {
+    Some(convolve(geometry(site)?, is_transposed(site), 0, site.given([1, 2])))
+}
+
+pub(super) fn conv_input_grad(forward: &Site, dy: usize) -> Option<Tuned> {
+    Some(convolve(geometry(forward)?, !is_transposed(forward), dy, vec![1]))
+}
+
+pub(super) fn conv_weight_grad(forward: &Site, dy: usize) -> Option<Tuned> {
+    let conv = geometry(forward)?;
+    let slots = if is_transposed(forward) { [dy, 0] } else { [0, dy] };
+    let tuned = Tuned::new(Layout::Plain, move |x, _, dw| conv_piece(conv, x[1]).weight_grad(x[0], x[1], dw));
+    let tuned = tuned.reading(slots.map(|slot| (slot, LAST))).in_parts(parts(&conv.window));
+    Some(tuned.merged(Merge::Sum).with_overhead(2 * conv.filter_len()))
 }
 
 /// The window of a pooling of input 0, its channels, and what each average divides by.
-pub(super) fn pooling(site: &Site) -> Option<(Window, usize, Vec<f32>)> {
+fn pooling(site: &Site) -> Option<(Window, usize, Vec<f32>)> {
     let (pool, shape) = (Pool::of(site.call).ok()?, site.input(0)?);
     let axes = pool.axes(&shape).ok()?;
-    Some((
-        window(shape[0], &axes)?,
-        shape[1],
-        pool.divisors(&axes).into_iter().map(|count| count as f32).collect(),
-    ))
+    let divisors = pool.divisors(&axes).into_iter().map(|count| count as f32);
+    Some((window(shape[0], &axes)?, shape[1], divisors.collect()))
+}
+
+fn images(window: Window, channels: usize, output: &[f32]) -> Window {
+    Window { batch: output.len() / (channels * window.output[0] * window.output[1]), ..window }
 }
 
 pub(super) fn pool(site: &Site) -> Option<Tuned> {
-    let (window, channels, divisors) = pooling(site)?;
-    let kernel = match site.call.op.kind() {
-        OpKind::MaxPool => kernel(move |x, _, out| kernels::max_pool(&window, channels, x[0], out)),
-        _ => kernel(move |x, _, out| kernels::average_pool(&window, channels, &divisors, x[0], out)),
-    };
-    Some(Tuned::new(Layout::ChannelsLast, kernel))
+    let ((window, channels, divisors), max) = (pooling(site)?, *site.call.op.kind() == OpKind::MaxPool);
+    let tuned = Tuned::new(LAST, move |x, _, out| match max {
+        true => kernels::max_pool(&images(window, channels, out), channels, x[0], out),
+        false => kernels::average_pool(&images(window, channels, out), channels, &divisors, x[0], out),
+    });
+    Some(tuned.in_parts(window.batch))
+}
+
+pub(super) fn pool_grad(forward: &Site, dy: usize) -> Option<Tuned> {
+    let ((window, channels, divisors), max) = (pooling(forward)?, *forward.call.op.kind() == OpKind::MaxPool);
+    let tuned = Tuned::new(LAST, move |x, _, dx| match max {
+        true => kernels::max_pool_grad(&images(window, channels, x[0]), channels, x[1], x[0], dx),
+        false => kernels::average_pool_grad(&images(window, channels, x[0]), channels, &divisors, x[0], dx),
+    });
+    Some(tuned.reading([(dy, LAST)].into_iter().chain(max.then_some((0, LAST)))).in_parts(window.batch))
 }

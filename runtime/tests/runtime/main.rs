@@ -1,5 +1,6 @@
 //! The interpreter: its kernels, its plans and its runs.
 
+mod chains;
 mod compare;
 mod control;
 mod custom;

@@ -34,7 +34,7 @@ impl Rounded {
         let bias = layer.shift().and_then(|(node, slot)| node.input(slot)?.constant());
         let bias = bias.filter(|bias| bias.shape() == [layer.channels()]);
 
-        let floats = weight.floats_once()?;
+        let floats = weight.floats_once(0..weight.len())?;
         let mut work = Work {
             moments,
             settings,

@@ -1,0 +1,44 @@
+//! A tuned kernel as a plan runs it.
+
+use std::sync::Arc;
+
+use regraft_graph::OpError;
+use regraft_kernels::Epilogue;
+
+use crate::tuned::{Cut, Kernel, Prepare, Tuned};
+
+/// Its step's inputs are the settings, then what the kernel reads, and then any residual.
+#[derive(Clone)]
+pub(super) struct Stage {
+    pub prepare: Arc<Prepare>,
+    pub settings: usize,
+    pub residual: bool,
+    pub clamp: Option<(f32, f32)>,
+    /// Of the output.
+    pub shape: Vec<usize>,
+    pub cut: Cut,
+    /// The length of the longest tensor that is cut.
+    pub longest: usize,
+}
+
+impl Stage {
+    pub fn new(Tuned { settings, prepare, cut, .. }: Tuned, shape: Vec<usize>) -> Self {
+        let longest = cut.merge.map_or(shape.iter().product(), |_| 0);
+        Self { prepare, settings: settings.len(), residual: false, clamp: None, shape, cut, longest }
+    }
+
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub fn run(&self, inputs: &[&[f32]], out: &mut [f32]) -> Result<(), OpError> {
+        let (settings, reads) = inputs.split_at(self.settings);
+        self.apply(&(self.prepare)(settings)?, reads, out);
+        Ok(())
+    }
+
+    pub fn apply(&self, kernel: &Arc<Kernel>, reads: &[&[f32]], out: &mut [f32]) {
+        let (reads, residual) = reads.split_at(reads.len() - usize::from(self.residual));
+        kernel(reads, Epilogue { bias: None, residual: residual.first().copied(), clamp: self.clamp }, out);
+    }
+}
