@@ -115,7 +115,8 @@ impl<'a> Job<'a> {
         work.finalize()?;
 
         let Work { graph, mut log, verifier, .. } = work;
-        graph.validate()?;
+        let (valid, after) = rayon::join(|| graph.validate(), || Summary::of(&graph));
+        valid?;
         let measure = |graph: &Graph| {
             measuring.map(|samples| fidelity(model, graph, samples, self.observer)).transpose()
         };
@@ -142,8 +143,7 @@ impl<'a> Job<'a> {
         notes.extend(nan.into_iter().chain(verifier.notes).chain(warnings::untouched(&self.recipe, &log)));
         let mut seen = HashSet::new();
         log.skipped.retain(|skipped| seen.insert(skipped.to_string()));
-        let (after, recipe) = (Summary::of(&graph), Some(self.recipe.clone()));
-        let checks = verifier.checks;
+        let (checks, recipe) = (verifier.checks, Some(self.recipe.clone()));
         Ok((graph, move |before| Report {
             before,
             after,

@@ -1,14 +1,15 @@
 //! Making graphs, and the new parts of a patch.
 
 mod arithmetic;
+mod draft;
 mod embedding;
 mod expr;
 mod insert;
 mod layers;
 
 use std::cell::RefCell;
-use std::sync::Arc;
 
+pub(crate) use draft::{Draft, DraftNode, DraftValue, Naming};
 pub use embedding::Combiner;
 pub use expr::{Expr, Operand};
 pub(crate) use insert::Inserted;
@@ -16,7 +17,7 @@ pub use layers::ConvOptions;
 
 use crate::graph::{NodeData, Port, Role, ValueData, check_condition, fresh_id};
 use crate::ops::{self, Call};
-use crate::{Error, Evaluator, Fact, Graph, NodeId, Op, OpError, Result, ScopeId, Tensor};
+use crate::{Error, Evaluator, Fact, Graph, Op, OpError, Result, ScopeId, Tensor};
 
 /// Builds a graph from expressions, inferring each one's shape at once.
 ///
@@ -41,48 +42,6 @@ pub struct Builder {
     pub(crate) opset: i64,
     pub(crate) evaluator: Option<Evaluator>,
     pub(crate) draft: RefCell<Draft>,
-}
-
-/// What was built so far. Its parts refer to values by their index in `values`.
-#[derive(Debug, Default)]
-pub(crate) struct Draft {
-    pub values: Vec<DraftValue>,
-    pub nodes: Vec<DraftNode>,
-    pub ports: Vec<(Port, Vec<usize>)>,
-    pub error: Option<Error>,
-    pub scope: ScopeId,
-    pub device: Option<Arc<str>>,
-    /// What the names of unnamed values start with, before `prefix`.
-    pub stem: Option<Arc<str>>,
-    prefix: String,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct DraftValue {
-    pub id: u64,
-    pub data: ValueData,
-    pub naming: Naming,
-}
-
-/// How a value came by its name, from the best claim to the weakest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Naming {
-    /// The value is in the graph already.
-    Existing,
-    /// It keeps the name of a value that it replaces.
-    Inherited,
-    Given,
-    MadeUp,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct DraftNode {
-    pub id: u64,
-    pub data: NodeData,
-    pub inputs: Vec<Option<usize>>,
-    pub outputs: Vec<usize>,
-    /// The node whose name it takes, if that one goes.
-    pub heir_of: Option<NodeId>,
 }
 
 impl Default for Builder {
@@ -291,14 +250,5 @@ impl Builder {
     fn fail(&self, op: &Op, cause: OpError) {
         let node = self.draft.borrow().made_up(op.kind().name());
         self.check(Err(Error::Node { node, op: op.kind().to_string(), cause }));
-    }
-}
-
-impl Draft {
-    fn made_up(&self, kind: &str) -> String {
-        match &self.stem {
-            Some(stem) if self.prefix.is_empty() => format!("{stem}/{}", kind.to_lowercase()),
-            _ => format!("{}{}", self.prefix, kind.to_lowercase()),
-        }
     }
 }

@@ -7,19 +7,23 @@ mod handle;
 mod id;
 mod inline;
 mod names;
+mod node;
 mod order;
 mod outputs;
 mod validate;
+mod value;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(crate) use arena::{At, Item, NodeData, Port, Role, ValueData};
 pub(crate) use edit::check_agrees;
-pub use handle::{Node, Output, Reader, Source, Update, Value};
+pub use handle::{Output, Reader, Update};
 pub(crate) use id::fresh_id;
 pub use id::{Id, NodeId, ScopeId, ValueId};
+pub use node::Node;
 pub(crate) use validate::check_condition;
+pub use value::{Source, Value};
 
 use crate::def::{FunctionDef, Residue};
 use crate::{Error, Fact, Result};

@@ -43,7 +43,7 @@ impl<'g> Affine<'g> {
 
     /// The type to do arithmetic on its constants in.
     pub fn working_type(self) -> DType {
-        if self.input.fact().dtype() == DType::F64 { DType::F64 } else { DType::F32 }
+        crate::layer::working_type(self.input)
     }
 
     /// Its effect on each of the `channels` along `axis`, if it varies along no other.

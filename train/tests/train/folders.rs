@@ -1,15 +1,12 @@
 //! Safetensors, folders of arrays, and folders of images.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use regraft_graph::{Builder, DType, Dim, Fact, Graph, Tensor, dims};
 use regraft_train::data::{Batch, Data, Preprocess, Tensors, save_npz};
 use tempfile::{TempDir, tempdir};
 
-fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
-}
+use crate::fixture;
 
 fn model(dims: Vec<Dim>) -> Graph {
     let b = Builder::new();
