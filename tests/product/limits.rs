@@ -1,4 +1,4 @@
-//! Past a limit comes a quick refusal, and no corruption of a file gets further than that.
+//! Past a limit comes a quick refusal.
 
 use regraft::{Builder, DType, Fact, Graph, Interpreter, OpKind, Tensor, Tensors};
 
@@ -28,6 +28,37 @@ fn a_huge_result_is_refused_before_it_is_allocated() {
 fn deep_nesting_in_ron_is_refused() {
     let text = format!("(version: 1, graph: {}", "(main: [".repeat(100_000));
     assert!(Graph::from_ron(&text).unwrap_err().to_string().starts_with("not a graph in RON"));
+}
+
+#[test]
+fn deep_nesting_in_onnx_is_refused() {
+    let field = |tag: u8, inner: &[u8]| {
+        [&[tag << 3 | 2, inner.len() as u8 | 0x80, (inner.len() >> 7) as u8], inner].concat()
+    };
+    // A graph's node's attribute's graph, and so on.
+    let graph = (0..40).fold(Vec::new(), |inner, _| field(1, &field(5, &field(6, &inner))));
+    let error = regraft::onnx::from_bytes(field(7, &graph)).unwrap_err().to_string();
+    assert!(error.contains("nest more than 31 deep"), "{error}");
+}
+
+#[test]
+fn a_declared_size_is_not_trusted() {
+    let sandbox = Sandbox::with_images(1);
+    let header = [&[0, 0, 8, 3][..], &[u32::MAX, 28, 28].map(u32::to_be_bytes).concat()].concat();
+    std::fs::write(sandbox.path("plain"), &header).unwrap();
+    // The same in gzip, as one stored block that the file ends within.
+    std::fs::write(
+        sandbox.path("packed"),
+        [b"\x1f\x8b\x08\0\0\0\0\0\0\x03\0\xff\xff\0\0", &header[..], &[0; 999]].concat(),
+    )
+    .unwrap();
+    std::fs::create_dir(sandbox.path("photos")).unwrap();
+    let bitmap = [54, 0, 54, 40, 60_000, 60_000, 0x18_0001, 0, 0, 0, 0, 0, 0].map(u32::to_le_bytes).concat();
+    std::fs::write(sandbox.path("photos/vast.bmp"), [b"BM", &bitmap[..]].concat()).unwrap();
+    for (data, cause) in [("plain", "bytes"), ("packed", "GiB"), ("photos", "vast.bmp")] {
+        let refused = sandbox.run(&format!("quantize model.onnx --data {data} -o out.onnx"));
+        assert!(refused.code == 2 && refused.stderr.contains(cause), "{data}: {}", refused.stderr);
+    }
 }
 
 #[test]

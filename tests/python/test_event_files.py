@@ -1,21 +1,11 @@
 """TensorBoard's own reader opens what regraft logs. It runs the programs that `cargo test` has built."""
 
 import json
-import os
-import subprocess
 import tempfile
 import unittest
-from pathlib import Path
 
+from programs import run
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-
-PROJECT = Path(__file__).parents[2]
-PROGRAMS = PROJECT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug"
-
-
-def run(program: str, *arguments: str) -> str:
-    command = [str(PROGRAMS / program), *arguments]
-    return subprocess.run(command, cwd=PROJECT, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def scalars(events: EventAccumulator, tag: str) -> dict[int, float]:
