@@ -7,18 +7,17 @@ and this process stays small, which matters because Linux counts a parent's memo
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 Command = Sequence[str | Path]
 
-MODELS = ("resnet18", "resnet50")
 THREADS = 2
-BATCH = 128
 NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1", "NNCF_CI": "1"}
 
 
@@ -53,16 +52,47 @@ def peer(*arguments: str | Path) -> Command:
     return [sys.executable, Path(__file__).with_name("peers.py"), *arguments]
 
 
+def pytorch(*arguments: str | Path) -> Command:
+    """Return the command for one of the jobs in pytorch.py."""
+    # Otherwise glibc hands each large tensor's pages back, and page faults take much of PyTorch's time.
+    keep_pages = ["env", f"MALLOC_MMAP_THRESHOLD_={2**30}", f"MALLOC_TRIM_THRESHOLD_={2**31}"]
+    return [*keep_pages, sys.executable, Path(__file__).with_name("pytorch.py"), *arguments]
+
+
+def bench(regraft: Path, model: Path, inputs: Path, *flags: str, threads: int = THREADS) -> Command:
+    """Return the command that times a model in regraft."""
+    return [regraft, "bench", model, "--inputs", inputs, *flags, "--threads", str(threads), "--json"]
+
+
+def timed(job: Callable[[], object]) -> float:
+    """Time a peer's job in ms as `regraft bench` does: the median of a second or more, after a warm-up."""
+    for seconds, fewest in ((0.2, 2), (1.0, 5)):
+        times: list[float] = []
+        while len(times) < fewest or sum(times) < seconds:
+            started = time.perf_counter()
+            job()
+            times.append(time.perf_counter() - started)
+    return 1000 * statistics.median(times)
+
+
+def median_ms(runs: Iterable[Finished]) -> float:
+    """Return the median of the times that these processes printed."""
+    return statistics.median(each.figure("median_ms") for each in runs)
+
+
 def optimize(regraft: Path, model: Path, out: Path) -> Command:
     """Return the command that optimizes a model with regraft, unchecked."""
     return [regraft, "optimize", model, "-o", out, "--no-verify", "--quiet"]
 
 
-def interleaved(commands: Mapping[str, Command], rounds: int) -> dict[str, list[Finished]]:
+def interleaved(
+    commands: Mapping[str, Command], rounds: int, before_each: Callable[[], None] = lambda: None
+) -> dict[str, list[Finished]]:
     """Run the commands in turn, so that a machine whose speed drifts slows all of them alike."""
     results: dict[str, list[Finished]] = {name: [] for name in commands}
     for _ in range(rounds):
         for name, command in commands.items():
+            before_each()
             results[name].append(run(command))
     return results
 

@@ -12,11 +12,12 @@ from peers import OPTIMIZERS
 MODELS = ("resnet50", "minilm")
 
 
-def medians(commands: Mapping[str, Command], rounds: int) -> dict[str, tuple[float, float]]:
-    """Return each command's seconds and peak MiB."""
+def medians(commands: Mapping[str, Command], out: Path, rounds: int) -> dict[str, tuple[float, float]]:
+    """Return each command's seconds and peak MiB. None pays for freeing the file that the one before wrote."""
+    results = interleaved(commands, rounds, lambda: out.unlink(missing_ok=True))
     return {
         name: (median(each.seconds for each in runs), median(each.peak_mib for each in runs))
-        for name, runs in interleaved(commands, rounds).items()
+        for name, runs in results.items()
     }
 
 
@@ -28,7 +29,7 @@ def real_model(regraft: Path, model: Path, out: Path, rounds: int) -> Iterator[l
         **{name: peer(name, model, out) for name in OPTIMIZERS},
         "copying the file": ["cp", model, out],
     }
-    figures = medians(commands, rounds)
+    figures = medians(commands, out, rounds)
     ours, _ = figures["regraft --no-verify"]
     for name, (seconds, peak) in figures.items():
         yield [model.stem, name, f"{seconds:.2f}", f"{seconds / ours:.1f}", f"{peak:.0f}"]
@@ -40,7 +41,7 @@ def chains(regraft: Path, kind: str, scratch: Path, rounds: int) -> list[str]:
     for path, blocks in ((short, 10_000), (long, 100_000)):
         run([sys.executable, Path(__file__).with_name("chain.py"), str(blocks), kind, path])
     commands = {path.stem: optimize(regraft, path, out) for path in (short, long)}
-    (first, _), (second, _) = medians(commands, rounds).values()
+    (first, _), (second, _) = medians(commands, out, rounds).values()
     theirs = run(peer("onnxruntime", short, out)).seconds
     return [
         kind,

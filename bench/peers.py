@@ -2,15 +2,13 @@
 
 import json
 import os
-import statistics
 import sys
-import time
 
-from harness import NO_TELEMETRY, THREADS
+from harness import NO_TELEMETRY, THREADS, timed
 
 
 def infer(model: str, inputs: str) -> None:
-    """Print onnxruntime's time for one run after warm-up, as `regraft bench --json` does."""
+    """Print onnxruntime's time for one run."""
     import numpy as np
     import onnxruntime
 
@@ -18,15 +16,7 @@ def infer(model: str, inputs: str) -> None:
     options.intra_op_num_threads = THREADS
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     feeds = dict(np.load(inputs))
-
-    def milliseconds() -> float:
-        started = time.perf_counter()
-        session.run(None, feeds)
-        return 1000 * (time.perf_counter() - started)
-
-    warm_up, runs = 5, 40
-    times = [milliseconds() for _ in range(warm_up + runs)]
-    print(json.dumps({"median_ms": statistics.median(times[warm_up:])}))
+    print(json.dumps({"median_ms": timed(lambda: session.run(None, feeds))}))
 
 
 def with_onnxsim(model: str, out: str) -> None:

@@ -1,65 +1,54 @@
-"""One job of PyTorch: `pytorch.py step FORMAT` or `pytorch.py gradient MODEL INPUTS OUT`.
+"""One job of PyTorch: `pytorch.py infer|train|qat MODEL INPUTS` or `pytorch.py gradient MODEL INPUTS OUT`.
 
-Start it through `harness.run`, which turns telemetry off before anything is imported.
+A time is that of the better memory format. Start it through `harness.pytorch`, which sets the
+environment before anything is imported.
 """
 
 import json
-import statistics
 import sys
-import time
+import warnings
 
 import numpy as np
 import torch
-from harness import BATCH, THREADS
+from harness import THREADS, timed
+from networks import network
 from torch import nn
 
 
-def normalised(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Module:
-    """Return a convolution with its batch norm."""
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs)
-    )
+def loaded(name: str, inputs: str, layout: torch.memory_format) -> tuple[nn.Module, torch.Tensor]:
+    """Return a network and its batch, both in a memory format."""
+    images = torch.from_numpy(np.load(inputs)["image"])
+    return network(name).to(memory_format=layout), images.to(memory_format=layout)
 
 
-class Block(nn.Module):
-    """A residual block."""
+def infer(model: nn.Module, images: torch.Tensor) -> float:
+    """Time the network with its batch norms folded, as the other tools get it."""
+    from torch.fx.experimental.optimization import fuse
 
-    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
-        super().__init__()
-        self.body = nn.Sequential(
-            normalised(inputs, outputs, 3, stride), nn.ReLU(inplace=True), normalised(outputs, outputs, 3)
-        )
-        self.skip = nn.Identity() if stride == 1 else normalised(inputs, outputs, 1, stride)
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return torch.relu_(self.body(x) + self.skip(x))
+    folded = fuse(model.eval())
+    with torch.inference_mode():
+        return timed(lambda: folded(images))
 
 
-def fashion_resnet() -> nn.Module:
-    """Return the network of examples/fashion/model.onnx, with random weights."""
-    stem = [normalised(1, 16, 3), nn.ReLU(inplace=True)]
-    blocks = [Block(16, 16, 1), Block(16, 32, 2), Block(32, 64, 2)]
-    return nn.Sequential(*stem, *blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10))
+def train(model: nn.Module, images: torch.Tensor) -> float:
+    """Time an AdamW step."""
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-6, fused=True)
+    labels = torch.arange(len(images)) % 10
 
-
-def step(memory_format: str) -> None:
-    """Print the time of one AdamW step after warm-up, as `regraft bench --train --json` does."""
-    layout = getattr(torch, memory_format)
-    network = fashion_resnet().to(memory_format=layout)
-    optimizer = torch.optim.AdamW(network.parameters(), lr=1e-6, fused=True)
-    images = (255 * torch.rand(BATCH, 1, 28, 28)).to(memory_format=layout)
-    labels = torch.arange(BATCH) % 10
-
-    def milliseconds() -> float:
-        started = time.perf_counter()
+    def step() -> None:
         optimizer.zero_grad()
-        torch.autograd.backward(torch.nn.functional.cross_entropy(network(images / 255), labels))
+        torch.autograd.backward(torch.nn.functional.cross_entropy(model(images), labels))
         optimizer.step()
-        return 1000 * (time.perf_counter() - started)
 
-    warm_up, runs = 4, 12
-    times = [milliseconds() for _ in range(warm_up + runs)]
-    print(json.dumps({"median_ms": statistics.median(times[warm_up:])}))
+    return timed(step)
+
+
+def qat(model: nn.Module, images: torch.Tensor) -> float:
+    """Time a step of FX quantization-aware training, with its fused observers."""
+    from torch.ao.quantization import get_default_qat_qconfig_mapping, quantize_fx
+
+    warnings.simplefilter("ignore")
+    return train(quantize_fx.prepare_qat_fx(model, get_default_qat_qconfig_mapping("x86"), (images,)), images)
 
 
 def gradient(model: str, inputs: str, out: str) -> None:
@@ -68,19 +57,21 @@ def gradient(model: str, inputs: str, out: str) -> None:
 
     arrays = np.load(inputs)
     image = torch.from_numpy(arrays["image"]).requires_grad_()
-    network = (
-        timm.create_model(f"{model}.a1_in1k", pretrained=True).eval().requires_grad_(requires_grad=False)
-    )
-    network(image).backward(torch.from_numpy(arrays["logits.grad"]))
+    frozen = timm.create_model(f"{model}.a1_in1k", pretrained=True).eval().requires_grad_(requires_grad=False)
+    frozen(image).backward(torch.from_numpy(arrays["logits.grad"]))
     np.savez(out, allow_pickle=False, **{"image.grad": np.asarray(image.grad)})
 
 
 if __name__ == "__main__":
     torch.set_num_threads(THREADS)
-    match sys.argv[1:]:
-        case ["step", memory_format]:
-            step(memory_format)
-        case ["gradient", model, inputs, out]:
-            gradient(model, inputs, out)
-        case _:
-            sys.exit(__doc__)
+    job, *arguments = sys.argv[1:]
+    if job == "gradient":
+        gradient(*arguments)
+    else:
+        measure = {"infer": infer, "train": train, "qat": qat}[job]
+        layouts = (torch.channels_last, torch.contiguous_format)
+        print(
+            json.dumps(
+                {"median_ms": min(measure(*loaded(arguments[0], arguments[1], layout)) for layout in layouts)}
+            )
+        )

@@ -1,38 +1,28 @@
 """Time a training step beside PyTorch's, and hold the gradient of a real model's input to PyTorch's."""
 
-import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
 
 import numpy as np
-from harness import BATCH, THREADS, Command, interleaved, parser, print_table, run
+from harness import THREADS, bench, interleaved, median_ms, parser, print_table, pytorch, run
+from workloads import FASHION, Workload
 
-FASHION = Path(__file__).resolve().parents[1] / "examples/fashion/model.onnx"
-MEMORY_FORMATS = ("contiguous_format", "channels_last")
-
-# Otherwise glibc hands each large tensor's pages back, and PyTorch spends much of a step on page faults.
-KEEP_PAGES = ["env", f"MALLOC_MMAP_THRESHOLD_={2**25}", f"MALLOC_TRIM_THRESHOLD_={2**31}"]
+WORKLOADS = [*(Workload(name, 128) for name in FASHION), Workload("resnet18", 16)]
+JOBS = {"train": "float", "qat": "quantization-aware"}
 
 
-def pytorch(*arguments: str | Path) -> Command:
-    """Return the command for one of the jobs in pytorch.py."""
-    return [*KEEP_PAGES, sys.executable, Path(__file__).with_name("pytorch.py"), *arguments]
-
-
-def steps(regraft: Path, rounds: int) -> Iterator[list[str]]:
-    """Yield a row for regraft, and one for PyTorch in each memory format."""
-    options = ["--train", "--batch-size", str(BATCH), "--threads", str(THREADS), "--json"]
-    commands: dict[str, Command] = {"regraft": [regraft, "bench", FASHION, *options]}
-    commands |= {f"PyTorch, {layout}": pytorch("step", layout) for layout in MEMORY_FORMATS}
-    medians = {
-        name: median(each.figure("median_ms") for each in runs)
-        for name, runs in interleaved(commands, rounds).items()
+def step(regraft: Path, zoo: Path, workload: Workload, job: str, scratch: Path, rounds: int) -> list[str]:
+    """Return the row for one kind of step."""
+    inputs = workload.inputs(scratch)
+    commands = {
+        "regraft": bench(regraft, workload.model(zoo), inputs, f"--{job}"),
+        "PyTorch": pytorch(job, workload.name, inputs),
+        "alone": bench(regraft, workload.model(zoo), inputs, f"--{job}", threads=1),
     }
-    best = min(time for name, time in medians.items() if name != "regraft")
-    for name, time in medians.items():
-        yield [name, f"{time:.1f}", f"{time / best:.2f}"]
+    runs = interleaved(commands, rounds)
+    ours, theirs, alone = map(median_ms, runs.values())
+    peaks = (f"{max(each.peak_mib for each in runs[name]):.0f}" for name in ("regraft", "PyTorch"))
+    return [str(workload), JOBS[job], f"{ours:.0f}", f"{ours / theirs:.2f}", *peaks, f"{alone / ours:.2f}"]
 
 
 def gradient(regraft: Path, model: Path, scratch: Path) -> list[str]:
@@ -52,12 +42,16 @@ def main() -> None:
     """Print both tables."""
     args = parser(__doc__).parse_args()
     regraft = args.bin.resolve()
-    print_table(
-        f"One AdamW step of the Fashion-MNIST example at batch {BATCH}, on {THREADS} threads",
-        ["Tool", "ms", "Tool / faster PyTorch"],
-        steps(regraft, args.rounds),
-    )
     with tempfile.TemporaryDirectory() as folder:
+        print_table(
+            f"One AdamW step on {THREADS} threads",
+            ["Workload", "Step", "regraft, ms", "/ PyTorch", "MiB", "PyTorch's MiB", "1 thread / 2"],
+            (
+                step(regraft, args.zoo, each, job, Path(folder), args.rounds)
+                for job in JOBS
+                for each in WORKLOADS
+            ),
+        )
         print_table(
             "The gradient of the input, against PyTorch's",
             ["Model", "SQNR, dB"],

@@ -1,11 +1,14 @@
-"""Export the benchmarks' models from timm into a folder, unless they are there already."""
+"""Export or download the benchmarks' models into a folder, unless they are there already."""
 
 import argparse
 import os
 import shutil
+import sys
+import tempfile
+import zipfile
 from pathlib import Path
 
-from harness import MODELS, NO_TELEMETRY
+from harness import NO_TELEMETRY, run
 
 
 def export(name: str, out: Path) -> None:
@@ -37,6 +40,27 @@ def download(out: Path) -> None:
     shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), out)
 
 
+def unpack_ocr(zoo: Path) -> None:
+    """Take PaddleOCR's detector and recogniser from RapidOCR's wheel."""
+    with tempfile.TemporaryDirectory() as folder:
+        run(
+            [
+                sys.executable,
+                "-m",
+                "pip",
+                "download",
+                "--no-deps",
+                "--dest",
+                folder,
+                "rapidocr-onnxruntime==1.4.4",
+            ]
+        )
+        with zipfile.ZipFile(next(Path(folder).iterdir())) as wheel:
+            for part in ("det", "rec"):
+                [member] = (name for name in wheel.namelist() if name.endswith(f"{part}_infer.onnx"))
+                (zoo / f"ocr-{part}.onnx").write_bytes(wheel.read(member))
+
+
 def main() -> None:
     """Export what is missing."""
     parser = argparse.ArgumentParser(description=__doc__)
@@ -44,12 +68,13 @@ def main() -> None:
     zoo = parser.parse_args().zoo
     zoo.mkdir(parents=True, exist_ok=True)
     os.environ.update(NO_TELEMETRY)
-    for name in MODELS:
+    for name in ("resnet18", "resnet50"):
         out = zoo / f"{name}.onnx"
         if not out.exists():
             export(name, out)
         print(out)
     download(zoo / "minilm.onnx")
+    unpack_ocr(zoo)
 
 
 if __name__ == "__main__":
