@@ -13,7 +13,7 @@ MODELS = ("resnet50", "minilm")
 
 
 def medians(commands: Mapping[str, Command], out: Path, rounds: int) -> dict[str, tuple[float, float]]:
-    """Return each command's seconds and peak MiB. None pays for freeing the file that the one before wrote."""
+    """Return each command's seconds and peak MiB. None pays for freeing the last one's file."""
     results = interleaved(commands, rounds, lambda: out.unlink(missing_ok=True))
     return {
         name: (median(each.seconds for each in runs), median(each.peak_mib for each in runs))
