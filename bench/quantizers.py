@@ -1,6 +1,7 @@
 """The peers' quantizers, and the judge of every result. Each runs in a process of its own."""
 
 import json
+import math
 import os
 import statistics
 import sys
@@ -48,15 +49,28 @@ def with_onnxruntime(model: Path, data: Path, out: Path) -> None:
     from onnxruntime import quantization
 
     class Reader:
-        feeds = batches(data, 1)
+        """Hands over a few samples at a time, since the calibrator keeps all the activations of what it gets."""
+
+        samples = list(batches(data, 1))
+
+        def __len__(self) -> int:
+            return len(self.samples)
+
+        def set_range(self, start_index: int, end_index: int) -> None:
+            self.feeds = iter(self.samples[start_index:end_index])
 
         def get_next(self) -> Feeds | None:
             return next(self.feeds, None)
 
     onnx.save(prepared(model), out)
-    settings = {"per_channel": True, "activation_type": quantization.QuantType.QUInt8}
     quantization.quantize_static(
-        out, out, Reader(), calibrate_method=quantization.CalibrationMethod.Percentile, **settings
+        out,
+        out,
+        Reader(),
+        calibrate_method=quantization.CalibrationMethod.Percentile,
+        per_channel=True,
+        activation_type=quantization.QuantType.QUInt8,
+        extra_options={"CalibStridedMinMax": math.gcd(len(Reader.samples), 5)},
     )
 
 

@@ -27,7 +27,10 @@ fn main() -> Result<()> {
 
     let mut graph = model.copy();
     let steps = EPOCHS * SAMPLES / BATCH;
-    passes::insert_masks(&mut graph, &Pruning::default().sparsity(0.8).skip("logits").over(steps as u64))?;
+    passes::insert_masks(
+        &mut graph,
+        &Pruning::default().sparsity(0.8).skip("logits").total_steps(steps as u64),
+    )?;
     passes::make_trainable(&mut graph)?;
     passes::activate_dropout(&mut graph, 0)?;
 
@@ -104,7 +107,7 @@ impl Observer for Printer {
         ControlFlow::Continue(())
     }
 
-    fn summaries(&self, step: usize, summaries: &Summaries) {
+    fn summaries(&self, step: u64, summaries: &Summaries) {
         println!("After step {step}:\n{summaries}");
     }
 }

@@ -15,11 +15,11 @@ pub enum Error {
     #[error(transparent)]
     Graph(#[from] GraphError),
     #[error(transparent)]
-    Onnx(#[from] onnx::Error),
+    Onnx(onnx::Error),
     #[error(transparent)]
-    Run(#[from] RunError),
+    Run(RunError),
     #[error(transparent)]
-    Pass(#[from] PassError),
+    Pass(PassError),
     #[error(transparent)]
     Data(#[from] DataError),
     #[error(transparent)]
@@ -55,14 +55,43 @@ impl Error {
     }
 }
 
-/// Keeps each kind of fault in one variant, wherever it arose.
+// These keep each kind of fault in one variant, wherever it arose.
+
+impl From<onnx::Error> for Error {
+    fn from(error: onnx::Error) -> Self {
+        match error {
+            onnx::Error::Graph(error) => Self::Graph(error),
+            other => Self::Onnx(other),
+        }
+    }
+}
+
+impl From<RunError> for Error {
+    fn from(error: RunError) -> Self {
+        match error {
+            RunError::Graph(error) => Self::Graph(error),
+            other => Self::Run(other),
+        }
+    }
+}
+
+impl From<PassError> for Error {
+    fn from(error: PassError) -> Self {
+        match error {
+            PassError::Graph(error) => Self::Graph(error),
+            PassError::Run(error) => error.into(),
+            other => Self::Pass(other),
+        }
+    }
+}
+
 impl From<TrainError> for Error {
     fn from(error: TrainError) -> Self {
         match error {
             TrainError::Data(error) => Self::Data(error),
             TrainError::Graph(error) => Self::Graph(error),
-            TrainError::Run(error) => Self::Run(error),
-            TrainError::Pass(error) => Self::Pass(error),
+            TrainError::Run(error) => error.into(),
+            TrainError::Pass(error) => error.into(),
             other => Self::Train(other),
         }
     }

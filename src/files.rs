@@ -8,7 +8,7 @@ use regraft_graph::text::ron;
 
 use crate::{Error, Graph, Result};
 
-enum Format {
+pub(crate) enum Format {
     Onnx,
     Ron,
     Dot,
@@ -16,7 +16,7 @@ enum Format {
 }
 
 impl Format {
-    fn of(path: &Path) -> Result<Self> {
+    pub fn of(path: &Path) -> Result<Self> {
         match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("onnx") => Ok(Self::Onnx),
             Some("ron") => Ok(Self::Ron),
@@ -45,24 +45,6 @@ pub fn save(graph: &Graph, path: impl AsRef<Path>) -> Result<()> {
         Format::Listing => graph.to_string(),
     };
     file::write(path, |out| out.write_all(text.as_bytes())).map_err(|error| refusal(path, error))
-}
-
-/// Checks that [`save`] could write to `path`, before the long work whose result is to go there.
-pub fn check_destination(path: impl AsRef<Path>) -> Result<()> {
-    let path = path.as_ref();
-    Format::of(path).and_then(|_| check_writable(path))
-}
-
-/// As [`check_destination`], for a report. Its extension keeps a slip from overwriting a model.
-pub fn check_page(path: &Path) -> Result<()> {
-    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("html" | "htm") => check_writable(path),
-        _ => Err(refusal(path, "the extension must be .html")),
-    }
-}
-
-fn check_writable(path: &Path) -> Result<()> {
-    file::Staged::new(path, |_| Ok(())).map(drop).map_err(|error| refusal(path, error))
 }
 
 pub(crate) fn refusal(path: &Path, cause: impl ToString) -> Error {

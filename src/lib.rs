@@ -21,7 +21,8 @@
 //! |---|---|
 //! | make a graph | [`load`], or a [`Builder`] and its [`Expr`]s |
 //! | look at it | its `Display`, [`Node`] and [`Value`], [`Summary`] |
-//! | run it | [`Interpreter`], [`evaluate`], [`compare`] |
+//! | run it | [`Interpreter`] |
+//! | measure it | [`compare`], [`evaluate`], [`fidelity`] |
 //! | change it | [`Graph::copy`], then the [`passes`] |
 //! | differentiate and train it | [`gradients`], [`create_training_graph`], [`train`], [`create_eval_graph`] |
 //! | change it your way | the [`tutorial`] |
@@ -32,11 +33,11 @@ pub mod cli;
 mod error;
 mod files;
 mod job;
+mod nan;
 mod proof;
 mod recipe;
 mod report;
 mod summary;
-mod timing;
 
 pub use error::{Error, Result};
 pub use files::{load, save};
@@ -56,17 +57,16 @@ pub use regraft_passes::{
     factorized_pool, summaries, weight_sparsity,
 };
 pub use regraft_runtime::{
-    Comparison, Difference, Error as RunError, Initializer, Interpreter, Profile, Run, State, Tensors,
-    Tolerance, compare, compare_gradients, gradients, random_inputs,
+    Comparison, Difference, Error as RunError, Initializer, Interpreter, Run, State, Tensors, Tolerance,
+    compare, compare_gradients, gradients, random_inputs,
 };
 pub use regraft_train::data::{Batch, Data, DataError, Preprocess, Samples, save_npz};
 pub use regraft_train::{
     Accuracy, Epoch, Error as TrainError, EventFile, Fidelity, Histogram, Observer, Optimizer, Progress,
-    Ranges, Silent, Summaries, Trainer, Training, calibrate, evaluate, fidelity, train,
+    Ranges, Silent, Summaries, Training, calibrate, evaluate, fidelity, train,
 };
 pub use report::{Check, LayerReport, Report};
 pub use summary::{Summary, Weight};
-pub use timing::{OpTime, Timing, time_inference, time_training};
 pub use {half, ndarray};
 
 /// Rewrites that need no data. Each changes a graph in place, and returns a [`Log`] of what it did and left.

@@ -49,7 +49,7 @@ pub struct Weight {
     /// Its shape.
     pub shape: Vec<usize>,
     /// The share of its elements that are 0, unless regraft cannot compute them.
-    pub zeros: Option<f64>,
+    pub sparsity: Option<f64>,
     /// The bits of one element.
     pub bits: usize,
     /// That layer's multiply-accumulates, counted as the [`Summary`]'s are.
@@ -71,7 +71,7 @@ impl Summary {
         let sizes = || {
             weights
                 .iter()
-                .filter_map(|weight| Some((weight.shape.iter().product::<usize>() as f64, weight.zeros?)))
+                .filter_map(|weight| Some((weight.shape.iter().product::<usize>() as f64, weight.sparsity?)))
         };
         let (zeros, elements) =
             sizes().fold((0.0, 0.0), |(zeros, all), (size, share)| (zeros + size * share, all + size));
@@ -118,7 +118,7 @@ fn weights(graph: &Graph, fixed: &Graph) -> Vec<Weight> {
             macs: fixed.node(layer.node.id()).ok().and_then(node_macs),
             op: layer.node.kind().to_string(),
             shape: layer.shape,
-            zeros,
+            sparsity: zeros,
             bits,
         }
     };

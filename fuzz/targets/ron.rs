@@ -10,6 +10,6 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         let _ = (graph.to_string(), regraft::onnx::to_bytes(&graph));
     }
     if let Ok(written) = text.parse::<Recipe>().and_then(|recipe| recipe.to_ron()) {
-        written.parse::<Recipe>().expect("the recipe that was written can be read");
+        let _ = written.parse::<Recipe>().expect("the recipe that was written can be read");
     }
 });

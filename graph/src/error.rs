@@ -14,40 +14,49 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[allow(missing_docs, reason = "the messages describe the variants")]
 pub enum Error {
     #[error("node `{node}` ({op}): {cause}")]
+    #[non_exhaustive]
     Node { node: String, op: String, cause: OpError },
     #[error("the id belongs to another graph, or to something that was removed")]
     StaleId,
     #[error("the graph has no {what} named `{name}`")]
+    #[non_exhaustive]
     NotFound { what: &'static str, name: String },
     #[error("{reader} reads `{name}`, which nothing in its scope defines")]
+    #[non_exhaustive]
     Undefined { reader: String, name: String },
     #[error("the name `{0}` is given twice")]
     Duplicate(String),
     #[error("the graph has a cycle: `{0}` depends on itself")]
     Cycle(String),
     #[error("`{name}` is {was} and cannot become {now}")]
+    #[non_exhaustive]
     Incompatible { name: String, was: String, now: String },
     #[error("`{0}` is not a variable, so it cannot be updated")]
     NotVariable(String),
     #[error("the rule `{rule}` made a faulty patch: {cause}")]
+    #[non_exhaustive]
     InRule { rule: String, cause: Box<Error> },
     #[error("the rewrite does not settle; these rules keep firing: {0}")]
     Unsettled(String),
     #[error("{dtype}{shape:?} needs {needed} {unit}, but {found} are there")]
+    #[non_exhaustive]
     Length { dtype: DType, shape: Vec<usize>, needed: usize, found: usize, unit: &'static str },
     #[error("a tensor of shape {0:?} is too large")]
     TooLarge(Vec<usize>),
     #[error("`{name}` has {rank} axes, and the limit is {MOST_AXES}")]
+    #[non_exhaustive]
     TooManyAxes { name: String, rank: usize },
     #[error("the list holds no tensor")]
     NoTensors,
     #[error("expected a tensor of {expected}, found {found}")]
+    #[non_exhaustive]
     ElementType { expected: &'static str, found: DType },
     #[error("{}: {cause}", path.display())]
     Io { path: PathBuf, cause: std::io::Error },
     #[error("{0}")]
     Format(String),
     #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
     InFile { path: PathBuf, cause: Box<Error> },
 }
 

@@ -77,6 +77,7 @@ impl Fact {
     }
 
     /// The type and shape alone.
+    #[doc(hidden)]
     pub fn without_contents(&self) -> Self {
         Self::shaped(self.dtype, self.shape.clone())
     }

@@ -6,6 +6,11 @@ use std::ops::{Deref, DerefMut};
 /// Floats in a cache line.
 pub const LINE: usize = 16;
 
+/// The fewest pixels of `channels` that are a whole number of `floats`, which is a power of two.
+pub(crate) fn pixels_to_fill(floats: usize, channels: usize) -> usize {
+    floats >> channels.trailing_zeros().min(floats.ilog2())
+}
+
 /// Floats that start on a cache line.
 #[derive(Debug, Default)]
 pub struct Buffer {
@@ -66,6 +71,9 @@ impl DerefMut for Buffer {
     }
 }
 
+/// The floats that a thread keeps for later use.
+const MOST_SPARE: usize = 1 << 25;
+
 thread_local! {
     static SPARE: RefCell<Vec<Vec<f32>>> = const { RefCell::new(Vec::new()) };
 }
@@ -88,7 +96,12 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        SPARE.with_borrow_mut(|spare| spare.push(std::mem::take(&mut self.0.storage)));
+        SPARE.with_borrow_mut(|spare| {
+            spare.push(std::mem::take(&mut self.0.storage));
+            while spare.iter().map(Vec::len).sum::<usize>() > MOST_SPARE {
+                spare.remove(0);
+            }
+        });
     }
 }
 

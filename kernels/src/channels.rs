@@ -5,7 +5,7 @@ use std::ops::Range;
 use pulp::Simd;
 
 use crate::Epilogue;
-use crate::buffer::{LINE, Scratch};
+use crate::buffer::{LINE, Scratch, pixels_to_fill};
 use crate::math::clamp;
 use crate::parallel::{CHUNK, for_each_chunk};
 use crate::sums::{Terms, channel_sums, totals};
@@ -88,7 +88,7 @@ impl Terms<2, 1> for Products {
 /// The length of a run of whole pixels that is worth a vector loop, however few `channels` there are.
 fn run_len(channels: usize) -> usize {
     // Whole iterations of a loop that is unrolled four times, unless that takes too many pixels.
-    let pixels = (4 * LINE) >> channels.trailing_zeros().min((4 * LINE).ilog2());
+    let pixels = pixels_to_fill(4 * LINE, channels);
     let run = if channels * pixels <= 32 * LINE { channels * pixels } else { channels };
     (32 * LINE).next_multiple_of(run.max(1))
 }

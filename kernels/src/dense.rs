@@ -60,10 +60,7 @@ fn multiply<S: Simd>(simd: S, a: Gather, b: &[f32], sums: &mut [f32], epilogue: 
         #[inline(always)]
         |pixel, sums| {
             let (offset, out) = out.of(pixel);
-            for (n, &sum) in sums.iter().enumerate() {
-                let at = n * S::F32_LANES;
-                epilogue.store(simd, simd.add_f32s(sum, bias[n]), offset + at, &mut out[at..]);
-            }
+            epilogue.store_row(simd, sums, &bias, offset, out);
         },
     );
 }

@@ -38,6 +38,29 @@ impl Epilogue<'_> {
         Self { residual: self.residual.map(|residual| &residual[origin..]), ..self }
     }
 
+    /// Adds `bias` to a row of `sums`, and [stores](Self::store) them. Whole vectors take one bounds check.
+    #[inline(always)]
+    pub(crate) fn store_row<S: Simd>(
+        &self,
+        simd: S,
+        sums: &[S::f32s],
+        bias: &[S::f32s],
+        at: usize,
+        out: &mut [f32],
+    ) {
+        let (lanes, whole) = (S::F32_LANES, sums.len() * S::F32_LANES);
+        if out.len() == whole {
+            let row = Self { residual: self.residual.map(|residual| &residual[at..][..whole]), ..*self };
+            for (n, &sum) in sums.iter().enumerate() {
+                row.store(simd, simd.add_f32s(sum, bias[n]), n * lanes, &mut out[n * lanes..][..lanes]);
+            }
+        } else {
+            for (n, &sum) in sums.iter().enumerate() {
+                self.store(simd, simd.add_f32s(sum, bias[n]), at + n * lanes, &mut out[n * lanes..]);
+            }
+        }
+    }
+
     /// Finishes `y`, which has its bias and lies `at` this offset, and writes as much of it as `out` holds.
     #[inline(always)]
     pub(crate) fn store<S: Simd>(&self, simd: S, mut y: S::f32s, at: usize, out: &mut [f32]) {

@@ -19,10 +19,16 @@ thread_local! {
 
 /// Runs `body`, whose kernels use no other thread: for a caller that has work for each of them.
 pub fn on_this_thread<T>(body: impl FnOnce() -> T) -> T {
-    let before = ALONE.replace(true);
-    let result = body();
-    ALONE.set(before);
-    result
+    struct Restore(bool);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            ALONE.set(self.0);
+        }
+    }
+
+    let _restore = Restore(ALONE.replace(true));
+    body()
 }
 
 /// How many threads a kernel may use.

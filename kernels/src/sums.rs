@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use crate::buffer::LINE;
+use crate::buffer::{LINE, pixels_to_fill};
 use crate::isa::{Isa, load, store_some, with_simd};
 use crate::parallel::{self, CHUNK, ranges};
 
@@ -45,7 +45,7 @@ pub(crate) fn channel_sums<const I: usize, const N: usize>(
     assert!(inputs.iter().all(|input| input.len() == len));
     let mut totals = std::array::from_fn(|_| vec![0.0; channels]);
     // A row is whole pixels, and whole strips.
-    let pixels = (STRIP * LINE) >> channels.trailing_zeros().min((STRIP * LINE).ilog2());
+    let pixels = pixels_to_fill(STRIP * LINE, channels);
     let whole = len - len.checked_rem(pixels * channels).unwrap_or(0);
     if whole > 0 {
         let row = &parameters.repeat(pixels);

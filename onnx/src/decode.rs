@@ -30,7 +30,7 @@ fn recognize(bytes: &[u8]) -> Option<&'static str> {
     Some(match bytes {
         [] => "the file is empty",
         [b'P', b'K', 3, 4, ..] => {
-            "it is a zip archive, such as a PyTorch checkpoint; export it to ONNX first"
+            "it is a zip archive, such as an .npz file, or a PyTorch checkpoint to be exported to ONNX first"
         }
         [0x80, 2..=5, ..] => "it is a Python pickle, such as a PyTorch checkpoint; export it to ONNX first",
         [0x1f, 0x8b, ..] => "it is compressed with gzip; unpack it first",

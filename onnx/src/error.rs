@@ -17,8 +17,10 @@ pub enum Error {
     #[error("its subgraphs nest more than 31 deep, which protobuf's readers refuse")]
     TooDeep,
     #[error("tensor `{name}`: {cause}")]
+    #[non_exhaustive]
     Tensor { name: String, cause: String },
     #[error("tensor `{name}`: its external data file `{location}` {cause}")]
+    #[non_exhaustive]
     ExternalData { name: String, location: String, cause: String },
     #[error(transparent)]
     Graph(#[from] regraft_graph::Error),
@@ -29,8 +31,10 @@ pub enum Error {
     #[error("the graph has a `residue` that no ONNX file left")]
     Residue,
     #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
     Io { path: PathBuf, cause: io::Error },
     #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
     InFile { path: PathBuf, cause: Box<Error> },
 }
 

@@ -39,6 +39,7 @@ pub fn weight_norm(tag: &str, weight: Expr<'_>) {
 
 /// Adds a [`weight_norm`] for each layer's weight and a [`hidden_layer`] for each Relu's or Clip's output,
 /// under their names. A graph that logs activations already is left alone.
+#[doc(hidden)]
 pub fn summarize_layers(graph: &mut Graph) -> Result<Log> {
     let mut log = Log::default();
     let ours = |tag: &str| tag.ends_with("/activation") || tag.ends_with("/weight_norm");

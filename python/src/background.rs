@@ -50,7 +50,7 @@ impl Observer for Caller {
         if heard { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     }
 
-    fn summaries(&self, step: usize, summaries: &Summaries) {
+    fn summaries(&self, step: u64, summaries: &Summaries) {
         let text: String =
             summaries.to_string().lines().map(|line| format!("step {step}  {line}\n")).collect();
         self.send(|py| py.import("sys")?.getattr("stderr")?.call_method1("write", (text,)).map(drop));

@@ -43,7 +43,7 @@ pub struct Outcome {
     text: String,
 }
 
-type Metric<'a> = dyn Fn(&regraft::Graph) -> Result<f64> + Sync + 'a;
+type Metric<'a> = dyn Fn(&regraft::Graph) -> Result<f64> + Send + Sync + 'a;
 
 /// A host whose files are objects under made-up names.
 struct Memory<'a> {
@@ -98,7 +98,7 @@ impl Observer for Memory<'_> {
         self.caller.observe(progress)
     }
 
-    fn summaries(&self, step: usize, summaries: &Summaries) {
+    fn summaries(&self, step: u64, summaries: &Summaries) {
         self.caller.summaries(step, summaries);
     }
 }

@@ -73,6 +73,7 @@ pub struct Difference {
 
 impl Difference {
     /// How `got` differs from `want`.
+    #[doc(hidden)]
     pub fn between(name: &str, want: &Tensor, got: &Tensor, tolerance: Tolerance) -> Self {
         let alike = (want.dtype(), want.shape()) == (got.dtype(), got.shape());
         let (true, Ok(wanted), Ok(found)) = (alike, want.to_floats(), got.to_floats()) else {
@@ -133,6 +134,21 @@ impl Comparison {
 /// Runs both graphs on `inputs` and compares their outputs, which must have the same names.
 ///
 /// Outputs that agree only by being mostly NaN are an error.
+///
+/// ```
+/// # use regraft_graph::{Builder, DType, Fact};
+/// # use regraft_runtime::{Tolerance, compare, random_inputs};
+/// let scaled = |factor: f64| {
+///     let b = Builder::new();
+///     b.output("y", b.input("x", Fact::new(DType::F32, [8])) * factor);
+///     b.finish()
+/// };
+/// let original = scaled(2.0)?;
+/// let inputs = random_inputs(&original, 1, 0)?;
+/// assert!(compare(&original, &scaled(2.0001)?, &inputs, Tolerance::default())?.agrees());
+/// assert!(!compare(&original, &scaled(2.1)?, &inputs, Tolerance::default())?.agrees());
+/// # Ok::<(), regraft_runtime::Error>(())
+/// ```
 pub fn compare(a: &Graph, b: &Graph, inputs: &Tensors, tolerance: Tolerance) -> Result<Comparison> {
     let [names, others] = [a, b].map(|graph| graph.outputs().map(|output| output.name).collect::<Vec<_>>());
     if names.len() != others.len() || !names.iter().all(|name| others.contains(name)) {

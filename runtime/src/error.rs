@@ -15,10 +15,13 @@ pub enum Error {
     #[error("the input `{0}` was not given")]
     MissingInput(String),
     #[error("`{name}` must be {expected}, but is {found}")]
+    #[non_exhaustive]
     WrongTensor { name: String, expected: String, found: String },
     #[error("cannot make up values for the input `{name}` of type {fact}")]
+    #[non_exhaustive]
     Unguessable { name: String, fact: String },
     #[error("`{name}` is {fact}, and only floats have gradients")]
+    #[non_exhaustive]
     NoGradient { name: String, fact: String },
     #[error("most of the outputs are NaN on these inputs, and NaN is no evidence; give real inputs")]
     MostlyNan,

@@ -101,6 +101,7 @@ impl Interpreter {
         let mut buffers = std::mem::take(&mut *lock(&self.buffers));
         // Entering the pool once spares each kernel the hand-over from an outside thread.
         let fetched = rayon::scope(|_| plan.execute(&self.graph, tensors, &mut buffers, hooks));
+        buffers.end_run();
         *lock(&self.buffers) = buffers;
         fetched
     }

@@ -45,6 +45,7 @@ impl<'r> Run<'r> {
     }
 
     /// Adds the time of each op to `profile`.
+    #[doc(hidden)]
     pub fn profile(self, profile: &'r mut Profile) -> Self {
         Self { profile: Some(profile), ..self }
     }

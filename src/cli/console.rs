@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use crate::{Observer, Plain, Progress, Summaries};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -17,11 +17,18 @@ pub struct Console {
     quiet: bool,
     /// Drawn only if standard error is a terminal.
     bar: Mutex<Option<ProgressBar>>,
+    lost: OnceLock<io::Error>,
 }
 
 impl Console {
     pub fn new(common: &Common) -> Self {
-        Self { json: common.json, quiet: common.quiet, bar: Mutex::default() }
+        Self { json: common.json, quiet: common.quiet, bar: Mutex::default(), lost: OnceLock::new() }
+    }
+
+    /// Why the answer could not be written, if it could not.
+    pub fn lost_answer(&self) -> Option<&io::Error> {
+        // A reader that has left, such as `head`, is no fault.
+        self.lost.get().filter(|cause| cause.kind() != io::ErrorKind::BrokenPipe)
     }
 
     pub fn error(&self, message: &str) {
@@ -42,8 +49,13 @@ impl Host for Console {
         } else {
             text()
         };
-        // A reader that has left, such as `head`, is no fault.
-        let _ = writeln!(io::stdout(), "{}", text.trim_end());
+        if let Err(cause) = writeln!(io::stdout(), "{}", text.trim_end()) {
+            self.lost.get_or_init(|| cause);
+        }
+    }
+
+    fn warn(&self, warning: &str) {
+        let _ = writeln!(io::stderr(), "{}", Plain(warning));
     }
 
     fn summary(&self, written: &Path, json: &impl Serialize, text: impl FnOnce() -> String) {
@@ -64,7 +76,7 @@ impl Observer for Console {
         ControlFlow::Continue(())
     }
 
-    fn summaries(&self, step: usize, summaries: &Summaries) {
+    fn summaries(&self, step: u64, summaries: &Summaries) {
         let text: String =
             summaries.to_string().lines().map(|line| format!("step {step}  {}\n", Plain(line))).collect();
         let bar = self.bar.lock().ok().and_then(|bar| bar.clone()).unwrap_or_else(ProgressBar::hidden);

@@ -15,8 +15,11 @@ pub trait Host: Observer {
     /// Takes what the command did to the result that it has `written`.
     fn summary(&self, written: &Path, json: &impl Serialize, text: impl FnOnce() -> String);
 
+    /// Takes a warning that no summary shows.
+    fn warn(&self, _warning: &str) {}
+
     /// What `--max-drop` limits the drop of, if that is not top-1 or agreement.
-    fn metric(&self) -> Option<Metric<'_>> {
+    fn metric(&self) -> Option<&Metric<'_>> {
         None
     }
 
@@ -32,7 +35,7 @@ pub trait Host: Observer {
 
     /// Checks, before long work, that its result can be saved.
     fn check_destination(&self, path: &Path) -> Result<()> {
-        crate::files::check_destination(path)
+        super::destination::check_destination(path)
     }
 
     /// Takes the model that the command made.

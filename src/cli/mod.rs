@@ -5,6 +5,8 @@
 mod args;
 mod commands;
 mod console;
+mod context;
+mod destination;
 mod host;
 mod images;
 mod options;
@@ -12,8 +14,10 @@ mod print;
 mod pruning;
 mod quantizing;
 mod request;
+mod timing;
 
 use std::ffi::OsString;
+use std::io::{self, Write};
 
 use crate::{Error, GraphError, Plain, TrainError};
 use clap::Parser;
@@ -31,7 +35,13 @@ const BAD_INPUT: u8 = 2;
 
 /// Runs a command line, which starts with the program's name, and returns the exit status.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
-    let cli = Cli::parse_from(args);
+    let args = Vec::from_iter(args);
+    let cli = Cli::try_parse_from(&args).unwrap_or_else(|error| {
+        if error.use_stderr() && args.iter().any(|arg| arg == "--json") {
+            let _ = writeln!(io::stdout(), "{}", serde_json::json!({ "error": request::one_line(&error) }));
+        }
+        error.exit()
+    });
     let console = Console::new(&cli.common);
     let threads = rayon::ThreadPoolBuilder::new().num_threads(cli.common.threads.map_or(0, usize::from));
     if let Err(error) = threads.use_current_thread().build_global() {
@@ -39,6 +49,10 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
         return BAD_INPUT;
     }
     match commands::run(&cli.command, &cli.common, &console) {
+        Ok(_) if let Some(cause) = console.lost_answer() => {
+            console.error(&format!("standard output: {cause}"));
+            BAD_INPUT
+        }
         Ok(true) => 0,
         Ok(false) => CHECK_FAILED,
         Err(error) => {

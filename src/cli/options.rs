@@ -143,6 +143,6 @@ impl DataArgs {
 
     pub fn feed<'a>(&self, job: Job<'a>, host: &impl Host) -> Result<Job<'a>> {
         let [data, validation] = self.images.open(host, [self.data.as_deref(), self.validate.as_deref()])?;
-        Ok(validation.into_iter().fold(data.into_iter().fold(job, Job::data), Job::validate))
+        Ok(validation.into_iter().fold(data.into_iter().fold(job, Job::data), Job::validation))
     }
 }

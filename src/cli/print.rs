@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use super::timing::Timing;
 use crate::report::figures::{MOST_NAMED, decibels, figures, overview, percent, some_of};
-use crate::{Comparison, Epoch, LayerReport, Log, Plain, Report, Summary, Timing};
+use crate::{Comparison, Epoch, LayerReport, Log, Plain, Report, Summary};
 
 /// How many of the layers that do the most damage are listed.
 const MOST_LISTED: usize = 10;
@@ -25,7 +26,7 @@ pub fn summary(summary: &Summary) -> String {
         ports.chain(figures).map(|(name, value)| format!("{name:12}{}\n", Plain(&value))).collect();
 
     let weights = summary.weights.iter().map(|weight| {
-        let zeros = weight.zeros.map_or("?".into(), percent);
+        let zeros = weight.sparsity.map_or("?".into(), percent);
         [
             weight.name.clone(),
             weight.op.clone(),

@@ -34,7 +34,7 @@ pub struct SchemeArgs {
     /// Give a zero point to the weights that no integer kernel takes
     #[arg(long)]
     asymmetric_weights: bool,
-    /// Use 7 bits for the weights that would saturate on an x86 CPU without VNNI
+    /// Use 7 bits for all weights that could saturate on an x86 CPU without VNNI, not just the first layers'
     #[arg(long)]
     reduce_range: bool,
 }

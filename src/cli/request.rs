@@ -15,12 +15,7 @@ impl Request {
     /// Reads the arguments that follow the program's name. The error is the parser's message, in one line.
     pub fn parse(args: Vec<OsString>) -> Result<Self, String> {
         let args = ["regraft".into()].into_iter().chain(args);
-        Cli::try_parse_from(args).map(Self).map_err(|error| {
-            // The later paragraphs are about the terminal.
-            let message = error.to_string();
-            let cause = message.trim_start_matches("error: ").lines().take_while(|line| !line.is_empty());
-            cause.map(str::trim).collect::<Vec<_>>().join(" ")
-        })
+        Cli::try_parse_from(args).map(Self).map_err(|error| one_line(&error))
     }
 
     /// How many threads it asks for. The caller runs it in a pool of that size.
@@ -32,6 +27,13 @@ impl Request {
     pub fn run(&self, host: &impl Host) -> Result<bool> {
         commands::run(&self.0.command, &self.0.common, host)
     }
+}
+
+/// The first paragraph of the parser's message. The later ones are about the terminal.
+pub(super) fn one_line(error: &clap::Error) -> String {
+    let message = error.to_string();
+    let cause = message.trim_start_matches("error: ").lines().take_while(|line| !line.is_empty());
+    cause.map(str::trim).collect::<Vec<_>>().join(" ")
 }
 
 /// The long name and the help of each flag that a command takes.

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use regraft_passes::behind;
-
-use crate::{Error, Graph, OpKind, Recipe, Result, Tensor};
+use crate::{Error, Graph, OpKind, Recipe, Result, nan};
 
 /// Fails if `recipe` cannot be followed on `model`. A fault that it can live with is returned as a warning.
 pub(super) fn admit(model: &Graph, recipe: &Recipe, has_data: bool) -> Result<Option<String>> {
@@ -13,7 +11,7 @@ pub(super) fn admit(model: &Graph, recipe: &Recipe, has_data: bool) -> Result<Op
         check_computable(model)?;
     }
     let changes_weights = needs_data || recipe.pruning.is_some();
-    match (changes_weights || recipe.verify).then(|| find_nan(model)).flatten() {
+    match (changes_weights || recipe.verify).then(|| nan::in_parameters(model)).flatten() {
         Some(nan) if changes_weights => Err(nan),
         nan => Ok(nan.map(|nan| format!("Warning: {nan}."))),
     }
@@ -26,32 +24,4 @@ fn check_computable(model: &Graph) -> Result<()> {
     let unknown = live.nodes().map(|node| node.kind()).filter(|kind| matches!(kind, OpKind::Other { .. }));
     let unknown: BTreeSet<String> = unknown.map(ToString::to_string).collect();
     if unknown.is_empty() { Ok(()) } else { Err(Error::UnknownOps(unknown.into_iter().collect())) }
-}
-
-/// The first NaN in a parameter of a layer or a norm. Elsewhere, a NaN may be meant as a marker.
-fn find_nan(model: &Graph) -> Option<Error> {
-    use OpKind::*;
-    let learns = |kind: &OpKind| {
-        matches!(
-            kind,
-            Conv | ConvTranspose | Gemm | MatMul | Gather | BatchNormalization | LayerNormalization
-        )
-    };
-    let inputs = model.nodes().filter(|node| learns(node.kind())).flat_map(|node| node.inputs().flatten());
-    inputs.map(|input| behind(input, |kind| matches!(kind, Identity | Transpose | Cast))).find_map(
-        |parameter| {
-            let place = place(parameter.constant().or(parameter.stored())?)?;
-            Some(Error::Nan { name: parameter.name().to_owned(), place })
-        },
-    )
-}
-
-fn place(tensor: &Tensor) -> Option<Vec<usize>> {
-    let elements = Some(tensor).filter(|tensor| !tensor.is_finite())?.to_floats().ok()?;
-    let (position, shape) = (elements.iter().position(|x| x.is_nan())?, tensor.shape());
-    Some(
-        (0..shape.len())
-            .map(|axis| position / shape[axis + 1..].iter().product::<usize>() % shape[axis])
-            .collect(),
-    )
 }

@@ -73,7 +73,7 @@ impl fmt::Display for Verdict {
 }
 
 /// A model's score in points, of which more is better.
-pub(crate) type Metric<'a> = &'a (dyn Fn(&Graph) -> Result<f64> + Sync);
+pub(crate) type Metric<'a> = dyn Fn(&Graph) -> Result<f64> + Send + Sync + 'a;
 
 /// Holds models against a budget.
 pub(super) struct Judge<'a> {
@@ -83,7 +83,7 @@ pub(super) struct Judge<'a> {
 
 enum Measure<'a> {
     /// The job's metric, and the original's score.
-    Own(Metric<'a>, f64),
+    Own(&'a Metric<'a>, f64),
     Fidelity(&'a Graph, Samples, &'a dyn Observer),
 }
 
@@ -92,7 +92,7 @@ impl<'a> Judge<'a> {
         budget: Budget,
         original: &'a Graph,
         held_out: Option<Samples>,
-        metric: Option<Metric<'a>>,
+        metric: Option<&'a Metric<'a>>,
         observer: &'a dyn Observer,
     ) -> Result<Self> {
         let measure = match (budget, metric) {
@@ -124,9 +124,9 @@ impl<'a> Judge<'a> {
             Measure::Fidelity(original, samples, observer) => {
                 let found = fidelity(original, graph, samples, *observer)?;
                 match (self.budget, found.top1_before.zip(found.top1), found.agreement) {
-                    (Budget::MinSqnr(_), ..) => ("SQNR", found.sqnr_db, Some(found.sqnr_error)),
-                    (_, Some((before, after)), _) => ("top-1", before - after, found.drop_error),
-                    (_, _, Some(agreement)) => ("agreement", 100.0 - agreement, found.drop_error),
+                    (Budget::MinSqnr(_), ..) => ("SQNR", found.sqnr_db, Some(found.sqnr_standard_error)),
+                    (_, Some((before, after)), _) => ("top-1", before - after, found.drop_standard_error),
+                    (_, _, Some(agreement)) => ("agreement", 100.0 - agreement, found.drop_standard_error),
                     _ => return Err(TrainError::NoScores.into()),
                 }
             }
@@ -148,9 +148,10 @@ impl<'a> Judge<'a> {
         };
         let judge = |raises: &[Raise]| self.verdict(&build(&raised(raises))?);
         let unraised = judge(&[])?;
-        // The last rung would leave nothing quantized.
-        let mut raises = ladder[..ladder.len().saturating_sub(1)].to_vec();
-        let best = if unraised.holds_safely() { unraised.clone() } else { judge(&raises)? };
+        if unraised.holds_safely() {
+            return Ok((scheme.clone(), Vec::new()));
+        }
+        let (mut raises, best) = longest(ladder, judge)?;
         let meets = if best.holds_safely() { Verdict::holds_safely } else { Verdict::holds };
         if meets(&unraised) {
             return Ok((scheme.clone(), Vec::new()));
@@ -177,4 +178,25 @@ impl<'a> Judge<'a> {
 fn bad(budget: f64) -> Error {
     let expected = "a finite number, and no negative drop";
     PassError::Setting { setting: "the budget", value: budget.to_string(), expected }.into()
+}
+
+/// The raises that leave one layer quantized, and their verdict. That layer is the ladder's last, unless it does
+/// more harm on these samples than on those that ranked it.
+fn longest(ladder: &[Raise], judge: impl Fn(&[Raise]) -> Result<Verdict>) -> Result<(Vec<Raise>, Verdict)> {
+    let layers = ladder.iter().map(|(layer, _)| layer).collect::<BTreeSet<_>>().len();
+    let mut ladder = ladder.to_vec();
+    let mut attempt = || {
+        let raises = ladder[..ladder.len().saturating_sub(1)].to_vec();
+        let last = ladder.last().map(|(layer, _)| layer.clone());
+        ladder.sort_by_key(|(layer, _)| Some(layer) != last.as_ref());
+        judge(&raises).map(|verdict| (raises, verdict))
+    };
+    let mut best = attempt()?;
+    for _ in 1..layers.min(MOST_RECONSIDERED) {
+        if best.1.holds() {
+            break;
+        }
+        best = std::cmp::max_by(best, attempt()?, |a, b| a.1.slack().total_cmp(&b.1.slack()));
+    }
+    Ok(best)
 }

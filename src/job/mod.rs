@@ -30,42 +30,57 @@ use crate::{
 const SAMPLES_TO_CHECK: usize = 4;
 
 /// A [`Recipe`] together with its data.
+///
+/// ```
+/// # use regraft::{Job, Pruning, Recipe};
+/// let model = regraft::load("examples/fashion/model.onnx")?;
+/// let (sparse, report) = Job::new(Recipe::default().prune(Pruning::default().sparsity(0.5))).run(&model)?;
+/// assert!(report.after.sparsity > 0.49 && sparse.nodes().count() < model.nodes().count());
+/// # Ok::<(), regraft::Error>(())
+/// ```
 #[must_use]
 pub struct Job<'a> {
     recipe: Recipe,
     data: Option<Data>,
     validation: Option<Data>,
     inputs: Option<Data>,
-    metric: Option<Metric<'a>>,
+    metric: Option<Box<Metric<'a>>>,
+    sensitivity: bool,
     observer: &'a dyn Observer,
 }
 
 impl<'a> Job<'a> {
     /// A job without data, which is enough to optimize and to prune in one shot.
     pub fn new(recipe: Recipe) -> Self {
-        Self { recipe, data: None, validation: None, inputs: None, metric: None, observer: &Silent }
+        let (data, validation, inputs, metric, sensitivity) = Default::default();
+        Self { recipe, data, validation, inputs, metric, sensitivity, observer: &Silent }
     }
 
-    /// Sets the samples to calibrate and train on. Without [validation](Self::validate) data, a part is held out.
+    /// Sets the samples to calibrate and train on. Without [validation](Self::validation) data, a part is held out.
     pub fn data(self, data: Data) -> Self {
         Self { data: Some(data), ..self }
     }
 
     /// Sets the samples to measure the result on.
-    pub fn validate(self, data: Data) -> Self {
+    pub fn validation(self, data: Data) -> Self {
         Self { validation: Some(data), ..self }
     }
 
     /// Sets the inputs to check exact steps on, in place of a few samples or made-up values.
-    pub fn inputs(self, inputs: Data) -> Self {
+    pub fn check_inputs(self, inputs: Data) -> Self {
         Self { inputs: Some(inputs), ..self }
     }
 
     /// Sets what [`Budget::MaxDrop`] is a drop of: a model's score in points, of which more is better.
     ///
     /// It is given the original, and each finalized model that the search tries.
-    pub fn metric(self, metric: &'a (dyn Fn(&Graph) -> Result<f64> + Sync)) -> Self {
-        Self { metric: Some(metric), ..self }
+    pub fn metric(self, metric: impl Fn(&Graph) -> Result<f64> + Send + Sync + 'a) -> Self {
+        Self { metric: Some(Box::new(metric)), ..self }
+    }
+
+    /// Sets whether to measure what quantizing does to each layer even if the recipe has no use for that.
+    pub fn sensitivity(self, sensitivity: bool) -> Self {
+        Self { sensitivity, ..self }
     }
 
     /// Reports progress to `observer`, which can also cancel the job.
@@ -121,12 +136,24 @@ impl<'a> Job<'a> {
             measuring.map(|samples| fidelity(model, graph, samples, self.observer)).transpose()
         };
         let fidelity = measure(&graph)?;
+        match fidelity {
+            Some(fidelity) if fidelity.sqnr_db == f64::NEG_INFINITY && !epochs.is_empty() => {
+                let cause =
+                    "training diverged: the outputs are no longer finite; try a smaller learning rate";
+                return Err(Error::Unproven(cause.into()));
+            }
+            Some(fidelity) => notes.extend(warnings::guessing(model, &fidelity)),
+            None if self.recipe.pruning.is_some() && self.data.is_none() => {
+                notes.push("What pruning costs in accuracy was not measured, since there is no data.".into());
+            }
+            None => {}
+        }
         let verdict = judge.map(|judge| judge.accept(&graph, findings.raised)).transpose()?;
         notes.extend(findings.notes);
         let poor = fidelity.filter(|fidelity| verdict.is_none() && warnings::is_poor(fidelity));
         let mut layers = Vec::new();
         if let Some((scheme, samples)) = self.recipe.scheme.as_ref().zip(working) {
-            if poor.is_some() && findings.damages.is_empty() {
+            if (poor.is_some() || self.sensitivity) && findings.damages.is_empty() {
                 findings.damages = plain_damage(model, scheme, samples, self.observer)?;
             }
             layers = layers::layers(&graph, &log, &findings.damages);
@@ -164,7 +191,7 @@ impl<'a> Job<'a> {
             .map(|samples| if self.recipe.labels { samples } else { samples.without_labels() });
         self.recipe
             .budget
-            .map(|budget| Judge::new(budget, model, held_out, self.metric, self.observer))
+            .map(|budget| Judge::new(budget, model, held_out, self.metric.as_deref(), self.observer))
             .transpose()
     }
 

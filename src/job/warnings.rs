@@ -2,7 +2,7 @@
 
 use regraft_train::POOR_DB;
 
-use crate::{Fidelity, LayerReport, Log, Recipe};
+use crate::{Fidelity, Graph, LayerReport, Log, Recipe};
 
 /// How many layers a warning names.
 const MOST_BLAMED: usize = 3;
@@ -37,8 +37,17 @@ pub(super) fn untouched(recipe: &Recipe, log: &Log) -> impl Iterator<Item = Stri
     undone.map(|(.., done)| format!("Warning: no layer could be {done}."))
 }
 
+/// A warning if the original gets less than a tenth of the way from guessing to being right.
+pub(super) fn guessing(model: &Graph, fidelity: &Fidelity) -> Option<String> {
+    let sizes = model.outputs().next()?.value.fact().shape()?.iter().skip(1).filter_map(|dim| dim.size());
+    let (chance, top1) = (100.0 / sizes.max()? as f64, fidelity.top1_before?);
+    (top1 < chance + (100.0 - chance) / 10.0).then(|| {
+        format!("Warning: the original's top-1 is only {top1:.2}%. Check the preprocessing and the labels.")
+    })
+}
+
 pub(super) fn is_poor(fidelity: &Fidelity) -> bool {
-    let allowed = HARMLESS_DROP + 2.0 * fidelity.drop_error.unwrap_or_default();
+    let allowed = HARMLESS_DROP + 2.0 * fidelity.drop_standard_error.unwrap_or_default();
     fidelity.top1_before.zip(fidelity.top1).is_some_and(|(before, after)| before - after > allowed)
         || (fidelity.sqnr_db < POOR_DB && fidelity.agreement.is_none_or(|share| share < GOOD_AGREEMENT))
 }
@@ -53,7 +62,8 @@ pub(super) fn poor_result(fidelity: &Fidelity, layers: &[LayerReport], recipe: &
     let named = worst.iter().take(MOST_BLAMED).map(|(share, name)| format!("{name} ({:.0}%)", 100.0 * share));
     let advice = match named.collect::<Vec<_>>().join(", ") {
         _ if recipe.pruning.is_some() && by_quantizing < noise(fidelity.sqnr_db) / 2.0 => {
-            " Pruning does most of the damage. Prune less, or fine-tune for more epochs.".into()
+            let cure = if recipe.training.is_some() { "fine-tune for more epochs" } else { "fine-tune" };
+            format!(" Pruning does most of the damage. Prune less, or {cure}.")
         }
         named if named.is_empty() => named,
         named => format!(

@@ -65,7 +65,8 @@ impl<'a> Work<'a> {
             None => 0,
         };
         if let Some(pruning) = recipe.masking() {
-            self.log.extend(passes::insert_masks(&mut self.graph, &pruning.clone().over(steps as u64))?);
+            self.log
+                .extend(passes::insert_masks(&mut self.graph, &pruning.clone().total_steps(steps as u64))?);
             self.verifier.accept(&self.graph)?;
         } else if steps > 0 {
             self.log.extend(passes::mask_zeros(&mut self.graph)?);
@@ -87,6 +88,10 @@ impl<'a> Work<'a> {
         if let Some(scheme) = recipe.scheme.as_ref().filter(|_| recipe.training.is_some()) {
             let samples =
                 shuffled(samples.ok_or(Error::NeedsData("quantizing"))?, MOST_TO_CALIBRATE, recipe.seed);
+            // Its patterns do not reach across a batch norm.
+            if scheme.is_contrib() {
+                self.log.extend(passes::fold_batch_norms(&mut self.graph)?);
+            }
             self.log.extend(passes::insert_fake_quant(&mut self.graph, scheme)?);
             calibrate(&mut self.graph, &samples, observer)?;
         }

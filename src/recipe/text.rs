@@ -24,7 +24,7 @@ impl Recipe {
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref().to_owned();
         let bytes = std::fs::read(&path).map_err(|cause| GraphError::Io { path: path.clone(), cause })?;
-        let text = String::from_utf8(bytes).map_err(|_| "it is not text in UTF-8".to_owned());
+        let text = decode(bytes).ok_or_else(|| "it is not text in UTF-8 or UTF-16".to_owned());
         text.and_then(|text| parse(&text)).map_err(|cause| Error::Recipe { path: Some(path), cause })
     }
 
@@ -49,8 +49,24 @@ fn options() -> ron::Options {
     ron::Options::default().with_default_extension(Extensions::IMPLICIT_SOME)
 }
 
+/// UTF-16 is what Windows PowerShell makes of `> recipe.ron`.
+fn decode(bytes: Vec<u8>) -> Option<String> {
+    let unit = match bytes[..] {
+        [0xff, 0xfe, ..] | [_, 0, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] | [0, _, ..] => u16::from_be_bytes,
+        _ => return String::from_utf8(bytes).ok(),
+    };
+    let (units, []) = bytes.as_chunks() else { return None };
+    String::from_utf16(&Vec::from_iter(units.iter().copied().map(unit))).ok()
+}
+
 fn parse(text: &str) -> Result<Recipe, String> {
-    let text = text.trim_start_matches('\u{feff}');
+    let text = &text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    match text.trim_start().chars().next() {
+        None => return Err(format!("it is empty; the shortest recipe is `(version: {VERSION})`")),
+        Some('{') => return Err("it looks like JSON, but must be RON; see `--print-recipe`".into()),
+        Some(_) => {}
+    }
     let version = options().from_str(text).ok().and_then(|header: Header| header.version);
     if let Some(other) = version.filter(|&version| version != VERSION) {
         return Err(format!("its format is version {other}, and this release reads version {VERSION}"));

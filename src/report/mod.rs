@@ -6,7 +6,7 @@ mod remarks;
 
 use serde::Serialize;
 
-use crate::{Epoch, Fidelity, Graph, Log, Recipe, Summary, Verdict};
+use crate::{Epoch, Fidelity, Log, Recipe, Summary, Verdict};
 
 /// The model before and after a [`Job`](crate::Job), and what was checked and skipped on the way.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -37,7 +37,8 @@ pub struct Report {
 
 impl Report {
     /// The report of passes that were applied by hand, and that nothing has checked.
-    pub fn of_passes(before: &Graph, after: &Graph, log: Log) -> Self {
+    #[cfg(feature = "cli")]
+    pub(crate) fn of_passes(before: &crate::Graph, after: &crate::Graph, log: Log) -> Self {
         let (before, after) = (Summary::of(before), Summary::of(after));
         let (fidelity, verdict, layers, epochs, checks, notes, recipe) = Default::default();
         Self { before, after, fidelity, verdict, layers, epochs, checks, log, notes, recipe }

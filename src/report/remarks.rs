@@ -18,10 +18,13 @@ impl Report {
         let checks: Vec<_> =
             self.checks.iter().map(|check| format!("{} ({})", check.step, decibels(check.sqnr_db))).collect();
         let checked = (!checks.is_empty()).then(|| format!("Checked by running: {}.", checks.join(", ")));
+        let fired: Vec<_> = self.log.applied.iter().map(|(rule, times)| format!("{times} {rule}")).collect();
+        let rewrites = (!fired.is_empty()).then(|| format!("Rewrites: {}.", fired.join(", ")));
         measured
             .into_iter()
             .chain(budget)
             .chain(kernels(&self.layers))
+            .chain(rewrites)
             .chain(checked)
             .chain(self.notes.clone())
             .collect()

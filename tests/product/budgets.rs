@@ -50,7 +50,7 @@ fn a_job_can_bring_its_own_metric() {
     let bits_of_b = |graph: &Graph| Ok(Summary::of(graph).weights[1].bits as f64);
     let recipe = quantizing(Scheme::default().weight_bits(4)).budget(Budget::MaxDrop(24.0));
     let (_, report) =
-        Job::new(recipe).data(data(noise(&[60, 32], 1))).metric(&bits_of_b).run(&perceptron()).unwrap();
+        Job::new(recipe).data(data(noise(&[60, 32], 1))).metric(bits_of_b).run(&perceptron()).unwrap();
     let verdict = report.verdict.unwrap();
     assert_eq!((verdict.figure, verdict.raised), (24.0, vec!["b".to_owned()]));
 }
@@ -81,4 +81,17 @@ fn the_command_meets_a_budget_or_exits_with_1_and_writes_nothing() {
     assert!(
         number(&report, "/fidelity/agreement") >= 96.0 && number(&report, "/verdict/standard_error") > 0.0
     );
+}
+
+#[test]
+fn a_budget_is_met_if_any_one_layer_can_stay_quantized() {
+    for harmless in 0..3 {
+        let float_layers = |graph: &Graph| {
+            let weights = Summary::of(graph).weights.into_iter().enumerate();
+            Ok(weights.filter(|(at, weight)| *at != harmless && weight.bits == 32).count() as f64)
+        };
+        let job = Job::new(quantizing(Scheme::default()).budget(Budget::MaxDrop(0.0))).metric(float_layers);
+        let (_, report) = job.data(data(noise(&[60, 32], 1))).run(&perceptron()).unwrap();
+        assert_eq!(report.layers[harmless].weight_bits, 8);
+    }
 }

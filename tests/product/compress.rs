@@ -18,7 +18,7 @@ fn compress_writes_a_small_sparse_integer_model_that_is_still_right() {
     );
 
     let summary = Summary::of(&sandbox.load("small.onnx"));
-    assert!(summary.weights.iter().all(|weight| weight.bits == 8 && weight.zeros.unwrap() > 0.295));
+    assert!(summary.weights.iter().all(|weight| weight.bits == 8 && weight.sparsity.unwrap() > 0.295));
     assert!(!summary.ops.contains_key("BatchNormalization"));
     let top1 = |model| number(&sandbox.json(&format!("eval {model} --data images.npz")), "/top1");
     assert!(top1("model.onnx") > 92.0 && top1("small.onnx") > top1("model.onnx") - 2.0);
@@ -53,7 +53,7 @@ fn prune_keeps_every_node_and_name() {
     assert_eq!(before.ops, after.ops);
     for (old, new) in before.weights.iter().zip(&after.weights) {
         assert_eq!(
-            (&new.name, new.zeros),
+            (&new.name, new.sparsity),
             (&old.name, Some(if old.name == "head.weight" { 0.0 } else { 0.5 }))
         );
     }

@@ -77,3 +77,18 @@ fn a_closed_pipe_is_no_fault() {
     let output = sandbox.command("inspect model.onnx --listing").stdout(writer).output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_answer_that_cannot_be_written_is_a_fault() {
+    let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+    let sandbox = Sandbox::with_images(1);
+    assert_eq!(sandbox.command("inspect model.onnx").stdout(full).output().unwrap().status.code(), Some(2));
+}
+
+#[test]
+fn bad_usage_is_json_too() {
+    let finished = Sandbox::with_images(1).run("eval model.onnx --json");
+    let answer: serde_json::Value = serde_json::from_str(&finished.stdout).unwrap();
+    assert!(finished.code == 2 && answer["error"].as_str().unwrap().contains("--data"), "{answer}");
+}

@@ -61,7 +61,7 @@ fn pruning_and_quantization_aware_training_run_together() {
     let sandbox = Sandbox::with_images(32);
     sandbox.text(&format!("compress model.onnx --sparsity 0.7 -o small.onnx {BRIEFLY}"));
     let summary = Summary::of(&sandbox.load("small.onnx"));
-    assert!(summary.weights.iter().all(|weight| weight.bits == 8 && weight.zeros.unwrap() > 0.695));
+    assert!(summary.weights.iter().all(|weight| weight.bits == 8 && weight.sparsity.unwrap() > 0.695));
 }
 
 #[test]

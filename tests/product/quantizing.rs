@@ -76,7 +76,7 @@ fn a_mask_sets_no_range() {
 #[test]
 fn a_corrupt_sample_is_left_out() {
     let x = noise(&[100, 32], 1);
-    let job = Job::new(quantizing(Scheme::default())).validate(data(noise(&[100, 32], 2)));
+    let job = Job::new(quantizing(Scheme::default())).validation(data(noise(&[100, 32], 2)));
     let (_, report) =
         job.data(data(map(&x, |i, x| if i == 700 { 1e6 } else { x }))).run(&perceptron()).unwrap();
     assert!(sqnr(&report) > 35.0 && report.notes[0].contains("left out 1 of the samples"), "{report:?}");

@@ -46,6 +46,17 @@ fn comments_line_ends_and_a_byte_order_mark_change_nothing() {
 }
 
 #[test]
+fn a_recipe_opens_in_utf_16_and_with_any_line_ends() {
+    let sandbox = Sandbox::with_images(1);
+    for text in ["\u{feff}// Größe\r\n(version: 1, seed: 7)", "// Mine\r(version: 1, seed: 7)"] {
+        for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+            fs::write(sandbox.path("r.ron"), Vec::from_iter(text.encode_utf16().flat_map(bytes))).unwrap();
+            assert_eq!(Recipe::load(sandbox.path("r.ron")).unwrap(), Recipe::default().seed(7));
+        }
+    }
+}
+
+#[test]
 fn a_fault_gets_its_line_and_an_unknown_name_the_nearest_one() {
     let texts = [
         "(\r\n  version: 1,\r\n  pruning: (\r\n    sparsty: 0.9,\r\n  ),\r\n)",

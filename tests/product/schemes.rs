@@ -2,6 +2,7 @@
 
 use regraft::{Activations, ConvOptions, DType, Job, OpKind, Report, Scheme, Tensor};
 
+use crate::sandbox::{Sandbox, number};
 use crate::tiny::{count, data, dense, map, model, noise, perceptron, quantizing, run, sqnr, stored};
 
 fn reasons(report: &Report) -> Vec<Option<&str>> {
@@ -37,7 +38,7 @@ fn dynamic_ranges_follow_inputs_that_calibration_never_saw() {
     let graph = model(DType::F32, &[32], |x| dense(dense(x, "a", [32, 16]).relu(), "b", [16, 4]));
     let (x, larger) = (noise(&[50, 32], 1), map(&noise(&[50, 32], 2), |_, x| 10.0 * x));
     let job = Job::new(quantizing(Scheme::default().activations(Activations::Dynamic)));
-    let (graph, report) = job.data(data(x)).validate(data(larger)).run(&graph).unwrap();
+    let (graph, report) = job.data(data(x)).validation(data(larger)).run(&graph).unwrap();
     assert!(sqnr(&report) > 35.0);
     assert_eq!(
         [OpKind::DynamicQuantizeLinear, OpKind::QuantizeLinear].map(|kind| count(&graph, kind)),
@@ -87,6 +88,28 @@ fn a_reduced_range_spares_the_layers_that_cannot_saturate() {
     let peak = |name| stored(&graph, name).to_ints().unwrap().into_iter().map(i128::abs).max().unwrap();
     assert_eq!(["depthwise", "full"].map(peak), [127, 63]);
     assert_eq!(reasons(&report), [None, Some("its result is an output, which stays in float")]);
+}
+
+#[test]
+fn no_two_weights_of_a_first_layer_can_overflow_16_bits() {
+    let (graph, _) = run(&perceptron(), quantizing(Scheme::default()), &noise(&[20, 32], 2));
+    let peak = |name| stored(&graph, name).to_ints().unwrap().into_iter().map(i128::abs).max().unwrap();
+    assert_eq!(["a.weight", "b.weight", "c.weight"].map(peak), [63, 127, 127]);
+}
+
+#[test]
+fn a_recipe_can_place_quantizers_as_contrib_does() {
+    let sandbox = Sandbox::with_images(250);
+    std::fs::write(sandbox.path("r.ron"), "(version: 1, quantizing: (placement: Contrib))").unwrap();
+    for flags in ["--fast", "--epochs 1 --batch-size 32"] {
+        let report =
+            sandbox.json(&format!("compress model.onnx --data images.npz --recipe r.ron -o q.onnx {flags}"));
+        assert!(number(&report, "/fidelity/agreement") >= 94.0, "{flags}: {}", report["fidelity"]);
+        assert!(
+            report["layers"].as_array().unwrap().iter().all(|layer| layer["weight_bits"] == 8),
+            "{flags}"
+        );
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use regraft::{Builder, DType, Expr, Fact, Op, OpKind, Tensor, collections, dims, passes};
 
 use crate::sandbox::{Sandbox, number};
+use crate::tiny::map;
 
 fn wave(shape: &[usize], pitch: f32) -> Tensor {
     Tensor::from_fn(shape, |i| (i as f32 * pitch).sin())
@@ -124,4 +125,40 @@ fn a_stack_of_matrices_gets_one_scale_as_onnxruntime_needs() {
         .filter(|node| *node.kind() == OpKind::DequantizeLinear)
         .map(|node| node.input(1).unwrap().fact().rank());
     assert_eq!(scales.collect::<Vec<_>>(), [Some(0); 2]);
+}
+
+#[test]
+fn a_model_that_only_guesses_on_the_data_is_pointed_out_even_when_quiet() {
+    let sandbox = Sandbox::with_images(40);
+    let dim = map(&sandbox.array("images.npz", "image"), |_, pixel| pixel / 255.0);
+    sandbox.save_arrays("dim.npz", [("image", dim), ("labels", sandbox.array("images.npz", "labels"))]);
+    let [right, wrong] = ["images", "dim"].map(|name| {
+        sandbox.run(&format!("prune model.onnx --sparsity 0.1 --data {name}.npz -o o.onnx --quiet"))
+    });
+    assert_eq!((right.code, wrong.code, &*right.stderr), (0, 0, ""));
+    assert!(wrong.stderr.contains("Check the preprocessing"), "{}", wrong.stderr);
+}
+
+#[test]
+fn pruning_without_data_says_that_nothing_was_measured() {
+    assert!(
+        Sandbox::with_images(1)
+            .text("prune model.onnx --sparsity 0.9 -o o.onnx")
+            .contains("was not measured")
+    );
+}
+
+#[test]
+fn commands_that_only_look_name_a_nan() {
+    let spoilt = |shape| map(&wave(shape, 1.0), |i, x| if i == 4 { f32::NAN } else { x });
+    let sandbox = with_model(
+        |b, x| b.output("y", x.matmul(x.builder().constant(spoilt(&[8, 3])).named("w"))),
+        classes(),
+    );
+    sandbox.save_arrays("nan.npz", [("x", spoilt(&[2, 8]))]);
+    for line in ["inspect m.onnx", "eval m.onnx --data x.npz", "run m.onnx --inputs nan.npz -o y.npz"] {
+        let said = sandbox.run(line).stderr;
+        assert!(said.contains("m.onnx: `w` is NaN at [1, 1]"), "{line}: {said}");
+        assert_eq!(said.contains("nan.npz: `x` is NaN at [0, 4]"), line.contains("nan.npz"), "{said}");
+    }
 }

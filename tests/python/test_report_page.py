@@ -23,7 +23,7 @@ const table = document.querySelector(".sortable"), heading = [...table.tHead.row
 const column = (index, read) => [...table.tBodies[0].rows].map((row) => read(row.cells[index]));
 const sorted = () => (heading.click(), column(4, (cell) => Number(cell.dataset.value)));
 document.title = JSON.stringify({
-  names: column(0, (cell) => cell.textContent),
+  names: column(0, (cell) => cell.querySelector("small").textContent),
   orders: [sorted(), sorted()],
   requests: performance.getEntriesByType("resource").length,
   images: document.images.length,

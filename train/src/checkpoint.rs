@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 
 use flate2::Crc;
 use regraft_graph::{DType, Fact, Graph, Tensor, Value};
+use regraft_runtime::Tensors;
 
-use crate::data::{Data, Samples, Tensors, save_npz};
+use crate::data::{Data, Samples, save_npz};
 use crate::{Epoch, Error, Result, Trainer, Training};
 
 const VERSION: i64 = 1;

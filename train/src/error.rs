@@ -25,6 +25,7 @@ pub enum Error {
     #[error("the first output holds no scores, so there is no drop to measure; ask for an SQNR instead")]
     NoScores,
     #[error("the data has the label {label}, but the model has only {classes} classes")]
+    #[non_exhaustive]
     Label { label: usize, classes: usize },
     #[error("`{0}` becomes NaN or infinite on this data, so it has no range to quantize to")]
     NoRange(String),
@@ -33,8 +34,10 @@ pub enum Error {
     #[error("training needs samples of one shape, but these differ")]
     Ragged,
     #[error("training diverged at step {step}: {what} is NaN or infinite; try a smaller learning rate")]
+    #[non_exhaustive]
     Diverged { step: usize, what: String },
     #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
     Checkpoint { path: std::path::PathBuf, cause: String },
     #[error("`{0}` holds NaN or infinity, so it has no histogram")]
     NoHistogram(String),

@@ -35,9 +35,9 @@ pub struct Fidelity {
     /// The signal-to-noise ratio of the worst output, in decibels.
     pub sqnr_db: f64,
     /// The standard error of the drop in top-1, or else of the agreement, for this many samples.
-    pub drop_error: Option<f64>,
+    pub drop_standard_error: Option<f64>,
     /// The standard error of the signal-to-noise ratio.
-    pub sqnr_error: f64,
+    pub sqnr_standard_error: f64,
 }
 
 /// The top-1 accuracy of a classifier, whose first output holds the scores.
@@ -98,7 +98,7 @@ pub fn fidelity(
     let [top1_before, top1] = [before, after].map(|right| labelled.then(|| right.percent()));
     let ratios =
         powers.iter().map(|[signal, noise]| (10.0 * (signal.sum / noise.sum).log10(), noise.decibel_error()));
-    let (sqnr_db, sqnr_error) =
+    let (sqnr_db, sqnr_standard_error) =
         ratios.fold((f64::INFINITY, 0.0), |worst, own| if own.0 < worst.0 { own } else { worst });
     let has_scores = differing.count > 0.0;
     Ok(Fidelity {
@@ -107,8 +107,8 @@ pub fn fidelity(
         top1,
         agreement: has_scores.then(|| 100.0 - differing.percent()),
         sqnr_db,
-        drop_error: has_scores.then(|| if labelled { lost } else { differing }.percent_error()),
-        sqnr_error,
+        drop_standard_error: has_scores.then(|| if labelled { lost } else { differing }.percent_error()),
+        sqnr_standard_error,
     })
 }
 

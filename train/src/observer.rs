@@ -19,12 +19,22 @@ pub struct Progress<'a> {
 }
 
 /// Hears of progress, and may cancel the work. A closure with the signature of `observe` is one.
+///
+/// ```
+/// # use std::ops::ControlFlow;
+/// # use regraft_train::{Observer, Progress};
+/// let printing = |progress: &Progress| {
+///     eprintln!("{}: {} of {}", progress.stage, progress.done, progress.total);
+///     ControlFlow::Continue(())
+/// };
+/// let observer: &dyn Observer = &printing;
+/// ```
 pub trait Observer: Sync {
     /// Called after each step. `Break` ends the work with an error.
     fn observe(&self, progress: &Progress) -> ControlFlow<()>;
 
     /// Called with the summaries of a training step, as often as the settings ask.
-    fn summaries(&self, _step: usize, _summaries: &Summaries) {}
+    fn summaries(&self, _step: u64, _summaries: &Summaries) {}
 }
 
 impl<F: Fn(&Progress) -> ControlFlow<()> + Sync> Observer for F {

@@ -32,9 +32,6 @@ pub struct Trainer {
 
 impl Trainer {
     /// Prepares to train the variables in the collections `trainable` and `ranges` on `samples`.
-    ///
-    /// The loss is cross-entropy if there are labels and the first output holds class scores. Otherwise the
-    /// graph learns to give the outputs of `teacher`.
     pub fn new(graph: &Graph, teacher: &Graph, samples: &Samples, settings: &Training) -> Result<Self> {
         settings.check()?;
         if samples.is_ragged() {

@@ -43,8 +43,28 @@ impl Epoch {
 
 /// Fine-tunes a training graph, and stores what it learned as the initial tensors of its variables.
 ///
-/// See [`Trainer::new`] for the loss and the use of `teacher`. After each epoch, the finalized graph is
-/// measured on `validation`. That only informs: the result is always that of the last step.
+/// The loss is cross-entropy if there are labels and the first output holds class scores. Otherwise the graph
+/// learns to give the outputs of `teacher`. After each epoch, the finalized graph is measured on `validation`.
+/// That only informs: the result is always that of the last step.
+///
+/// ```
+/// # use regraft_graph::{Builder, DType, Fact, Tensor, dims};
+/// # use regraft_passes as passes;
+/// # use regraft_train::{Silent, Training, data::Data, train};
+/// let b = Builder::new();
+/// let x = b.input("x", Fact::new(DType::F32, dims!["batch", 2]));
+/// b.output("scores", x.matmul(Tensor::from_fn(&[2, 2], |i| i as f32)));
+/// let model = b.finish()?;
+/// let arrays = [("x", Tensor::new(&[2, 2], vec![1f32, 0.0, 0.0, 1.0])?), ("labels", Tensor::vector([0i64, 1]))];
+/// let samples = Data::from_arrays(arrays).samples(&model)?;
+///
+/// let mut graph = model.copy();
+/// passes::make_trainable(&mut graph)?;
+/// let epochs = train(&mut graph, &model, &samples, None, &Training::default().epochs(10), &Silent)?;
+/// assert!(epochs[9].loss < epochs[0].loss);
+/// passes::finalize(&mut graph)?;
+/// # Ok::<(), regraft_train::Error>(())
+/// ```
 pub fn train(
     graph: &mut Graph,
     teacher: &Graph,

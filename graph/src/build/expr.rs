@@ -15,6 +15,7 @@ pub struct Expr<'b> {
 /// What can stand beside an [`Expr`] in an op: another one, a tensor, or a number of the expression's type.
 pub trait Operand<'b>: sealed::Sealed {
     /// The operand as a value of the same builder as `other`.
+    #[doc(hidden)]
     fn beside(self, other: Expr<'b>) -> Expr<'b>;
 }
 
@@ -101,6 +102,7 @@ impl<'b> Expr<'b> {
     }
 
     /// A variable of this value's type and shape, which starts as `value` everywhere.
+    #[doc(hidden)]
     pub fn variable_like(self, name: &str, value: f64) -> Self {
         let initial = self.fact().sizes().and_then(|shape| Tensor::full(self.dtype(), &shape, value).ok());
         let initial = initial.unwrap_or_else(|| {

@@ -31,6 +31,18 @@ use crate::{Error, Fact, Result};
 /// A computation graph: nodes that apply ops to values, with subgraphs, variables and collections.
 ///
 /// Every `Graph` is acyclic, and every value that is read is defined and in scope.
+///
+/// ```
+/// # use regraft_graph::{Builder, DType, Fact, OpKind};
+/// let b = Builder::new();
+/// b.output("y", b.input("x", Fact::new(DType::F32, [2])).relu().named("positive"));
+/// let graph = b.finish()?;
+///
+/// let node = graph.nodes().next().unwrap();
+/// assert_eq!((node.kind(), node.input(0).unwrap().name()), (&OpKind::Relu, "x"));
+/// println!("{graph}");
+/// # Ok::<(), regraft_graph::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Graph {
     pub(crate) arena: arena::Arena,

@@ -31,6 +31,7 @@ impl View for Grad {
     }
 }
 
+#[doc(hidden)]
 impl From<Grad> for Op {
     fn from(Grad { forward, input }: Grad) -> Self {
         let named = Self::new(OpKind::Grad).with("of", forward.kind().name()).with("input", input as i64);

@@ -22,6 +22,7 @@ impl View for SelectMask {
     }
 }
 
+#[doc(hidden)]
 impl From<SelectMask> for Op {
     fn from(SelectMask { decay, keep_ties }: SelectMask) -> Self {
         let op = Self::new(OpKind::SelectMask);
@@ -60,6 +61,7 @@ impl View for SelectMByN {
     }
 }
 
+#[doc(hidden)]
 impl From<SelectMByN> for Op {
     fn from(SelectMByN { m, n, axis }: SelectMByN) -> Self {
         Self::new(OpKind::SelectMByN).with("m", m as i64).with("n", n as i64).with("axis", axis as i64)
@@ -90,6 +92,7 @@ impl View for DropoutMask {
     }
 }
 
+#[doc(hidden)]
 impl From<DropoutMask> for Op {
     fn from(DropoutMask { rate, seed }: DropoutMask) -> Self {
         Self::new(OpKind::DropoutMask).with("rate", rate).with("seed", seed.cast_signed())

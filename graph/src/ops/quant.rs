@@ -106,6 +106,7 @@ impl View for FakeQuant {
     }
 }
 
+#[doc(hidden)]
 impl From<FakeQuant> for Op {
     fn from(settings: FakeQuant) -> Self {
         let mut op = Self::new(OpKind::FakeQuant).with("bits", i64::from(settings.bits));

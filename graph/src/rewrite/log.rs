@@ -34,6 +34,7 @@ impl Log {
     }
 
     /// Counts `times` firings of a rule.
+    #[doc(hidden)]
     pub fn fired(&mut self, rule: &str, times: usize) {
         if times > 0 {
             *self.applied.entry(rule.to_owned()).or_default() += times;
@@ -41,6 +42,7 @@ impl Log {
     }
 
     /// Notes why a rule left a node alone.
+    #[doc(hidden)]
     pub fn skip(&mut self, rule: &str, node: &str, reason: impl Into<String>) {
         self.skipped.push(Skipped { rule: rule.to_owned(), node: node.to_owned(), reason: reason.into() });
     }

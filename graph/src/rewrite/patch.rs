@@ -11,6 +11,20 @@ use crate::{Builder, Evaluator, Expr, Graph, Node, NodeId, Op, OpError, ScopeId,
 ///
 /// The graph does not change until [`Graph::apply`] has checked the patch and commits it whole.
 /// Whatever is then left unread, old or new, is removed.
+///
+/// ```
+/// # use regraft_graph::{Builder, DType, Fact, OpKind, Patch};
+/// let b = Builder::new();
+/// b.output("y", b.input("x", Fact::new(DType::F32, [2])).relu());
+/// let mut graph = b.finish()?;
+///
+/// let relu = graph.nodes().next().unwrap();
+/// let patch = Patch::at(relu);
+/// patch.replace(relu.output(0).unwrap(), patch.value(relu.input(0).unwrap()).tanh());
+/// graph.apply(patch)?;
+/// assert!(graph.nodes().map(|node| node.kind()).eq([&OpKind::Tanh]));
+/// # Ok::<(), regraft_graph::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Patch {
     pub(super) builder: Builder,
@@ -133,6 +147,7 @@ impl Patch {
     }
 
     /// As [`rebuild`](Self::rebuild), with `count` outputs.
+    #[doc(hidden)]
     pub fn rebuild_with_outputs<'p>(
         &'p self,
         node: Node,

@@ -88,6 +88,7 @@ impl DType {
     }
 
     /// The least and the greatest value of an integer type.
+    #[doc(hidden)]
     pub fn int_range(self) -> Option<(i128, i128)> {
         let levels = 1i128 << self.bits().min(64);
         match self {

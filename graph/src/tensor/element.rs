@@ -6,7 +6,7 @@ use half::{bf16, f16};
 use super::DType;
 
 /// A Rust type that a tensor can hold: a primitive number, `bool`, or a 16-bit float of `half`.
-pub trait Element: Number + NoUninit + CheckedBitPattern + Send + Sync {
+pub trait Element: Number + Copy + Send + Sync {
     /// The matching element type.
     const DTYPE: DType;
     #[doc(hidden)]
@@ -14,7 +14,7 @@ pub trait Element: Number + NoUninit + CheckedBitPattern + Send + Sync {
 }
 
 /// Conversions to and from the two wide types. Out of users' reach, which seals [`Element`].
-pub trait Number: Copy {
+pub trait Number: NoUninit + CheckedBitPattern {
     fn to_float(self) -> f64;
     fn to_int(self) -> i128;
     fn from_float(value: f64) -> Self;

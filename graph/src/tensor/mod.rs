@@ -21,6 +21,14 @@ use crate::{Error, Result};
 /// An immutable array in row-major order. A clone shares the elements.
 ///
 /// Tensors are equal when their types, shapes and bits are: a NaN equals itself, and -0.0 is not 0.0.
+///
+/// ```
+/// # use regraft_graph::{DType, Tensor};
+/// let tensor = Tensor::from_fn(&[2, 2], |i| i as f32);
+/// assert_eq!((tensor.dtype(), tensor.shape()), (DType::F32, &[2, 2][..]));
+/// assert_eq!(tensor.cast(DType::I64)?.as_slice::<i64>()?, [0, 1, 2, 3]);
+/// # Ok::<(), regraft_graph::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Tensor {
     dtype: DType,

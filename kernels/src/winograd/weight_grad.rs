@@ -7,7 +7,7 @@ use super::{Points, TILE, inputs, offsets, tiled};
 use crate::Conv;
 use crate::gemm::{self, Gather};
 use crate::isa::with_simd;
-use crate::packed::Panel;
+use crate::packed::{Panel, shares};
 use crate::parallel::ranges;
 use crate::stencil::Stencil;
 use crate::weight_grad::sum_parts;
@@ -24,7 +24,7 @@ pub(crate) fn weight_grad(conv: &Conv, x: &[f32], dy: &[f32], dw: &mut [f32]) {
     let parts = (inputs.pixels / PART_TILES).clamp(1, MOST_PARTS);
     // Each block reads and writes all the sums, so larger sums need deeper blocks.
     let block = ins.clamp(32, 128);
-    sum_parts(&panels, inputs.pixels, parts, dw, |part, mut total| {
+    sum_parts(&panels, inputs.pixels, parts, dw, |part, total| {
         let mut sums: Vec<_> = panels.iter().map(|panel| Points::new(ins, panel.width)).collect();
         let size = part.len().div_ceil(part.len().div_ceil(block));
         for (index, tiles) in ranges(part, size).enumerate() {
@@ -40,8 +40,7 @@ pub(crate) fn weight_grad(conv: &Conv, x: &[f32], dy: &[f32], dw: &mut [f32]) {
                 }
             });
         }
-        for (panel, sums) in panels.iter().zip(&sums) {
-            let out = total.split_off_mut(..9 * ins * panel.width).expect("a share for each panel");
+        for ((_, out), sums) in shares(&panels, total, |panel| 9 * ins * panel.width).zip(&sums) {
             with_simd!(isa, |simd| to_taps(simd, sums, out));
         }
     });

@@ -10,6 +10,20 @@ use crate::Result;
 ///
 /// Of [`sparsity`](Self::sparsity), [`m_by_n`](Self::m_by_n) and [`hparams`](Self::hparams), the last
 /// one set counts.
+///
+/// ```
+/// # use regraft_graph::{Builder, DType, Fact, Tensor};
+/// # use regraft_passes::{self as passes, Pruning};
+/// let b = Builder::new();
+/// b.output("y", b.input("x", Fact::new(DType::F32, [1, 4])).matmul(Tensor::from_fn(&[4, 2], |i| 1.0 + i as f32)));
+/// let mut graph = b.finish()?;
+///
+/// passes::insert_masks(&mut graph, &Pruning::default().m_by_n(2, 4))?;
+/// passes::finalize(&mut graph)?;
+/// let weight = graph.values().find_map(|value| value.constant()).unwrap();
+/// assert_eq!(weight.as_slice::<f32>()?, [0.0, 0.0, 0.0, 0.0, 5.0, 6.0, 7.0, 8.0]);
+/// # Ok::<(), regraft_passes::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[must_use]
@@ -165,7 +179,7 @@ impl Pruning {
 
     /// Says how many steps training will take. If there is no schedule, one is picked that reaches the
     /// sparsity and leaves time to recover. With 0 steps, masks are selected at once in any case.
-    pub fn over(self, steps: u64) -> Self {
+    pub fn total_steps(self, steps: u64) -> Self {
         Self { steps: Some(steps), ..self }
     }
 

@@ -110,7 +110,13 @@ impl Sites<'_> {
             rounding: Rounding::HalfUp,
         };
         let tracker = Tracker { initial: [-6.0, 6.0], decay: None, symmetric: self.scheme.symmetric };
-        self.add(layer.weight, "weights_quant", settings, tracker);
+        // Calibration sets only single ranges, and no training step moves those of a constant.
+        let range = match axis.and(layer.weight.constant()) {
+            Some(_) if self.scheme.symmetric => Range::OfWeight,
+            Some(_) => Range::Extremes,
+            None => Range::Tracked(tracker),
+        };
+        self.add(layer.weight, "weights_quant", settings, range);
     }
 
     fn activation(&mut self, value: Value, role: &'static str, least: f32, symmetric: bool) {
@@ -122,24 +128,14 @@ impl Sites<'_> {
             rounding: Rounding::HalfUp,
         };
         if value.producer().is_some_and(|node| self.scheme.covers(node)) {
-            self.add(
-                value,
-                role,
-                settings,
-                Tracker { initial: [least, 6.0], decay: Some(self.scheme.ema_decay), symmetric },
-            );
+            let tracker = Tracker { initial: [least, 6.0], decay: Some(self.scheme.ema_decay), symmetric };
+            self.add(value, role, settings, Range::Tracked(tracker));
         }
     }
 
-    fn add(&mut self, value: Value, role: &'static str, settings: FakeQuant, tracker: Tracker) {
+    fn add(&mut self, value: Value, role: &'static str, settings: FakeQuant, range: Range) {
         if !is_quantized(value) && self.taken.insert(value.id()) {
-            self.list.push(Site {
-                value: value.id(),
-                role,
-                settings,
-                range: Range::Tracked(tracker),
-                readers: None,
-            });
+            self.list.push(Site { value: value.id(), role, settings, range, readers: None });
         }
     }
 

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use regraft_graph::ops::{Clip, FakeQuant, Rounding, Transpose};
 use regraft_graph::{Graph, Node, OpKind, Reader, Value, ValueId};
 
-use super::ends::first_and_last;
+use super::ends::Ends;
 use super::{Activations, Embedding, Range, Scheme, Site, Tracker, is_quantized, is_twin};
 use crate::Layer;
 
@@ -15,12 +15,20 @@ const BYTE: FakeQuant =
     FakeQuant { bits: 8, narrow_range: false, axis: None, block: None, rounding: Rounding::HalfEven };
 
 pub(super) fn sites(graph: &Graph, layers: &[Layer], embeddings: &[Embedding], scheme: &Scheme) -> Vec<Site> {
-    let ends = first_and_last(graph);
+    let ends = Ends::of(graph);
     let width = |layer: &Layer, bits: u32| {
-        let keeps_eight = ends.contains(&layer.node.id()) || scheme.raised.contains_key(layer.node.label());
+        let keeps_eight = ends.contains(layer.node) || scheme.raised.contains_key(layer.node.label());
         if keeps_eight { bits.max(8) } else { bits }
     };
-    let weights = layers.iter().map(|layer| weight(layer, width(layer, scheme.weight_bits), scheme));
+    // Pixels are often near the top of their grid, as later activations hardly ever are.
+    let is_first = |layer: &Layer| scheme.activation_bits == 8 && ends.first.contains(&layer.node.id());
+    // A shared weight has to be on one grid.
+    let later = layers.iter().filter(|layer| !is_first(layer)).map(Layer::weight_name);
+    let later: HashSet<_> = later.chain(embeddings.iter().flat_map(Embedding::names)).collect();
+    let weights = layers.iter().map(|layer| {
+        let saturates = scheme.reduce_range || !later.contains(layer.weight_name());
+        weight(layer, width(layer, scheme.weight_bits), saturates, scheme)
+    });
     let tables = embeddings.iter().map(|embedding| {
         // Gather takes no integers below 8 bits.
         let (bits, axis) = (scheme.weight_bits.max(8), scheme.per_channel.then_some(0));
@@ -60,7 +68,7 @@ fn site(value: Value, reader: Node, settings: FakeQuant, range: Range) -> Site {
     Site { value: value.id(), role: "quant", settings, range, readers: Some(vec![reader.id()]) }
 }
 
-fn weight<'g>(layer: &Layer<'g>, bits: u32, scheme: &Scheme) -> (Value<'g>, Site) {
+fn weight<'g>(layer: &Layer<'g>, bits: u32, saturates: bool, scheme: &Scheme) -> (Value<'g>, Site) {
     // onnxruntime's integer MatMul takes several scales only for the columns of one matrix.
     let columns = layer.shape.len() == 2 && layer.weight_slot() == 1;
     let by_channel = scheme.per_channel && (columns || *layer.node.kind() != OpKind::MatMul);
@@ -68,7 +76,7 @@ fn weight<'g>(layer: &Layer<'g>, bits: u32, scheme: &Scheme) -> (Value<'g>, Site
         && scheme.widths().1.is_some_and(|bits| bits <= 8)
         && *layer.node.kind() != OpKind::ConvTranspose;
     // Without VNNI, two products are added in 16 bits. Depthwise kernels widen first.
-    let bits = if scheme.reduce_range && integer && !layer.is_depthwise() { bits.min(7) } else { bits };
+    let bits = if saturates && integer && !layer.is_depthwise() { bits.min(7) } else { bits };
     let symmetric = scheme.symmetric_weights || integer;
     let block = scheme.group_size.filter(|_| columns);
     let axis = if block.is_some() { Some(layer.input_axis) } else { by_channel.then_some(layer.output_axis) };

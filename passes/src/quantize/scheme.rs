@@ -8,6 +8,19 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Result};
 
 /// Where FakeQuant nodes go, and with which grid. The default is [`Scheme::onnxruntime`].
+///
+/// ```
+/// # use regraft_graph::{Builder, DType, Fact, OpKind, Tensor};
+/// # use regraft_passes::{self as passes, Activations, Scheme};
+/// let b = Builder::new();
+/// b.output("y", b.input("x", Fact::new(DType::F32, [1, 4])).matmul(Tensor::from_fn(&[4, 2], |i| 1.0 + i as f32)));
+/// let mut graph = b.finish()?;
+///
+/// passes::insert_fake_quant(&mut graph, &Scheme::default().activations(Activations::Float))?;
+/// passes::finalize(&mut graph)?;
+/// assert!(graph.nodes().map(|node| node.kind()).eq([&OpKind::DequantizeLinear, &OpKind::MatMul]));
+/// # Ok::<(), regraft_passes::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[must_use]
@@ -133,7 +146,8 @@ impl Scheme {
         Self { symmetric_weights, ..self }
     }
 
-    /// Sets whether weights get 7 bits where 8 would saturate the integer kernels of an x86 CPU without VNNI.
+    /// Sets whether weights get 7 bits wherever 8 could saturate the integer kernels of an x86 CPU without VNNI.
+    /// The first layers, where that happens most, get 7 in any case.
     pub fn reduce_range(self, reduce_range: bool) -> Self {
         Self { reduce_range, ..self }
     }
@@ -172,6 +186,12 @@ impl Scheme {
         self.weight_bits < 8 || self.widths().1.is_some_and(|bits| bits < 8)
     }
 
+    /// Whether quantizers go where TensorFlow puts them.
+    #[doc(hidden)]
+    pub fn is_contrib(&self) -> bool {
+        self.placement == Placement::Contrib
+    }
+
     /// Whether calibrated ranges are to reach equally far to both sides of 0.
     #[doc(hidden)]
     pub fn is_symmetric(&self) -> bool {
@@ -205,14 +225,14 @@ impl Scheme {
             }
         }
         let special = self.activations != Activations::Static || !self.symmetric_weights || self.reduce_range;
-        let conflict = if special && self.placement == Placement::Contrib {
+        let conflict = if special && self.is_contrib() {
             ("the placement", "Contrib".into(), "Onnxruntime for these settings")
         } else if self.activations == Activations::Dynamic && self.activation_bits != 8 {
             ("the activations' width", self.activation_bits.to_string(), "8 bits for dynamic ranges")
         } else if let Some(size) = self.group_size.filter(|size| !(2..1 << 31).contains(size)) {
             ("the group size", size.to_string(), "at least 2 and below 2^31")
         } else if let Some(size) = self.group_size.filter(|_| self.activations != Activations::Float) {
-            ("the group size", size.to_string(), "left out unless only weights are quantized")
+            ("the group size", size.to_string(), "left out unless only weights are quantized (--weight-only)")
         } else {
             return Ok(());
         };

@@ -71,7 +71,7 @@ fn hparams_give_the_masks_of_contrib_also_for_partitioned_variables() {
             "target_sparsity={},block_height={height},block_width={width},block_pooling_function={pool}",
             case["sparsity"]
         );
-        assert_golden(case, &Pruning::default().hparams(&text).over(0));
+        assert_golden(case, &Pruning::default().hparams(&text).total_steps(0));
     }
 }
 
@@ -216,7 +216,7 @@ fn zeros_that_are_there_stay_masked_also_in_skipped_layers() {
     });
     for steps in [0, 100] {
         let mut graph = model.copy();
-        insert_masks(&mut graph, &Pruning::default().sparsity(0.25).skip("^b$").over(steps)).unwrap();
+        insert_masks(&mut graph, &Pruning::default().sparsity(0.25).skip("^b$").total_steps(steps)).unwrap();
         assert_eq!(
             ["a/mask", "b/pattern"].map(|name| tensor(&graph, name)),
             [pattern.clone(), pattern.clone()]

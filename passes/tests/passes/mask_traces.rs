@@ -63,7 +63,7 @@ fn training_follows_the_traces_of_tfmot() {
     let golden = json("pruning_trace_tfmot.json");
     for run in list(&golden["runs"]) {
         let pruning = match run.get("m_by_n").map(pair) {
-            Some([m, n]) => Pruning::default().like_tensorflow(true).m_by_n(m, n).over(9),
+            Some([m, n]) => Pruning::default().like_tensorflow(true).m_by_n(m, n).total_steps(9),
             None => tfmot(&run["schedule"]).unwrap(),
         };
         let graph = regression(

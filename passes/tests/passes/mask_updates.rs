@@ -113,7 +113,7 @@ fn a_picked_schedule_arrives_exactly_with_a_third_of_the_steps_to_spare() {
         [1, 2, 7, 23, 211].into_iter().flat_map(|steps| [(steps, false), (steps, true)])
     {
         let pruning = Pruning::default().sparsity(0.9).layer(LayerPruning::matching("^b$").sparsity(0.35));
-        let pruning = pruning.like_tensorflow(like_tensorflow).over(steps);
+        let pruning = pruning.like_tensorflow(like_tensorflow).total_steps(steps);
         assert_eq!(sparsities_after(steps - steps / 3, &pruning), [0.9, 0.35], "{steps} steps");
     }
 }
@@ -142,13 +142,13 @@ fn the_caller_can_give_the_sparsity() {
 
 #[test]
 fn a_schedule_is_state_of_the_graph() {
-    let pruning = Pruning::default().sparsity(0.5).global(true).over(100);
+    let pruning = Pruning::default().sparsity(0.5).global(true).total_steps(100);
     check("mask_schedule", &two_layers(), |graph| insert_masks(graph, &pruning), Fires("update-mask"));
 }
 
 #[test]
 fn a_schedule_that_outlasts_training_is_reported() {
-    let log = insert_masks(&mut two_layers(), &Pruning::default().hparams("").over(40)).unwrap();
+    let log = insert_masks(&mut two_layers(), &Pruning::default().hparams("").total_steps(40)).unwrap();
     assert_eq!(log.skipped[0].reason, "it reaches its sparsity at step 100, but training has 40 steps");
 }
 

@@ -59,7 +59,7 @@ fn a_shared_weight_gets_one_quantizer_for_each_output_axis() {
         x.matmul(shared) + x.relu().matmul(shared) + x.apply_with(transposed, shared)
     });
     let quantized = check("quantize_shared", &graph, quantizing(Scheme::default()), EIGHT_BITS);
-    assert_eq!(sites(&quantized), [("relu", 8), ("w", 8), ("w", 8), ("x", 8)]);
+    assert_eq!(sites(&quantized), [("relu", 8), ("w", 7), ("w", 7), ("x", 8)]);
 }
 
 #[test]

@@ -3,17 +3,20 @@
 use regraft_graph::Tensor;
 use regraft_kernels::{Buffer, LINE};
 
-/// Idle buffers, sorted by length.
+/// A buffer that this many runs have not needed is freed, or inputs that keep growing would pile them up.
+const MOST_IDLE_RUNS: u8 = 8;
+
+/// Idle buffers, sorted by length, each with the number of runs since it was used.
 #[derive(Debug, Default)]
-pub(crate) struct Buffers(Vec<Vec<f32>>);
+pub(crate) struct Buffers(Vec<(Vec<f32>, u8)>);
 
 impl Buffers {
     /// `len` floats of any contents.
     pub fn take(&mut self, len: usize) -> Buffer {
-        let at = self.0.partition_point(|storage| storage.len() < len + LINE);
+        let at = self.0.partition_point(|(storage, _)| storage.len() < len + LINE);
         // A small result may outlive the run, and should not take a large buffer with it.
-        match self.0.get(at).is_some_and(|storage| storage.len() <= 8 * len + LINE) {
-            true => Buffer::within(self.0.remove(at), len),
+        match self.0.get(at).is_some_and(|(storage, _)| storage.len() <= 8 * len + LINE) {
+            true => Buffer::within(self.0.remove(at).0, len),
             false => Buffer::zeroed(len),
         }
     }
@@ -32,6 +35,29 @@ impl Buffers {
 
     pub fn keep(&mut self, storage: Vec<f32>) {
         // In front of its equals, so that the one most likely in the cache is taken first.
-        self.0.insert(self.0.partition_point(|other| other.len() < storage.len()), storage);
+        self.0.insert(self.0.partition_point(|(other, _)| other.len() < storage.len()), (storage, 0));
+    }
+
+    pub fn end_run(&mut self) {
+        self.0.retain_mut(|(_, idle)| {
+            *idle += 1;
+            *idle <= MOST_IDLE_RUNS
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn buffers_that_runs_have_outgrown_are_freed() {
+        let mut buffers = Buffers::default();
+        for len in 1..100 {
+            let (storage, _) = buffers.take(len).into_parts();
+            buffers.keep(storage);
+            buffers.end_run();
+        }
+        assert_eq!(buffers.0.len(), usize::from(MOST_IDLE_RUNS));
     }
 }

@@ -9,6 +9,7 @@ mod cache;
 mod chain;
 mod control;
 mod execute;
+mod liveness;
 mod lower;
 mod recompute;
 mod schedule;
@@ -77,10 +78,10 @@ enum Action {
 impl Plan {
     pub fn compile(graph: &Graph, request: &Request) -> Result<Self> {
         let mut plan = lower::lower(&analyse::Analysis::of(graph, request)?, request)?;
-        schedule::drop_idle_reshapes(&mut plan);
+        liveness::drop_idle_reshapes(&mut plan);
         recompute::recompute(&mut plan);
         schedule::chain(&mut plan);
-        schedule::free_after_last_use(&mut plan);
+        liveness::free_after_last_use(&mut plan);
         Ok(plan)
     }
 }

@@ -12,7 +12,7 @@ use super::{Cut, Kernel, Layout, Site, Tuned, linear, select, shape_of};
 use crate::checked_shape;
 use crate::plan::Buffers;
 
-/// Floats of the output that are computed at once. A mapped input is aligned by copying, and so never whole.
+/// Floats of the output that are computed at once. A mapped input is aligned by copying just as much.
 const PIECE: usize = 1 << 14;
 
 impl Tuned {

@@ -10,6 +10,7 @@ mod grad;
 mod layout;
 mod linear;
 mod moves;
+mod norm;
 mod quant;
 mod reduce;
 mod window;
@@ -134,8 +135,8 @@ pub(crate) fn select(site: &Site) -> Option<Tuned> {
         MaxPool | AveragePool => window::pool(site),
         Gemm => linear::gemm(site),
         MatMul => linear::matmul(site),
-        BatchNormalization => linear::batch_norm(site),
-        ScaleShift => linear::scale_shift(site),
+        BatchNormalization => norm::batch_norm(site),
+        ScaleShift => norm::scale_shift(site),
         Moments => reduce::moments(site),
         Expand => elementwise::expand(site),
         Grad => grad::grad(site),

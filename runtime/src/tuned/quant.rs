@@ -83,7 +83,8 @@ pub(crate) fn round_trip(quantize: &Site, dequantize: &Call) -> Option<Tuned> {
         let zero_point = call.optional(2).map_or(Some(0.0), |_| call.tensor(2).ok()?.item().ok())?;
         Some((call.tensor(1).ok()?.item().ok()? as f32, zero_point as f32))
     };
-    let (scale, zero_point) = parameters(quantize.call).filter(|&own| Some(own) == parameters(dequantize))?;
+    let (scale, zero_point) =
+        parameters(quantize.call).filter(|&own| own.0 != 0.0 && Some(own) == parameters(dequantize))?;
     let (min, max) = dequantize.input(0).ok()?.dtype().int_range().filter(|&(_, max)| max < 1 << 16)?;
     let grid = kernel_grid(Grid { scale, zero_point, min: min as f32, max: max as f32 }, Rounding::HalfEven);
     let tuned = Tuned::new(quantize.layouts[0], move |x, _, out| kernels::fake_quant(x[0], grid, out));

@@ -22,7 +22,9 @@ pub(super) fn sensitivity(layers: &[LayerReport]) -> Html {
         let bar = format!("<dd><i style=\"width:{width:.1}%\"></i>{}</dd>", percent(share));
         Html::text(name).within("dt") + Html::raw(bar)
     });
-    Html::join(bars).within("dl class=\"bars\"")
+    let bars = Html::join(bars).within("dl class=\"bars\"");
+    let legend = "Each layer's share of the noise in the outputs, from quantizing one layer at a time.";
+    if bars.is_empty() { bars } else { Html::text(legend).within("p") + bars }
 }
 
 pub(super) fn training(epochs: &[Epoch]) -> Html {

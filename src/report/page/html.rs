@@ -56,6 +56,11 @@ impl fmt::Display for Html {
 pub(super) struct Cell(Html);
 
 impl Cell {
+    /// A line with a smaller one below it.
+    pub fn titled(first: &str, second: &str) -> Self {
+        Self((Html::text(first) + Html::text(second).within("small")).within("td"))
+    }
+
     /// A figure, which is sorted by its value and not by its text.
     pub fn number(value: Option<f64>, show: impl Fn(f64) -> String) -> Self {
         let (text, key) =

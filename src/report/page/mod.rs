@@ -12,7 +12,7 @@ use regraft_graph::file;
 
 use crate::files::refusal;
 use crate::report::figures::{bytes, count, decibels, overview, percent};
-use crate::{Graph, Report, Result};
+use crate::{Graph, Report, Result, Weight};
 
 /// Should a name ever get past the escaping, it could still load nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
@@ -66,18 +66,27 @@ impl Report {
     }
 
     fn layer_table(&self) -> Html {
+        let shape = |weight: &Weight| Vec::from_iter(weight.shape.iter().map(ToString::to_string)).join("×");
         let rows = self.after.weights.iter().map(|weight| {
             let layer = self.layers.iter().find(|layer| layer.name == weight.layer);
             let size = (weight.shape.iter().product::<usize>() * weight.bits).div_ceil(8);
             let kernel =
                 layer.map_or("float", |layer| layer.float_because.as_ref().map_or("integers", |_| "float"));
             [
-                weight.name.as_str().into(),
+                Cell::titled(&weight.layer, &weight.name),
                 weight.op.as_str().into(),
-                weight.shape.iter().map(ToString::to_string).collect::<Vec<_>>().join("×").into(),
+                match self
+                    .before
+                    .weights
+                    .iter()
+                    .find(|old| old.name == weight.name && old.shape != weight.shape)
+                {
+                    Some(old) => Cell::titled(&shape(weight), &format!("was {}", shape(old))),
+                    None => shape(weight).into(),
+                },
                 Cell::number(weight.macs.map(|macs| macs as f64), |macs| count(macs as u64)),
                 Cell::number(Some(size as f64), bytes),
-                Cell::number(weight.zeros, percent),
+                Cell::number(weight.sparsity, percent),
                 Cell::number(Some(weight.bits as f64), |bits| bits.to_string()),
                 Cell::number(layer.and_then(|layer| layer.sqnr_db), decibels),
                 kernel.into(),
@@ -85,7 +94,7 @@ impl Report {
         });
         table(
             "sortable",
-            ["weight", "op", "shape", "MACs", "bytes", "sparsity", "bits", "SQNR", "runs in"],
+            ["layer and weight", "op", "shape", "MACs", "bytes", "sparsity", "bits", "SQNR", "runs in"],
             rows,
         )
     }

@@ -11,16 +11,22 @@ pub(super) type Result<T, E = DataError> = std::result::Result<T, E>;
 #[allow(missing_docs, reason = "the messages describe the variants")]
 pub enum DataError {
     #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
     Io { path: PathBuf, cause: io::Error },
     #[error("array `{array}`: {cause}")]
+    #[non_exhaustive]
     Array { array: String, cause: String },
     #[error("array `{array}`, sample {sample}: {cause}")]
+    #[non_exhaustive]
     Sample { array: String, sample: usize, cause: String },
     #[error("no array is named after the input `{input}`; the arrays are {arrays:?}")]
+    #[non_exhaustive]
     Missing { input: String, arrays: Vec<String> },
     #[error("array `{array}` is {found}, but the input `{input}` is {expected}{hint}")]
+    #[non_exhaustive]
     Shape { array: String, found: String, input: String, expected: String, hint: &'static str },
     #[error("array `{}` has {} samples, but `{}` has {}", .arrays[0], .counts[0], .arrays[1], .counts[1])]
+    #[non_exhaustive]
     Counts { arrays: [String; 2], counts: [usize; 2] },
     #[error("it is a folder of samples, but the inputs of one run must be in one file")]
     Folder,
@@ -31,6 +37,7 @@ pub enum DataError {
     #[error("the model cannot be fed in batches: {0}")]
     Batching(String),
     #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
     InFile { path: PathBuf, cause: Box<DataError> },
 }
 

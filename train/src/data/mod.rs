@@ -20,7 +20,6 @@ mod samples;
 mod set;
 mod stored;
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -28,6 +27,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use regraft_graph::{Graph, Tensor};
+use regraft_runtime::Tensors;
 
 pub use error::DataError;
 pub use npz::save_npz;
@@ -40,9 +40,6 @@ use folder::Folder;
 use listing::Listing;
 use set::Set;
 
-/// Tensors by name.
-pub type Tensors = BTreeMap<String, Tensor>;
-
 /// The name of the array that holds each sample's class.
 const LABELS: &str = "labels";
 
@@ -51,6 +48,17 @@ const LABELS: &str = "labels";
 /// An input takes the array of its name. A model with one input takes the one array that is not
 /// `labels`, whatever its name. Elements are converted where no value is lost, and from f64 to f32; an
 /// axis of length 1 may be missing.
+///
+/// ```
+/// # use regraft_graph::{Builder, DType, Fact, Tensor, dims};
+/// # use regraft_train::data::Data;
+/// let b = Builder::new();
+/// b.output("y", b.input("x", Fact::new(DType::F32, dims!["batch", 2])).relu());
+/// let data = Data::from_arrays([("x", Tensor::from_fn(&[5, 2], |i| i as u8))]);
+/// let samples = data.samples(&b.finish()?)?;
+/// assert_eq!((samples.len(), samples.batches(2).count()), (5, 3));
+/// # Ok::<(), regraft_train::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Data {
     /// A folder has only its path here.
@@ -167,6 +175,8 @@ fn open(path: &Path) -> io::Result<Arrays> {
             Ok(Arrays::from([("array".to_owned(), Ok(Arc::new(npy::open(path)?) as _))]))
         }
         magic if magic.starts_with(&[0, 0]) || magic.starts_with(idx::GZIP_MAGIC) => idx::open(path),
+        b"version h" => Err(invalid("it is a Git LFS pointer; fetch the data with `git lfs pull`")),
+        [0x80, 2..=5, ..] => Err(invalid("it is a Python pickle; save the arrays with `numpy.savez`")),
         _ => Err(invalid("it is not an .npz, .npy, safetensors or IDX file")),
     }
 }

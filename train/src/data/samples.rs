@@ -72,11 +72,13 @@ impl Samples {
     }
 
     /// The only batch size that the model takes, if it has one.
+    #[doc(hidden)]
     pub fn fixed_batch(&self) -> Option<usize> {
         self.outline.fixed_batch
     }
 
     /// How many bytes one sample adds to a batch's inputs, at most.
+    #[doc(hidden)]
     pub fn sample_bytes(&self) -> usize {
         self.outline.sample_bytes
     }

@@ -86,10 +86,11 @@ impl Damage {
 
 /// Every way to raise a layer of `scheme`, those first that remove the most noise for their cost.
 pub fn ladder(scheme: &Scheme, damages: &[Damage]) -> Vec<Raise> {
-    let mut rungs = Vec::new();
+    let (weights, activations) = scheme.widths();
+    let (fewest, mut rungs) = (weights.min(activations.unwrap_or(weights)), Vec::new());
     for damage in damages {
         // A reduced range is no width to raise. Each bit takes three quarters of the noise away.
-        let bits = if scheme.is_coarse() { damage.bits.min(8) as i32 } else { 8 };
+        let bits = if damage.bits == fewest { fewest.min(8) as i32 } else { 8 };
         let left_at_eight = 4f64.powi(bits - 8);
         if bits < 8 {
             rungs.push((

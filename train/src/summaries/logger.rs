@@ -59,7 +59,7 @@ impl<'a> Logger<'a> {
             summaries.scalars.extend(percent.map(|percent| (tag.to_owned(), percent as f32)));
         }
         if shown {
-            self.observer.summaries(step, &summaries);
+            self.observer.summaries(step as u64, &summaries);
         }
         self.file.as_mut().map_or(Ok(()), |file| file.write(step as u64, &summaries))
     }

@@ -3,7 +3,8 @@
 use std::fs;
 
 use regraft_graph::{Builder, DType, Dim, Fact, Graph, Tensor, dims};
-use regraft_train::data::{Batch, Data, Preprocess, Tensors, save_npz};
+use regraft_runtime::Tensors;
+use regraft_train::data::{Batch, Data, Preprocess, save_npz};
 use tempfile::{TempDir, tempdir};
 
 use crate::fixture;

@@ -13,7 +13,8 @@ use std::path::{Path, PathBuf};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use regraft_graph::{Builder, DType, Dim, Fact, Graph, Tensor, dims};
-use regraft_train::data::{Batch, Data, DataError, Samples, Tensors, save_npz};
+use regraft_runtime::Tensors;
+use regraft_train::data::{Batch, Data, DataError, Samples, save_npz};
 use tempfile::tempdir;
 
 fn fixture(name: &str) -> PathBuf {

@@ -2,13 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use regraft_runtime::Profile;
+use regraft_train::Trainer;
 use serde::Serialize;
 
 use crate::job::Work;
-use crate::{
-    Data, Error, Graph, Interpreter, Profile, Recipe, Result, Scheme, Silent, Tensor, Tensors, Trainer,
-    Training,
-};
+use crate::{Data, Error, Graph, Interpreter, Recipe, Result, Scheme, Silent, Tensor, Tensors, Training};
 
 const WARM_UP: Duration = Duration::from_millis(200);
 const MEASURE: Duration = Duration::from_secs(1);
@@ -16,7 +15,6 @@ const FEWEST_RUNS: usize = 5;
 
 /// How long one run takes, after warm-up.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Timing {
     /// The median, in milliseconds.
     pub median_ms: f64,
@@ -30,7 +28,6 @@ pub struct Timing {
 
 /// The time that all nodes of one op take in a run.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct OpTime {
     /// The op.
     pub op: String,

@@ -1,68 +1,10 @@
-//! Files: mapped for reading, and written whole or not at all.
+//! Writing files whole or not at all.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Read};
+use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use bytes::Bytes;
-use memmap2::Mmap;
 use tempfile::NamedTempFile;
-
-/// From this many bytes on, a model is worth some time to keep out of memory.
-pub const LARGE: usize = 1 << 29;
-
-/// The contents of a file. Slices of the result keep the mapping alive.
-pub fn map(path: &Path) -> io::Result<Bytes> {
-    let mut file = File::open(path)?;
-    if !file.metadata()?.is_file() {
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes)?;
-        return Ok(bytes.into());
-    }
-    // SAFETY: the mapping is sound while no process changes the file in place. regraft never does: it
-    // renames a new file over the old one. Reading instead would copy every weight of the model.
-    #[allow(unsafe_code)]
-    let mapping = Arc::new(unsafe { Mmap::map(&file)? });
-    if mapping.len() >= LARGE {
-        large_mappings().push(Arc::downgrade(&mapping));
-    }
-    Ok(Bytes::from_owner(Mapping(mapping)))
-}
-
-struct Mapping(Arc<Mmap>);
-
-impl AsRef<[u8]> for Mapping {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-fn large_mappings() -> MutexGuard<'static, Vec<Weak<Mmap>>> {
-    static MAPPINGS: Mutex<Vec<Weak<Mmap>>> = Mutex::new(Vec::new());
-    MAPPINGS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Stops the pages that were read from large files from counting as this process's memory.
-pub fn release_pages() {
-    large_mappings().retain(|mapping| {
-        let Some(mapping) = mapping.upgrade() else { return false };
-        // SAFETY: the mapping is shared and read-only, so a page that is touched again has the same bytes.
-        #[cfg(unix)]
-        #[allow(unsafe_code)]
-        let _ = unsafe { mapping.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
-        !mapping.is_empty()
-    });
-}
-
-/// `bytes` in pieces, for one pass over what may be a large part of a mapped file. The memory is that of a piece.
-pub fn pieces(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    bytes.chunks(1 << 24).inspect(|piece| {
-        if piece.len() >= 1 << 16 {
-            release_pages();
-        }
-    })
-}
 
 /// A complete file under a temporary name. Dropping it removes it.
 #[must_use = "the file disappears unless it is published"]
