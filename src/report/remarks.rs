@@ -19,7 +19,10 @@ impl Report {
             self.checks.iter().map(|check| format!("{} ({})", check.step, decibels(check.sqnr_db))).collect();
         let checked = (!checks.is_empty()).then(|| format!("Checked by running: {}.", checks.join(", ")));
         let fired: Vec<_> = self.log.applied.iter().map(|(rule, times)| format!("{times} {rule}")).collect();
-        let rewrites = (!fired.is_empty()).then(|| format!("Rewrites: {}.", fired.join(", ")));
+        // Beside pruning and quantizing, they would only be noise.
+        let is_exact =
+            self.recipe.as_ref().is_none_or(|recipe| recipe.pruning.is_none() && recipe.scheme.is_none());
+        let rewrites = (is_exact && !fired.is_empty()).then(|| format!("Rewrites: {}.", fired.join(", ")));
         measured
             .into_iter()
             .chain(budget)

@@ -63,7 +63,8 @@ pub fn fidelity(
     let mut labelled = samples.has_labels();
     let mut powers = vec![[Tally::default(); 2]; original.outputs().count()];
     for_each_batch(samples, "measuring", observer, |batch| {
-        let (want, got) = (outputs(&interpreters[0], &batch)?, outputs(&interpreters[1], &batch)?);
+        // The new model first: compiling it needs room for its weights in float, and leaves that to the other.
+        let (got, want) = (outputs(&interpreters[1], &batch)?, outputs(&interpreters[0], &batch)?);
         check_numbers(&want)?;
         let share = |len: usize| len.div_ceil(batch.len).max(1);
         labelled &= want.first().is_some_and(|scores| classes(scores.shape(), batch.len).is_some());
