@@ -62,5 +62,5 @@ def network(name: str) -> nn.Module:
         return {"fashion-resnet": fashion_resnet, "fashion-mobilenet": fashion_mobilenet}[name]()
     import timm
 
-    model: nn.Module = timm.create_model(name)
+    model: nn.Module = timm.create_model(name, zero_init_last=False)
     return model

@@ -5,7 +5,7 @@ use regraft_runtime::{Interpreter, check_numbers};
 use serde::Serialize;
 
 use crate::data::{Batch, Samples};
-use crate::sampling::for_each_batch;
+use crate::sampling::{for_each_batch, for_each_batch_of};
 use crate::tally::Tally;
 use crate::{Error, Observer, Result};
 
@@ -62,7 +62,7 @@ pub fn fidelity(
     let [mut before, mut after, mut lost, mut differing] = [Tally::default(); 4];
     let mut labelled = samples.has_labels();
     let mut powers = vec![[Tally::default(); 2]; original.outputs().count()];
-    for_each_batch(samples, "measuring", observer, |batch| {
+    for_each_batch_of(interpreters.len(), samples, "measuring", observer, |batch| {
         // The new model first: compiling it needs room for its weights in float, and leaves that to the other.
         let (got, want) = (outputs(&interpreters[1], &batch)?, outputs(&interpreters[0], &batch)?);
         check_numbers(&want)?;

@@ -38,9 +38,20 @@ pub(crate) fn for_each_batch(
     samples: &Samples,
     stage: &str,
     observer: &dyn Observer,
+    work: impl FnMut(Batch) -> Result<()>,
+) -> Result<()> {
+    for_each_batch_of(1, samples, stage, observer, work)
+}
+
+/// The same for `work` that runs several models, which share the room for activations.
+pub(crate) fn for_each_batch_of(
+    models: usize,
+    samples: &Samples,
+    stage: &str,
+    observer: &dyn Observer,
     mut work: impl FnMut(Batch) -> Result<()>,
 ) -> Result<()> {
-    let size = ((256 << 10) / samples.sample_bytes()).clamp(4, 64);
+    let size = ((256 << 10) / samples.sample_bytes()).clamp(4, 64).div_ceil(models);
     let mut done = 0;
     for batch in samples.by_shape().batches(size) {
         let batch = batch?;

@@ -1,7 +1,10 @@
 //! Folding a batch norm, a scale or a shift into the layer after it.
 
+use std::sync::LazyLock;
+
 use regraft_graph::ops::{Conv, Gemm};
-use regraft_graph::{Expr, Node, OpKind, Outcome, Patch, Rule, Skip};
+use regraft_graph::pattern::{Pattern, any, constant};
+use regraft_graph::{Expr, Node, OpKind, Outcome, Patch, Rule, Skip, Value};
 
 use super::affine::{Affine, finite};
 use super::backward::is_cheap_to_change;
@@ -24,7 +27,7 @@ fn fold(affine: Affine, patch: &Patch) -> Outcome {
     let fits = layer.input == affine.output
         && layer.weight.fact().dtype() == affine.working_type()
         && is_cheap_to_change(&layer);
-    let axis = input_axis(&layer).filter(|_| fits).ok_or(Skip::NoMatch)?;
+    let axis = input_axis(&layer).filter(|_| fits && !is_spelled_out(affine.input)).ok_or(Skip::NoMatch)?;
 
     let (shape, groups) = (&layer.shape, layer.groups as i64);
     let inputs = shape[layer.input_axis] as i64;
@@ -51,6 +54,17 @@ fn fold(affine: Affine, patch: &Patch) -> Outcome {
     };
     patch.replace(layer.output, Layer { input: affine.input, ..layer.clone() }.rebuild(patch, weight, bias)?);
     Ok(())
+}
+
+/// Whether `value` is a Gelu or a layer norm in parts, but for its last factor or shift. In an opset without
+/// the op, runtimes fuse those parts themselves, and only if all are there.
+fn is_spelled_out(value: Value) -> bool {
+    static PARTS: LazyLock<Pattern> = LazyLock::new(|| {
+        let gate = any("x").apply(OpKind::Erf).or(any("x").apply(OpKind::Tanh)) + 1.0;
+        let normalised = any("x") / (any("variance") + constant("epsilon")).apply(OpKind::Sqrt);
+        (any("gated") * gate).or(normalised.clone() * constant("gamma")).or(normalised)
+    });
+    value.producer().is_some_and(|node| PARTS.matches(node).is_ok())
 }
 
 /// The axis of the layer's input that its weight sums over.

@@ -81,3 +81,14 @@ fn a_layer_takes_in_padding_a_bias_and_a_transpose() {
         ("kept_widening_bias", widening, "", 2),
     ]);
 }
+
+#[test]
+fn parts_that_the_opset_has_no_op_for_stay_whole_before_a_layer() {
+    let mut graph = build_at(13, |b| {
+        let norm = normalised(x(b), [-1, 2]) * weight(b, "gamma", &[6]) + weight(b, "beta", &[6]);
+        let hidden = norm.matmul(weight(b, "up", &[6, 6]));
+        (hidden * (1.0 + (hidden / SQRT_2).apply(OpKind::Erf)) * 0.5).matmul(weight(b, "down", &[6, 6]))
+    });
+    let log = regraft_passes::optimize(&mut graph).unwrap();
+    assert!(!log.applied.contains_key("fold-into-next-layer"), "{graph}");
+}

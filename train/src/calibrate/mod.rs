@@ -40,8 +40,12 @@ pub(crate) fn watch(
     if names.is_empty() {
         return Ok(());
     }
-    let interpreter = Interpreter::new(graph);
+    let (mut interpreter, mut len) = (Interpreter::new(graph), 0);
     for_each_batch(samples, "calibrating", observer, |batch| {
+        // A last, short batch needs a plan of its own, whose packed weights can take the place of the old one's.
+        if std::mem::replace(&mut len, batch.len) > batch.len {
+            interpreter = Interpreter::new(graph);
+        }
         Ok(interpreter.with().fetch(&[""; 0]).watch(names, &mut see).run(&batch.inputs).map(drop)?)
     })
 }
