@@ -23,6 +23,7 @@ JOBS = {
     "4 bits": (FOUR_BITS, False),
     "4 bits, no labels": (f"{FOUR_BITS} --no-labels", False),
     "4 bits, folded file": (FOUR_BITS, True),
+    "4 bits, budget": (f"{FOUR_BITS} --max-drop 0.5", False),
     "90% zeros": (f"{PRUNE} --sparsity 0.9", False),
     "90% zeros, global": (f"{PRUNE} --sparsity 0.9 --global", False),
     "2:4": (f"{PRUNE} --m-by-n 2:4", False),
@@ -43,13 +44,18 @@ def top1(model: Path, folder: Path) -> float:
 
 
 def row(regraft: Path, model: Path, job: str, folder: Path, scratch: Path) -> list[str]:
-    """Run one job for three epochs."""
+    """Run one job: for three epochs, unless it has a budget to search for."""
     (flags, folded), start, out = JOBS[job], model, scratch / "out.onnx"
     if folded:
         start = scratch / "folded.onnx"
         run([regraft, "optimize", model, "-o", start, "--quiet"])
     data: list[str | Path] = ["--data", folder / "train-images-idx3-ubyte.gz"]
-    data += ["--validate", folder / "t10k-images-idx3-ubyte.gz", "--epochs", "3"]
+    data += [
+        "--validate",
+        folder / "t10k-images-idx3-ubyte.gz",
+        "--epochs",
+        "0" if "--max-drop" in flags else "3",
+    ]
     finished = run([regraft, *flags.split(), start, "-o", out, *data, "--threads", str(THREADS), "--json"])
     figures = (top1(model, folder), top1(out, folder), json.loads(finished.stdout)["fidelity"]["top1"])
     cost = [f"{finished.seconds:.0f}", f"{finished.peak_mib:.0f}"]
@@ -67,7 +73,7 @@ def main() -> None:
     jobs = [(model, job) for job in JOBS if re.search(args.only, job) for model in args.models]
     with tempfile.TemporaryDirectory() as scratch:
         print_table(
-            "Top-1 on the test set after three epochs",
+            "Top-1 on the test set",
             ["Model", "Job", "Float", "In onnxruntime", "As regraft reports", "Seconds", "Peak MiB"],
             (row(args.bin.resolve(), model, job, args.folder, Path(scratch)) for model, job in jobs),
         )
