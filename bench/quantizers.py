@@ -48,16 +48,16 @@ def with_onnxruntime(model: Path, data: Path, out: Path) -> None:
     """Quantize with percentile ranges, uint8 activations and a scale for each channel."""
     from onnxruntime import quantization
 
-    class Reader:
-        """Hands over a few samples at a time, since the calibrator keeps all the activations of what it gets."""
+    samples = list(batches(data, 1))
 
-        samples = list(batches(data, 1))
+    class Reader:
+        """Hands over a few samples at a time, since the calibrator keeps all their activations."""
 
         def __len__(self) -> int:
-            return len(self.samples)
+            return len(samples)
 
         def set_range(self, start_index: int, end_index: int) -> None:
-            self.feeds = iter(self.samples[start_index:end_index])
+            self.feeds = iter(samples[start_index:end_index])
 
         def get_next(self) -> Feeds | None:
             return next(self.feeds, None)
@@ -70,7 +70,7 @@ def with_onnxruntime(model: Path, data: Path, out: Path) -> None:
         calibrate_method=quantization.CalibrationMethod.Percentile,
         per_channel=True,
         activation_type=quantization.QuantType.QUInt8,
-        extra_options={"CalibStridedMinMax": math.gcd(len(Reader.samples), 5)},
+        extra_options={"CalibStridedMinMax": math.gcd(len(samples), 5)},
     )
 
 
