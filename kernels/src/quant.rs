@@ -33,8 +33,16 @@ pub struct Grid {
 impl Grid {
     /// The lowest and the highest value.
     #[inline(always)]
-    pub fn range(&self) -> (f32, f32) {
+    fn range(&self) -> (f32, f32) {
         ((self.min - self.zero_point) * self.scale, (self.max - self.zero_point) * self.scale)
+    }
+
+    /// The least and the greatest input that counts as not clipped. The scale's own rounding can leave the
+    /// value that set it just past the last level, which [`Rounding::HalfEven`] forgives.
+    #[inline(always)]
+    pub fn unclipped(&self) -> (f32, f32) {
+        let slack = if self.rounding == Rounding::HalfEven { 1.0 + 2.0 * f32::EPSILON } else { 1.0 };
+        (self.range().0 * slack, self.range().1 * slack)
     }
 
     /// The level of `x` under [`Rounding::HalfEven`], counted from the zero point.
@@ -59,7 +67,7 @@ pub fn fake_quant(x: &[f32], grid: Grid, out: &mut [f32]) {
     }
 }
 
-/// What the gradients of a range are made of: `Σ dy` below [`Grid::range`], `Σ dy` above it, and
+/// What the gradients of a range are made of: `Σ dy` below [`Grid::unclipped`], `Σ dy` above it, and
 /// `Σ dy · (y − x) / scale` within it, for `y = fake_quant(x)` with [`Rounding::HalfEven`].
 pub fn fake_quant_sums(x: &[f32], grid: Grid, dy: &[f32]) -> [f32; 3] {
     channel_sums(&grid, [x, dy], &[grid.scale]).map(|total| total[0] as f32)
@@ -68,7 +76,7 @@ pub fn fake_quant_sums(x: &[f32], grid: Grid, dy: &[f32]) -> [f32; 3] {
 impl Terms<2, 3> for Grid {
     #[inline(always)]
     fn of<S: Simd>(&self, simd: S, [x, dy]: [S::f32s; 2], scale: S::f32s) -> [S::f32s; 3] {
-        let (lo, hi) = (simd.splat_f32s(self.range().0), simd.splat_f32s(self.range().1));
+        let (lo, hi) = (simd.splat_f32s(self.unclipped().0), simd.splat_f32s(self.unclipped().1));
         let (zero, rounder, steps) =
             (simd.splat_f32s(0.0), simd.splat_f32s(ROUNDER), simd.div_f32s(x, scale));
         let error = simd.sub_f32s(simd.sub_f32s(simd.add_f32s(steps, rounder), rounder), steps);

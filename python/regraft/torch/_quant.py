@@ -32,7 +32,9 @@ class _FakeQuant(torch.autograd.Function):
         """Straight through inside the range, and to its ends outside. They also set the step size (LSQ)."""
         x, y, low, high = ctx.saved_tensors
         spread = low < high
-        below, above = (x < low) & spread, (x > high) & spread
+        # The scale's own rounding can leave the value that set it just past the last level.
+        slack = 1 + 2 * torch.finfo(torch.float32).eps if ctx.learns_step else 1
+        below, above = (x < low * slack) & spread, (x > high * slack) & spread
         dx = dy.masked_fill(below | above, 0)
         if not any(ctx.needs_input_grad[1:]):
             return dx, None, None, None

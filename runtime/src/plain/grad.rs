@@ -94,11 +94,13 @@ pub(super) fn grad(call: &Call, out: &Out) -> Result<Tensor> {
 fn fake_quant(call: &Call, input: usize, dy: &[f64], grad: &mut [f64]) -> Result<()> {
     let settings = FakeQuant::of(call)?;
     let grids = settings.grids(call.tensor(1)?, call.tensor(2)?)?;
+    // The scale's own rounding can leave the value that set it just past the last level.
+    let slack = if settings.rounding == Rounding::HalfEven { 1.0 + 2.0 * f32::EPSILON } else { 1.0 };
     let elements = floats(call, 0)?.into_iter().zip((0..).map(settings.grid_at(&call.sizes(0)?)));
     for (at, ((x, channel), &dy)) in elements.zip(dy).enumerate() {
         let (x, grid) = (x as f32, grids[channel]);
         let (low, high) = grid.range();
-        let inside = grid.scale == 0.0 || (low <= x && x <= high);
+        let inside = grid.scale == 0.0 || (low * slack <= x && x <= high * slack);
         match input {
             0 if inside => grad[at] = dy,
             1 | 2 if inside && grid.scale > 0.0 && settings.rounding == Rounding::HalfEven => {

@@ -50,10 +50,10 @@ pub(super) fn fake_quant(site: &Site) -> Option<Tuned> {
 }
 
 pub(super) fn straight_through(forward: &Site, dy: usize) -> Option<Tuned> {
-    with_grids(forward, &[0, dy], |&Grids { ref grids, run, .. }, x, dx| {
+    with_grids(forward, &[0, dy], |&Grids { ref grids, run, rounding }, x, dx| {
         let runs = x[0].chunks(run).zip(x[1].chunks(run)).zip(dx.chunks_mut(run));
-        for (((x, dy), dx), grid) in runs.zip(grids.iter().cycle()) {
-            match grid.range() {
+        for (((x, dy), dx), &grid) in runs.zip(grids.iter().cycle()) {
+            match kernel_grid(grid, rounding).unclipped() {
                 _ if grid.scale == 0.0 => dx.copy_from_slice(dy),
                 (low, high) => kernels::pass_between(x, low, high, dy, dx),
             }

@@ -88,6 +88,18 @@ fn rounding_to_even_also_teaches_the_ends_the_rounding_error() {
 }
 
 #[test]
+fn the_weights_that_set_a_symmetric_range_keep_their_gradients() {
+    let settings =
+        FakeQuant { narrow_range: true, axis: Some(0), rounding: Rounding::HalfEven, ..TENSORFLOW };
+    let largest = |row: usize| 0.1 + row as f32 / 997.0;
+    let x = Tensor::from_fn(&[1000, 2], |i| largest(i / 2) * [-1.0, 1.0][i % 2]);
+    let [min, max] = [-1.0, 1.0].map(|sign| Tensor::from_fn(&[1000], |row| sign * largest(row)));
+    for [dx, ..] in backward(settings, [x, min, max], Tensor::from_fn(&[1000, 2], |_| 1f32)) {
+        assert_eq!(dx, [1.0; 2000]);
+    }
+}
+
+#[test]
 fn values_on_and_beside_the_halves_go_the_same_way_as_in_tensorflow() {
     let data = Data::open(fixture("fake_quant_boundaries.npz")).unwrap();
     let [x, y, min, max, narrow] =
