@@ -1,6 +1,7 @@
 //! What is known of a value before the graph runs.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,7 @@ use crate::{DType, Dim, Tensor};
 #[serde(deny_unknown_fields)]
 pub struct Fact {
     dtype: DType,
-    shape: Option<Vec<Dim>>,
+    shape: Option<Arc<[Dim]>>,
     #[serde(skip)]
     contents: Contents,
 }
@@ -34,12 +35,12 @@ const MOST_ELEMENTS: usize = 64;
 impl Fact {
     /// A tensor of this type and shape.
     pub fn new(dtype: DType, shape: impl IntoIterator<Item = impl Into<Dim>>) -> Self {
-        Self::shaped(dtype, Some(shape.into_iter().map(Into::into).collect()))
+        Self { dtype, shape: Some(shape.into_iter().map(Into::into).collect()), contents: Contents::Unknown }
     }
 
     /// A tensor of this type, whose rank is unknown without a shape.
     pub fn shaped(dtype: DType, shape: Option<Vec<Dim>>) -> Self {
-        Self { dtype, shape, contents: Contents::Unknown }
+        Self { dtype, shape: shape.map(Arc::from), contents: Contents::Unknown }
     }
 
     /// A tensor with the type and shape of `tensor`, and any contents.
@@ -79,7 +80,7 @@ impl Fact {
     /// The type and shape alone.
     #[doc(hidden)]
     pub fn without_contents(&self) -> Self {
-        Self::shaped(self.dtype, self.shape.clone())
+        Self { dtype: self.dtype, shape: self.shape.clone(), contents: Contents::Unknown }
     }
 
     /// Whether one tensor can have the types and shapes of both.
@@ -98,15 +99,14 @@ impl Fact {
         if self.dtype == DType::Unknown {
             self.dtype = hint.dtype;
         }
-        self.shape = self.shape.or_else(|| Some(vec![Dim::Unknown; hint.rank()?]));
+        self.shape = self.shape.or_else(|| Some(vec![Dim::Unknown; hint.rank()?].into()));
         self
     }
 
     /// Gives each unknown size a name of its own, given the id of the value that has this fact.
     pub(crate) fn with_named_sizes(mut self, value: u64) -> Self {
-        for (axis, dim) in
-            self.shape.iter_mut().flatten().enumerate().filter(|(_, dim)| **dim == Dim::Unknown)
-        {
+        let dims = self.shape.iter_mut().filter(|dims| dims.contains(&Dim::Unknown)).flat_map(Arc::make_mut);
+        for (axis, dim) in dims.enumerate().filter(|(_, dim)| **dim == Dim::Unknown) {
             *dim = Dim::made_up(value, axis);
         }
         self

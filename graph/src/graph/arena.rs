@@ -3,7 +3,7 @@
 //! Removing an edge from petgraph walks the edge lists of both ends, which is quadratic when many nodes
 //! share one constant. So edges and vertices are only marked here, and swept out together later.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use petgraph::Direction::{Incoming, Outgoing};
@@ -85,10 +85,13 @@ pub(crate) struct Arena {
     graph: StableDiGraph<Vertex, Option<usize>>,
     places: HashMap<u64, At>,
     garbage: usize,
+    /// The nodes in order, from when that is first asked for until they or their links change.
+    pub order: OnceLock<Vec<At>>,
 }
 
 impl Arena {
     pub fn add(&mut self, id: u64, item: Item, inputs: &[Option<At>], outputs: Vec<Option<At>>) -> At {
+        self.order.take();
         let at = self.graph.add_node(Vertex { id, item, inputs: Vec::new(), outputs: Vec::new(), uses: 0 });
         self.places.insert(id, at);
         for (slot, &input) in inputs.iter().enumerate() {
@@ -102,6 +105,7 @@ impl Arena {
     }
 
     pub fn set_input(&mut self, reader: At, slot: usize, value: Option<At>) {
+        self.order.take();
         if let Some(old) = self.input(reader, slot) {
             self.graph[old].uses -= 1;
         }
@@ -124,6 +128,7 @@ impl Arena {
 
     /// Removes a vertex whose outputs are unused or about to go too.
     pub fn remove(&mut self, at: At) -> Item {
+        self.order.take();
         for slot in 0..self.input_count(at) {
             self.set_input(at, slot, None);
         }
@@ -141,6 +146,13 @@ impl Arena {
             );
             self.garbage = 0;
         }
+    }
+
+    /// A node's data. Its scope and its subgraphs bear on the order.
+    pub fn node_mut(&mut self, at: At) -> &mut NodeData {
+        self.order.take();
+        let Item::Node(data) = &mut self.graph[at].item else { unreachable!("wrong kind of vertex") };
+        data
     }
 
     pub fn find(&self, id: u64) -> Option<At> {
@@ -216,7 +228,7 @@ macro_rules! accessors {
 }
 
 accessors! {
-    Node(NodeData): node, node_mut;
+    Node(NodeData): node;
     Value(ValueData): value, value_mut;
     Port(Port): port, port_mut;
 }

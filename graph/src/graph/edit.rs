@@ -73,11 +73,10 @@ impl Graph {
     /// Removes the nodes, constants and variables that no output, update or collection needs.
     /// Returns how many nodes went.
     pub fn remove_dead_code(&mut self) -> usize {
-        let nodes = |graph: &Self| graph.arena.all(|item| matches!(item, Item::Node(_))).len();
-        let before = nodes(self);
+        let before = self.nodes().len();
         self.prune(self.arena.all(|item| matches!(item, Item::Value(_))));
         self.arena.sweep();
-        before - nodes(self)
+        before - self.nodes().len()
     }
 
     /// Removes those of `values` that nothing reads, and whatever only they needed.
@@ -144,7 +143,7 @@ impl Graph {
     }
 
     pub(crate) fn infer_all(&mut self) -> Result<()> {
-        self.order()?.into_iter().for_each(|node| self.infer(node));
+        self.order()?.to_vec().into_iter().for_each(|node| self.infer(node));
         Ok(())
     }
 

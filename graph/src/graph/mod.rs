@@ -136,7 +136,7 @@ impl Graph {
 
     /// All nodes, subgraphs included, each after those that it depends on. The order is deterministic.
     pub fn nodes(&self) -> impl DoubleEndedIterator<Item = Node<'_>> + ExactSizeIterator {
-        self.order().expect("a graph has no cycle").into_iter().map(|at| self.node_at(at))
+        self.order().expect("a graph has no cycle").iter().map(|&at| self.node_at(at))
     }
 
     /// All values, oldest first.

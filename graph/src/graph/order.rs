@@ -9,7 +9,14 @@ use crate::{Error, Result};
 
 impl Graph {
     /// The nodes from oldest to newest, but each after what it needs, and after its subgraphs' nodes.
-    pub(crate) fn order(&self) -> Result<Vec<At>> {
+    pub(crate) fn order(&self) -> Result<&[At]> {
+        match self.arena.order.get() {
+            Some(order) => Ok(order),
+            None => self.sorted().map(|order| &self.arena.order.get_or_init(|| order)[..]),
+        }
+    }
+
+    pub(super) fn sorted(&self) -> Result<Vec<At>> {
         let nodes = self.arena.all(|item| matches!(item, Item::Node(_)));
         let mut inner: HashMap<ScopeId, Vec<At>> = HashMap::default();
         for &node in nodes.iter().filter(|&&node| self.scope_of(node) != ScopeId::MAIN) {

@@ -18,7 +18,8 @@ impl Graph {
 
     /// The invariants that every graph keeps, whatever its ops.
     pub(crate) fn check_links(&self) -> Result<()> {
-        self.order()?;
+        let order = self.order()?;
+        debug_assert_eq!(order, self.sorted()?, "an edit has left a stale order");
         for reader in self.arena.all(|item| matches!(item, Item::Node(_) | Item::Port(_))) {
             for value in self.arena.inputs(reader) {
                 let name = self.value_at(value).name();

@@ -68,10 +68,10 @@ impl Driver<'_, '_> {
     fn visit(&mut self, graph: &mut Graph, id: NodeId) -> Result<ControlFlow<()>> {
         let Some(at) = graph.arena.find(id.0) else { return Ok(ControlFlow::Continue(())) };
         graph.infer(at);
-        let mut blank = None;
+        let blank = |graph: &Graph| Patch::at(graph.node_at(at)).evaluating(self.evaluator);
+        let mut patch = blank(graph);
         for (name, apply) in &mut self.rules {
             let node = graph.node_at(at);
-            let patch = blank.take().unwrap_or_else(|| Patch::at(node).evaluating(self.evaluator));
             match apply(node, &patch) {
                 Ok(()) if !patch.is_empty() => {
                     if (self.watch)(name, node, &patch).is_break() {
@@ -83,12 +83,14 @@ impl Driver<'_, '_> {
                     if graph.arena.find(id.0).is_none() {
                         break;
                     }
-                    continue;
+                    patch = blank(graph);
                 }
                 Err(Skip::Because(reason)) => self.log.skip(name, node.label(), reason),
                 Ok(()) | Err(Skip::NoMatch) => {}
             }
-            blank = Some(patch).filter(Patch::is_blank);
+            if !patch.is_blank() {
+                patch = blank(graph);
+            }
         }
         Ok(ControlFlow::Continue(()))
     }

@@ -32,7 +32,7 @@ use crate::{Error, Result};
 #[derive(Clone)]
 pub struct Tensor {
     dtype: DType,
-    shape: Vec<usize>,
+    shape: Arc<[usize]>,
     data: Arc<Data>,
 }
 
@@ -94,7 +94,7 @@ impl Tensor {
     pub fn from_buffer_at<T: Element>(shape: &[usize], buffer: Vec<T>, start: usize) -> Self {
         assert!(buffer[start..].len() >= shape.iter().product(), "the buffer is shorter than the tensor");
         let data = Arc::new(Data::Owned { buffer: Box::new(buffer), start });
-        Self { dtype: T::DTYPE, shape: shape.to_vec(), data }
+        Self { dtype: T::DTYPE, shape: shape.into(), data }
     }
 
     /// A tensor over little-endian bytes, without a copy. Elements below 8 bits are packed, lowest first.
@@ -108,14 +108,14 @@ impl Tensor {
             return Ok(Self::from_fn(shape, |i| bytes[i] != 0));
         }
         let data = Arc::new(Data::Shared { bytes, aligned: OnceLock::new() });
-        Ok(Self { dtype, shape: shape.to_vec(), data })
+        Ok(Self { dtype, shape: shape.into(), data })
     }
 
     /// A tensor of byte strings.
     #[doc(hidden)]
     pub fn from_strings(shape: &[usize], strings: Vec<Bytes>) -> Result<Self> {
         check_length(DType::String, shape, Self::count(shape)?, strings.len(), "elements")?;
-        Ok(Self { dtype: DType::String, shape: shape.to_vec(), data: Arc::new(Data::Strings(strings)) })
+        Ok(Self { dtype: DType::String, shape: shape.into(), data: Arc::new(Data::Strings(strings)) })
     }
 
     /// The number of elements in `shape`, or an error if arithmetic on its sizes could overflow.
@@ -200,12 +200,12 @@ impl Tensor {
     /// The elements as an ndarray view, without a copy.
     pub fn view<T: Element>(&self) -> Result<ArrayViewD<'_, T>> {
         ArrayViewD::from_shape(self.shape(), self.as_slice()?)
-            .map_err(|_| Error::TooLarge(self.shape.clone()))
+            .map_err(|_| Error::TooLarge(self.shape.to_vec()))
     }
 
     /// The elements as an ndarray. They are copied only if another tensor or a file shares them.
     pub fn into_array<T: Element>(self) -> Result<ArrayD<T>> {
-        let (shape, len) = (self.shape.clone(), self.len());
+        let (shape, len) = (self.shape.to_vec(), self.len());
         let (mut elements, start) =
             self.into_buffer().or_else(|shared| shared.as_slice().map(|all| (all.to_vec(), 0)))?;
         elements.truncate(start + len);
@@ -227,7 +227,7 @@ impl Tensor {
     /// The same elements in another shape.
     pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
         check_length(self.dtype, shape, Self::count(shape)?, self.len(), "elements")?;
-        Ok(Self { dtype: self.dtype, shape: shape.to_vec(), data: self.data.clone() })
+        Ok(Self { dtype: self.dtype, shape: shape.into(), data: self.data.clone() })
     }
 
     /// Whether both tensors use the same memory.
