@@ -55,6 +55,12 @@ impl Verdict {
     fn holds_safely(&self) -> bool {
         self.slack() >= self.standard_error.unwrap_or(0.0)
     }
+
+    /// A note if other samples may well miss the budget.
+    pub(super) fn doubt(&self) -> Option<String> {
+        let note = "The budget is met by less than a standard error. More samples would make that surer.";
+        (!self.holds_safely()).then(|| note.into())
+    }
 }
 
 impl fmt::Display for Verdict {

@@ -149,7 +149,8 @@ impl<'a> Job<'a> {
             None => {}
         }
         let verdict = judge.map(|judge| judge.accept(&graph, findings.raised)).transpose()?;
-        notes.extend(findings.notes);
+        notes.extend(findings.notes.into_iter().chain(verdict.as_ref().and_then(Verdict::doubt)));
+        notes.extend(warnings::overruled(&self.recipe));
         let poor = fidelity.filter(|fidelity| verdict.is_none() && warnings::is_poor(fidelity));
         let mut layers = Vec::new();
         if let Some((scheme, samples)) = self.recipe.scheme.as_ref().zip(working) {

@@ -37,6 +37,12 @@ pub(super) fn untouched(recipe: &Recipe, log: &Log) -> impl Iterator<Item = Stri
     undone.map(|(.., done)| format!("Warning: no layer could be {done}."))
 }
 
+/// A warning for a setting that training overrules.
+pub(super) fn overruled(recipe: &Recipe) -> Option<String> {
+    (recipe.ranges.is_some() && recipe.training.is_some())
+        .then(|| "Warning: the choice of ranges had no effect, since training sets them.".into())
+}
+
 /// A warning if the original gets less than a tenth of the way from guessing to being right.
 pub(super) fn guessing(model: &Graph, fidelity: &Fidelity) -> Option<String> {
     let sizes = model.outputs().next()?.value.fact().shape()?.iter().skip(1).filter_map(|dim| dim.size());

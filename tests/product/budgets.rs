@@ -46,6 +46,18 @@ fn a_budget_raises_only_the_layer_that_it_must() {
 }
 
 #[test]
+fn a_budget_that_is_barely_met_comes_with_a_doubt() {
+    let one_layer = model(DType::F32, &[8], |x| dense(x, "only", [8, 4]));
+    let within = |least| {
+        run(&one_layer, quantizing(Scheme::default()).budget(Budget::MinSqnr(least)), &noise(&[60, 8], 1)).1
+    };
+    let loose = within(0.0);
+    let tight = within(sqnr(&loose) - 1e-6);
+    let doubts = [loose, tight].map(|report| report.notes.concat().contains("less than a standard error"));
+    assert_eq!(doubts, [false, true]);
+}
+
+#[test]
 fn a_job_can_bring_its_own_metric() {
     let bits_of_b = |graph: &Graph| Ok(Summary::of(graph).weights[1].bits as f64);
     let recipe = quantizing(Scheme::default().weight_bits(4)).budget(Budget::MaxDrop(24.0));

@@ -135,6 +135,8 @@ fn flags_that_clash_or_do_nothing_are_refused() {
         ("prune --sparsity 0.5 --logdir logs", "used with --epochs"),
         ("prune --sparsity 0.5 --epochs 1 --data images.npz --logdir model.onnx/logs", "model.onnx/logs"),
         ("compress --data images.npz --global", "used with --sparsity"),
+        ("rewrite --pass remove-channels --quiet", "used with --channels"),
+        ("rewrite --pass insert-masks --channels 0.5", "used with the pass remove-channels"),
     ] {
         let finished = sandbox.run(&format!("{line} model.onnx -o out.onnx"));
         assert!(finished.code == 2 && finished.stderr.contains(words), "{line}: {}", finished.stderr);
