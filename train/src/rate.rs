@@ -6,7 +6,7 @@ use regraft_passes::collections::{MASKS, RANGES};
 
 use crate::{Optimizer, Training};
 
-/// The peak rate for training these parameters of `graph` on this many samples.
+/// The peak rate of each of these parameters of `graph`, for training on this many samples.
 ///
 /// The more a model has to make up for, the further its weights must move. The factors were chosen on
 /// Fashion-MNIST.
@@ -15,7 +15,7 @@ pub(crate) fn default_rate(
     parameters: &[&Tensor],
     samples: usize,
     settings: &Training,
-) -> f32 {
+) -> impl Fn(&Tensor) -> f32 + use<> {
     let has = |collection| graph.collection(collection).next().is_some();
     // Large steps on few samples would teach the model those samples and make it forget the rest.
     let count: usize = parameters.iter().map(|tensor| tensor.len()).sum();
@@ -27,12 +27,16 @@ pub(crate) fn default_rate(
         (false, true) => 0.002 * caution,
     };
     // Batch statistics absorb a step that shifts or scales a whole channel. Without them, steps must be smaller.
-    if !graph.nodes().any(uses_batch_statistics) {
+    let normalised = graph.nodes().any(uses_batch_statistics);
+    if !normalised {
         share = 0.3 * share.min(0.04);
     }
-    match settings.optimizer {
-        Optimizer::AdamW => share * typical_weight(parameters),
-        Optimizer::Sgd => share.min(0.05),
+    let (optimizer, typical) = (settings.optimizer, typical_weight(parameters));
+    move |tensor| match (optimizer, size(tensor)) {
+        // Folded weights differ widely in size, and typical steps would wreck the tiny ones that read raw pixels.
+        (Optimizer::AdamW, own) if !normalised && tensor.rank() > 1 && own > 0.0 => share * own.min(typical),
+        (Optimizer::AdamW, _) => share * typical,
+        (Optimizer::Sgd, _) => share.min(0.05),
     }
 }
 
@@ -40,15 +44,16 @@ fn uses_batch_statistics(node: Node) -> bool {
     *node.kind() == OpKind::Moments || node.view::<BatchNorm>().is_ok_and(|norm| norm.training)
 }
 
-/// The root mean square of the tensor that holds the median parameter.
+/// The root mean square of the elements.
+fn size(tensor: &Tensor) -> f32 {
+    let squares: f64 = tensor.as_slice::<f32>().unwrap_or_default().iter().map(|&x| f64::from(x * x)).sum();
+    (squares / tensor.len().max(1) as f64).sqrt() as f32
+}
+
+/// The size of the tensor that holds the median parameter.
 fn typical_weight(tensors: &[&Tensor]) -> f32 {
-    let size = |tensor: &Tensor| {
-        let squares: f64 =
-            tensor.as_slice::<f32>().unwrap_or_default().iter().map(|&x| f64::from(x * x)).sum();
-        ((squares / tensor.len().max(1) as f64).sqrt() as f32, tensor.len())
-    };
     let mut sizes: Vec<(f32, usize)> =
-        tensors.iter().copied().map(size).filter(|&(rms, _)| rms > 0.0).collect();
+        tensors.iter().map(|tensor| (size(tensor), tensor.len())).filter(|&(rms, _)| rms > 0.0).collect();
     sizes.sort_by(|a, b| a.0.total_cmp(&b.0));
     let mut left = sizes.iter().map(|&(_, len)| len).sum::<usize>() / 2;
     let median = sizes.into_iter().find(|&(_, len)| left.checked_sub(len).map(|rest| left = rest).is_none());

@@ -114,8 +114,9 @@ fn parameters(graph: &Graph, samples: usize, settings: &Training) -> Result<Vec<
     if tensors.is_empty() {
         return Err(Error::NothingToTrain("the model has no f32 parameters"));
     }
-    let rate = settings.learning_rate.unwrap_or_else(|| default_rate(graph, &tensors, samples, settings));
+    let default_rate = default_rate(graph, &tensors, samples, settings);
     let weights = learning(TRAINABLE).map(|(name, tensor)| {
+        let rate = settings.learning_rate.unwrap_or_else(|| default_rate(tensor));
         let decay = if tensor.rank() > 1 { settings.weight_decay } else { 0.0 };
         Parameter::new(name, tensor.len(), Motion::Additive { optimizer: settings.optimizer, rate, decay })
     });

@@ -203,3 +203,17 @@ fn a_checkpoint_of_version_1_still_resumes() {
     let difference = Difference::between("weight", want, got, Tolerance::rounding());
     assert!(difference.agrees && epochs.len() == 2, "{difference}");
 }
+
+#[test]
+fn a_tiny_weight_takes_tiny_steps_where_no_batch_norm_absorbs_them() {
+    let tiny = Tensor::from_fn(&[4, 8], |i| 1e-3 * (i as f32).sin());
+    let mut graph = trainable(model(|x| {
+        let first = x.builder().constant(tiny.clone()).named("first");
+        (x * 1000.0).matmul(first).relu().matmul(noise(&[8, 8], 2)).relu().matmul(noise(&[8, 3], 3)).softmax()
+    }));
+    train(&mut graph, &classifier(0), &samples(&data(0)), None, &settings(1), &Silent).unwrap();
+    let trained = graph.value_named("first").unwrap().stored().unwrap().to_floats().unwrap();
+    let moved = trained.iter().zip(tiny.to_floats().unwrap()).map(|(new, old)| (new - old).abs());
+    let furthest = moved.fold(0.0, f64::max);
+    assert!(furthest > 0.0 && furthest < 1e-4, "{furthest}");
+}
