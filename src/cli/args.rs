@@ -205,7 +205,7 @@ pub struct ReportArgs {
     pub page: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Pass {
     /// Compute constants; remove identities and dead code
     Simplify,

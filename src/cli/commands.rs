@@ -37,11 +37,11 @@ pub fn run(command: &Command, common: &Common, host: &impl Host) -> Result<bool>
                 SchemeName::Contrib => Scheme::contrib(),
             });
             let pruning = pruning.pruning(None)?;
-            let prunes = passes.iter().any(|pass| matches!(pass, Pass::InsertMasks | Pass::RemoveChannels));
+            let cuts = passes.contains(&Pass::RemoveChannels);
+            let prunes = cuts || passes.contains(&Pass::InsertMasks);
             let unused = [("a flag of pruning", pruning.is_some() && !prunes)];
             refuse_unused(&unused, "used with the pass insert-masks or remove-channels")?;
             let pruning = steps.iter().copied().fold(pruning.unwrap_or_default(), Pruning::total_steps);
-            let cuts = passes.iter().any(|pass| matches!(pass, Pass::RemoveChannels));
             let share = pruning.removes_channels();
             refuse_unused(&[("--channels", share && !cuts)], "used with the pass remove-channels")?;
             refuse_unused(&[("the pass remove-channels", cuts && !share)], "used with --channels above 0")?;

@@ -10,12 +10,12 @@ use crate::{Optimizer, Training};
 ///
 /// The more a model has to make up for, the further its weights must move. The factors were chosen on
 /// Fashion-MNIST.
-pub(crate) fn default_rate(
+pub(crate) fn default_rates(
     graph: &Graph,
     parameters: &[&Tensor],
     samples: usize,
     settings: &Training,
-) -> impl Fn(&Tensor) -> f32 + use<> {
+) -> Vec<f32> {
     let has = |collection| graph.collection(collection).next().is_some();
     // Large steps on few samples would teach the model those samples and make it forget the rest.
     let count: usize = parameters.iter().map(|tensor| tensor.len()).sum();
@@ -31,13 +31,15 @@ pub(crate) fn default_rate(
     if !normalised {
         share = 0.3 * share.min(0.04);
     }
-    let (optimizer, typical) = (settings.optimizer, typical_weight(parameters));
-    move |tensor| match (optimizer, size(tensor)) {
+    let sized: Vec<_> = parameters.iter().map(|&tensor| (size(tensor), tensor)).collect();
+    let typical = typical_weight(&sized);
+    let rate = |&(own, tensor): &(f32, &Tensor)| match settings.optimizer {
         // Folded weights differ widely in size, and typical steps would wreck the tiny ones that read raw pixels.
-        (Optimizer::AdamW, own) if !normalised && tensor.rank() > 1 && own > 0.0 => share * own.min(typical),
-        (Optimizer::AdamW, _) => share * typical,
-        (Optimizer::Sgd, _) => share.min(0.05),
-    }
+        Optimizer::AdamW if !normalised && tensor.rank() > 1 && own > 0.0 => share * own.min(typical),
+        Optimizer::AdamW => share * typical,
+        Optimizer::Sgd => share.min(0.05),
+    };
+    sized.iter().map(rate).collect()
 }
 
 fn uses_batch_statistics(node: Node) -> bool {
@@ -51,9 +53,9 @@ fn size(tensor: &Tensor) -> f32 {
 }
 
 /// The size of the tensor that holds the median parameter.
-fn typical_weight(tensors: &[&Tensor]) -> f32 {
+fn typical_weight(sized: &[(f32, &Tensor)]) -> f32 {
     let mut sizes: Vec<(f32, usize)> =
-        tensors.iter().map(|tensor| (size(tensor), tensor.len())).filter(|&(rms, _)| rms > 0.0).collect();
+        sized.iter().map(|&(rms, tensor)| (rms, tensor.len())).filter(|&(rms, _)| rms > 0.0).collect();
     sizes.sort_by(|a, b| a.0.total_cmp(&b.0));
     let mut left = sizes.iter().map(|&(_, len)| len).sum::<usize>() / 2;
     let median = sizes.into_iter().find(|&(_, len)| left.checked_sub(len).map(|rest| left = rest).is_none());

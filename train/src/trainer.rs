@@ -8,7 +8,7 @@ use regraft_runtime::{Interpreter, Profile, State, gradients};
 use crate::data::{Batch, Samples};
 use crate::loss::{LOSS, Objective};
 use crate::optimizer::{Motion, Parameter};
-use crate::rate::default_rate;
+use crate::rate::default_rates;
 use crate::settings::schedule;
 use crate::{Error, Result, Training};
 
@@ -114,9 +114,11 @@ fn parameters(graph: &Graph, samples: usize, settings: &Training) -> Result<Vec<
     if tensors.is_empty() {
         return Err(Error::NothingToTrain("the model has no f32 parameters"));
     }
-    let default_rate = default_rate(graph, &tensors, samples, settings);
-    let weights = learning(TRAINABLE).map(|(name, tensor)| {
-        let rate = settings.learning_rate.unwrap_or_else(|| default_rate(tensor));
+    let rates = match settings.learning_rate {
+        Some(rate) => vec![rate; tensors.len()],
+        None => default_rates(graph, &tensors, samples, settings),
+    };
+    let weights = learning(TRAINABLE).zip(rates).map(|((name, tensor), rate)| {
         let decay = if tensor.rank() > 1 { settings.weight_decay } else { 0.0 };
         Parameter::new(name, tensor.len(), Motion::Additive { optimizer: settings.optimizer, rate, decay })
     });
