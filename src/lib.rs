@@ -52,8 +52,8 @@ pub use regraft_graph::{
     ScopeId, Skip, Skipped, Source, Tensor, Update, Value, ValueId, dims, pattern, zero_fraction,
 };
 pub use regraft_passes::{
-    Activations, Error as PassError, GraphOptions, LayerPruning, Padding, Part, Pooling, Pruning, Schedule,
-    Scheme, apply_mask, collections, create_eval_graph, create_training_graph, expand_tensor,
+    Activations, Error as PassError, GraphOptions, LayerPruning, Padding, Part, Pooling, Promise, Pruning,
+    Schedule, Scheme, Step, apply_mask, collections, create_eval_graph, create_training_graph, expand_tensor,
     factorized_pool, summaries, weight_sparsity,
 };
 pub use regraft_runtime::{
@@ -65,7 +65,7 @@ pub use regraft_train::{
     Accuracy, Epoch, Error as TrainError, EventFile, Fidelity, Histogram, Observer, Optimizer, Progress,
     Ranges, Silent, Summaries, Training, calibrate, evaluate, fidelity, train,
 };
-pub use report::{Check, LayerReport, Report};
+pub use report::{Check, LayerReport, Note, NoteKind, Report, Severity};
 pub use summary::{Summary, Weight};
 pub use {half, ndarray};
 

@@ -15,6 +15,7 @@ pub fn model(bytes: Bytes) -> Result<ModelProto> {
             Error::Corrupt("it imports no opset".into())
         }
         Ok(model) => return Ok(model),
+        // prost keeps the kind of its errors private, so their text is all there is to go by.
         Err(error) if error.to_string().contains("recursion limit") => Error::TooDeep,
         Err(error) if bytes.starts_with(&[IR_VERSION_KEY]) => Error::Corrupt(error.to_string()),
         Err(_) => Error::NotOnnx("it cannot be decoded as a protobuf message"),

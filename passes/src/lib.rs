@@ -9,15 +9,17 @@ mod fold;
 mod layer;
 mod mask;
 mod opset;
+mod pipeline;
 mod quantize;
 mod select;
 mod simplify;
 pub mod summaries;
+mod target;
 mod training;
 
 pub use channels::{Channels, Removal, remove_channels};
 pub use error::{Error, Result};
-pub use finalize::{finalize, why_not_integer};
+pub use finalize::{finalize, finalize_for};
 pub use fold::fold_batch_norms;
 pub use layer::{Layer, behind};
 pub use mask::{
@@ -25,8 +27,13 @@ pub use mask::{
     insert_masks, mask_zeros, prune_masks, weight_sparsity,
 };
 pub use opset::raise_opset;
-pub use quantize::{Activations, Embedding, Precision, Scheme, Seam, Tracker, insert_fake_quant};
-pub use simplify::{optimize, optimize_for_training, optimize_with, rules, simplify};
+pub use pipeline::{Pipeline, Promise, Step, Supervisor, Unchecked};
+pub use quantize::{
+    Activations, Embedding, EqualizingSite, Precision, Promotion, Promotions, Scheme, Tracker,
+    insert_fake_quant, insert_promoted,
+};
+pub use simplify::{apply_rules, optimize, optimize_with, rules, simplify, training_rules};
+pub use target::{Onnxruntime, Target};
 pub use training::{
     GraphOptions, Part, activate_dropout, count_steps, create_eval_graph, create_training_graph, eval_mode,
     make_trainable, recognize_batch_norms, train_mode,

@@ -1,12 +1,13 @@
 //! The commands and their arguments.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::images::ImageArgs;
 use super::options::{Common, DataArgs};
+use super::passes::Pass;
 use super::pruning::PruningArgs;
 use super::quantizing::{QuantizingArgs, SchemeArgs};
 
@@ -87,8 +88,6 @@ pub enum Command {
         /// The passes
         #[arg(long = "pass", value_name = "NAME", required = true, num_args = 1.., value_delimiter = ',')]
         passes: Vec<Pass>,
-        #[command(flatten)]
-        report: ReportArgs,
         /// Where insert-fake-quant puts its nodes
         #[arg(long, default_value = "onnxruntime")]
         scheme: SchemeName,
@@ -102,8 +101,11 @@ pub enum Command {
     },
     /// Write a model in another format, unchanged
     Convert {
-        #[command(flatten)]
-        files: Files,
+        /// An .onnx or .ron file
+        model: PathBuf,
+        /// Where to write the result: .onnx, .ron, .dot or .txt
+        #[arg(short, long = "out", value_name = "OUT")]
+        out: PathBuf,
     },
     /// Show a model's inputs, outputs, ops, size and weights
     Inspect {
@@ -178,13 +180,27 @@ pub enum Command {
     },
 }
 
+/// The files of a command that runs steps.
 #[derive(Args)]
 pub struct Files {
     /// An .onnx or .ron file
     pub model: PathBuf,
     /// Where to write the result: .onnx, .ron, .dot or .txt
-    #[arg(short, long = "out", value_name = "OUT")]
-    pub out: PathBuf,
+    #[arg(short, long = "out", value_name = "OUT", required_unless_present = "dry_run")]
+    out: Option<PathBuf>,
+    /// Print the steps and what each promises, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Also write a page with the layers, their masks and sensitivity, and the training curves
+    #[arg(long = "report", value_name = "R.html")]
+    pub page: Option<PathBuf>,
+}
+
+impl Files {
+    /// Where the result goes; nowhere in a dry run.
+    pub fn out(&self) -> Option<&Path> {
+        self.out.as_deref().filter(|_| !self.dry_run)
+    }
 }
 
 #[derive(Args)]
@@ -194,33 +210,6 @@ pub struct JobArgs {
     /// Print the run's recipe in place of its summary; `compress --recipe` repeats the run from it
     #[arg(long)]
     pub print_recipe: bool,
-    #[command(flatten)]
-    pub report: ReportArgs,
-}
-
-#[derive(Args)]
-pub struct ReportArgs {
-    /// Also write a page with the layers, their masks and sensitivity, and the training curves
-    #[arg(long = "report", value_name = "R.html")]
-    pub page: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Pass {
-    /// Compute constants; remove identities and dead code
-    Simplify,
-    /// Make weights variables, and put batch norms on batch statistics
-    TrainMode,
-    /// Remove the share of the channels that --channels gives
-    RemoveChannels,
-    /// Put a mask on each weight
-    InsertMasks,
-    /// Fold batch norms into the layers before them
-    FoldBatchNorms,
-    /// Put FakeQuant nodes on weights and activations, without calibrating
-    InsertFakeQuant,
-    /// Bake masks and variables in, and turn FakeQuant into QuantizeLinear and DequantizeLinear
-    Finalize,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -239,10 +228,11 @@ impl Command {
             | Self::Optimize { job, .. }
             | Self::Prune { job, .. }
             | Self::Quantize { job, .. } => job.files.model.display().to_string(),
-            Self::Rewrite { files, .. } | Self::Convert { files } => files.model.display().to_string(),
-            Self::Inspect { model, .. } | Self::Run { model, .. } | Self::Bench { model, .. } => {
-                model.display().to_string()
-            }
+            Self::Rewrite { files, .. } => files.model.display().to_string(),
+            Self::Convert { model, .. }
+            | Self::Inspect { model, .. }
+            | Self::Run { model, .. }
+            | Self::Bench { model, .. } => model.display().to_string(),
             Self::Eval { model, data, .. } => format!("{} on {}", model.display(), data.display()),
             Self::Compare { a, b, .. } => format!("{} against {}", a.display(), b.display()),
         }

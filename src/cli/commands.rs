@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
-use super::args::{Command, Pass, SchemeName};
+use super::args::{Command, SchemeName};
 use super::context::{Context, upstream};
 use super::options::{Common, refuse_unused};
+use super::passes::{self, Pass};
 use super::{Host, print, timing};
 use crate::{Job, Pruning, Recipe, Result, Scheme, Tolerance};
 
@@ -31,7 +32,7 @@ pub fn run(command: &Command, common: &Common, host: &impl Host) -> Result<bool>
             context
                 .job(job, data.add_to(quantizing.add_to(quantizing_recipe()))?, |job| data.feed(job, host))?;
         }
-        Command::Rewrite { files, passes, report, scheme, steps, pruning, quantizing } => {
+        Command::Rewrite { files, passes, scheme, steps, pruning, quantizing } => {
             let scheme = quantizing.scheme(match scheme {
                 SchemeName::Onnxruntime => Scheme::onnxruntime(),
                 SchemeName::Contrib => Scheme::contrib(),
@@ -45,11 +46,11 @@ pub fn run(command: &Command, common: &Common, host: &impl Host) -> Result<bool>
             let share = pruning.removes_channels();
             refuse_unused(&[("--channels", share && !cuts)], "used with the pass remove-channels")?;
             refuse_unused(&[("the pass remove-channels", cuts && !share)], "used with --channels above 0")?;
-            context.rewrite(files, report, passes, &pruning, &scheme)?;
+            context.rewrite(files, passes::pipeline(passes, &pruning, &scheme))?;
         }
-        Command::Convert { files } => {
-            host.save(&context.load(&files.model)?, &files.out)?;
-            host.summary(&files.out, &json!({ "written": files.out.to_string_lossy() }), String::new);
+        Command::Convert { model, out } => {
+            host.save(&context.load(model)?, out)?;
+            host.summary(out, &json!({ "written": out.to_string_lossy() }), String::new);
         }
         Command::Inspect { model, listing } => context.inspect(model, *listing)?,
         Command::Run { model, inputs, out, outputs, grads } => {

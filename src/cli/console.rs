@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 
-use crate::{Observer, Plain, Progress, Summaries};
+use crate::{Note, Observer, Plain, Progress, Summaries};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
@@ -54,8 +54,8 @@ impl Host for Console {
         }
     }
 
-    fn warn(&self, warning: &str) {
-        let _ = writeln!(io::stderr(), "{}", Plain(warning));
+    fn warn(&self, warning: &Note) {
+        let _ = writeln!(io::stderr(), "{}", Plain(&warning.to_string()));
     }
 
     fn summary(&self, written: &Path, json: &impl Serialize, text: impl FnOnce() -> String) {

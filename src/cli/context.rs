@@ -2,15 +2,16 @@
 
 use std::path::Path;
 
+use regraft_passes::{Pipeline, Unchecked};
 use serde_json::json;
 
-use super::args::{Files, JobArgs, Pass, ReportArgs};
+use super::args::{Files, JobArgs};
 use super::destination::check_page;
 use super::options::{Common, refuse_unused};
 use super::{Host, print};
 use crate::{
-    Budget, Data, Error, Graph, Interpreter, Job, Log, Plain, Pruning, Recipe, Report, Result, Scheme,
-    Summary, Tensors, nan, passes,
+    Budget, Data, Error, Graph, Interpreter, Job, NoteKind, Plain, Recipe, Report, Result, Step, Summary,
+    Tensors, nan,
 };
 
 /// What every command has at hand.
@@ -30,7 +31,10 @@ impl<H: Host> Context<'_, H> {
     }
 
     fn warn(&self, path: &Path, fault: Option<Error>) {
-        fault.inspect(|fault| self.host.warn(&format!("Warning: {}: {fault}.", path.display())));
+        if let Some(fault) = fault {
+            let path = path.display().to_string();
+            self.host.warn(&NoteKind::Nan.warns(format!("{path}: {fault}.")).about(path));
+        }
     }
 
     /// Reads the inputs of one run, and warns of a NaN in them.
@@ -42,24 +46,28 @@ impl<H: Host> Context<'_, H> {
 
     /// Runs `recipe` with the data that `feed` gives its job.
     pub fn job(&self, args: &JobArgs, recipe: Recipe, feed: impl FnOnce(Job) -> Result<Job>) -> Result<()> {
-        let (JobArgs { files, print_recipe, report: ReportArgs { page } }, recipe) =
-            (args, self.common.add_to(recipe));
+        let (JobArgs { files, print_recipe }, recipe) = (args, self.common.add_to(recipe));
         let text = print_recipe.then(|| recipe.to_ron()).transpose()?;
         let (metric, limits_drop) = (self.host.metric(), matches!(recipe.budget, Some(Budget::MaxDrop(_))));
         refuse_unused(&[("the metric", metric.is_some() && !limits_drop)], "used with --max-drop")?;
-        let (job, model) =
-            (feed(Job::new(recipe).sensitivity(page.is_some()))?, self.host.load(&files.model)?);
-        self.host.check_destination(&files.out)?;
-        page.as_deref().map(check_page).transpose()?;
-        let (graph, report) = metric.into_iter().fold(job, Job::metric).observer(self.host).run(&model)?;
-        self.host.save(&graph, &files.out)?;
-        page.as_ref().map(|page| report.save_html(&graph, &title(files), page)).transpose()?;
+        let mut job = feed(Job::new(recipe).sensitivity(files.page.is_some()))?.observer(self.host);
+        if let Some(metric) = metric {
+            job = job.metric(metric);
+        }
+        let model = self.host.load(&files.model)?;
+        let Some(out) = files.out() else {
+            self.dry_run(&job.steps(&model)?, text);
+            return Ok(());
+        };
+        self.host.check_destination(out)?;
+        files.page.as_deref().map(check_page).transpose()?;
+        let (graph, report) = job.run(&model)?;
+        self.host.save(&graph, out)?;
+        if let Some(page) = &files.page {
+            report.save_html(&graph, &title(&files.model, out), page)?;
+        }
         if text.is_some() || self.common.quiet {
-            report
-                .notes
-                .iter()
-                .filter(|note| note.starts_with("Warning"))
-                .for_each(|note| self.host.warn(note));
+            report.warnings().for_each(|note| self.host.warn(note));
         }
         match text {
             Some(text) => {
@@ -67,39 +75,39 @@ impl<H: Host> Context<'_, H> {
                 json["recipe"] = text.as_str().into();
                 self.host.answer(&json, || text);
             }
-            None => self.host.summary(&files.out, &report, || print::report(&report)),
+            None => self.host.summary(out, &report, || print::report(&report)),
         }
         Ok(())
     }
 
-    pub fn rewrite(
-        &self,
-        files: &Files,
-        report: &ReportArgs,
-        chosen: &[Pass],
-        pruning: &Pruning,
-        scheme: &Scheme,
-    ) -> Result<()> {
-        report.page.as_deref().map(check_page).transpose()?;
+    /// Shows the steps, or the recipe if that was asked for.
+    fn dry_run(&self, steps: &[Step], recipe: Option<String>) {
+        let mut json = json!({ "steps": steps });
+        if let Some(recipe) = &recipe {
+            json["recipe"] = recipe.as_str().into();
+        }
+        self.host.answer(&json, || recipe.unwrap_or_else(|| print::steps(steps)));
+    }
+
+    pub fn rewrite(&self, files: &Files, pipeline: Pipeline<Unchecked>) -> Result<()> {
         let model = self.load_checked(&files.model)?;
-        let (mut graph, mut log) = (model.copy(), Log::default());
-        graph.validate()?;
-        for pass in chosen {
-            log.extend(match pass {
-                Pass::Simplify => passes::simplify(&mut graph),
-                Pass::TrainMode => passes::train_mode(&mut graph),
-                Pass::RemoveChannels => passes::remove_channels(&mut graph, pruning),
-                Pass::InsertMasks => passes::insert_masks(&mut graph, pruning),
-                Pass::FoldBatchNorms => passes::fold_batch_norms(&mut graph),
-                Pass::InsertFakeQuant => passes::insert_fake_quant(&mut graph, scheme),
-                Pass::Finalize => passes::finalize(&mut graph),
-            }?);
+        model.validate()?;
+        let Some(out) = files.out() else {
+            self.dry_run(&pipeline.steps(), None);
+            return Ok(());
+        };
+        files.page.as_deref().map(check_page).transpose()?;
+        let mut graph = model.copy();
+        let log = pipeline.run(&mut graph, &mut Unchecked)?;
+        self.host.save(&graph, out)?;
+        if let Some(page) = &files.page {
+            Report::of_passes(&model, &graph, log.clone()).save_html(
+                &graph,
+                &title(&files.model, out),
+                page,
+            )?;
         }
-        self.host.save(&graph, &files.out)?;
-        if let Some(page) = &report.page {
-            Report::of_passes(&model, &graph, log.clone()).save_html(&graph, &title(files), page)?;
-        }
-        self.host.summary(&files.out, &log, || print::log(&log));
+        self.host.summary(out, &log, || print::log(&log));
         Ok(())
     }
 
@@ -168,7 +176,7 @@ pub fn upstream(graph: &Graph, data: &Data) -> Result<Tensors> {
     Ok(gradients)
 }
 
-fn title(files: &Files) -> String {
-    let [model, out] = [&files.model, &files.out].map(|path| path.file_name().unwrap_or_default().display());
+fn title(model: &Path, out: &Path) -> String {
+    let [model, out] = [model, out].map(|path| path.file_name().unwrap_or_default().display());
     format!("{model} → {out}")
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::job::Metric;
-use crate::{Data, Graph, Observer, Result, Tensors};
+use crate::{Data, Graph, Note, Observer, Result, Tensors};
 
 /// Where a command's models and data come from, and where its results go. By default those are files.
 pub trait Host: Observer {
@@ -16,7 +16,7 @@ pub trait Host: Observer {
     fn summary(&self, written: &Path, json: &impl Serialize, text: impl FnOnce() -> String);
 
     /// Takes a warning that no summary shows.
-    fn warn(&self, _warning: &str) {}
+    fn warn(&self, _warning: &Note) {}
 
     /// What `--max-drop` limits the drop of, if that is not top-1 or agreement.
     fn metric(&self) -> Option<&Metric<'_>> {

@@ -10,6 +10,7 @@ mod destination;
 mod host;
 mod images;
 mod options;
+mod passes;
 mod print;
 mod pruning;
 mod quantizing;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::timing::Timing;
 use crate::report::figures::{MOST_NAMED, decibels, figures, overview, percent, some_of};
-use crate::{Comparison, Epoch, LayerReport, Log, Plain, Report, Summary};
+use crate::{Comparison, Epoch, LayerReport, Log, Plain, Report, Step, Summary};
 
 /// How many of the layers that do the most damage are listed.
 const MOST_LISTED: usize = 10;
@@ -43,7 +43,8 @@ pub fn summary(summary: &Summary) -> String {
 }
 
 pub fn report(report: &Report) -> String {
-    let lines: String = report.remarks().iter().map(|line| format!("{}\n", Plain(line))).collect();
+    let lines: String =
+        report.remarks().iter().chain(&report.notes).map(|line| format!("{}\n", Plain(line))).collect();
     format!(
         "{}{}{}\n{lines}{}",
         epochs(&report.epochs),
@@ -51,6 +52,10 @@ pub fn report(report: &Report) -> String {
         table(["", "before", "after"], overview(report)),
         skipped(&report.log, |rule| rule != "insert-fake-quant" || report.layers.is_empty())
     )
+}
+
+pub fn steps(steps: &[Step]) -> String {
+    table(["step", "promise"], steps.iter().map(|step| [step.name.clone(), step.promise.to_string()]))
 }
 
 fn sensitivity(layers: &[LayerReport]) -> String {

@@ -3,11 +3,10 @@
 use std::time::{Duration, Instant};
 
 use regraft_runtime::Profile;
-use regraft_train::Trainer;
+use regraft_train::{Goal, Trainer};
 use serde::Serialize;
 
-use crate::job::Work;
-use crate::{Data, Error, Graph, Interpreter, Recipe, Result, Scheme, Silent, Tensor, Tensors, Training};
+use crate::{Data, Error, Graph, Interpreter, Job, Recipe, Result, Scheme, Tensor, Tensors, Training};
 
 const WARM_UP: Duration = Duration::from_millis(200);
 const MEASURE: Duration = Duration::from_secs(1);
@@ -47,13 +46,16 @@ pub fn time_inference(graph: &Graph, inputs: &Tensors) -> Result<Timing> {
 pub fn time_training(graph: &Graph, inputs: &Tensors, scheme: Option<Scheme>) -> Result<Timing> {
     let rows = inputs.values().find_map(|input| input.shape().first().copied()).unwrap_or(1);
     let labels = ("labels".to_owned(), Tensor::from_fn(&[rows], |row| row as i64 % 2));
-    let samples = Data::from_arrays(inputs.clone().into_iter().chain([labels])).samples(graph)?;
+    let data = Data::from_arrays(inputs.clone().into_iter().chain([labels]));
+    let samples = data.samples(graph)?;
     let training = Training::default().epochs(100_000).batch_size(rows).learning_rate(1e-6);
-    let recipe = scheme.into_iter().fold(Recipe::default().train(training.clone()), Recipe::quantize);
-    let mut work = Work::new(&recipe, graph);
-    work.batch_statistics = true;
-    work.prepare(Some(&samples), &Silent)?;
-    let mut trainer = Trainer::new(&work.graph, graph, &samples, &training)?;
+    let mut recipe = Recipe::default().verify(false).train(training.clone());
+    if let Some(scheme) = scheme {
+        recipe = recipe.quantize(scheme);
+    }
+    let job = Job::new(recipe).data(data.clone()).validation(data);
+    let trainable = job.training_graph(graph, training.steps(&samples).1)?;
+    let mut trainer = Trainer::new(&trainable, graph, &samples, &training, Goal::Adapt)?;
     let batches = samples.batches(rows).collect::<Result<Vec<_>, _>>()?;
     time(|profile| Ok(trainer.profiled_step(&batches[0], profile).map(drop)?))
 }

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use regraft_train::Raise;
+use regraft_passes::{Promotion, Promotions};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Graph, Observer, PassError, Result, Samples, Scheme, TrainError, fidelity};
+use super::Job;
+use crate::{Error, Graph, Note, NoteKind, Observer, PassError, Result, Samples, TrainError, fidelity};
 
-/// After the search, this many raises are tried to see whether the budget is met without them.
+/// After the search, this many promotions are tried to see whether the budget is met without them.
 const MOST_RECONSIDERED: usize = 12;
 
 /// What a job's result must meet.
@@ -57,9 +58,9 @@ impl Verdict {
     }
 
     /// A note if other samples may well miss the budget.
-    pub(super) fn doubt(&self) -> Option<String> {
+    pub(super) fn doubt(&self) -> Option<Note> {
         let note = "The budget is met by less than a standard error. More samples would make that surer.";
-        (!self.holds_safely()).then(|| note.into())
+        (!self.holds_safely()).then(|| NoteKind::NarrowMargin.says(note))
     }
 }
 
@@ -94,21 +95,19 @@ enum Measure<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(
-        budget: Budget,
-        original: &'a Graph,
-        held_out: Option<Samples>,
-        metric: Option<&'a Metric<'a>>,
-        observer: &'a dyn Observer,
-    ) -> Result<Self> {
-        let measure = match (budget, metric) {
+    /// The judge of `job`'s budget, if it has one.
+    pub fn of(job: &'a Job, original: &'a Graph, held_out: Option<&Samples>) -> Result<Option<Self>> {
+        let Some(budget) = job.recipe.budget else { return Ok(None) };
+        let held_out =
+            held_out.cloned().map(|own| if job.recipe.labels { own } else { own.without_labels() });
+        let measure = match (budget, job.metric.as_deref()) {
             (Budget::MaxDrop(x @ ..0.0), _) => return Err(bad(x)),
             (Budget::MaxDrop(x) | Budget::MinSqnr(x), _) if !x.is_finite() => return Err(bad(x)),
             (Budget::MaxDrop(_), Some(metric)) => Measure::Own(metric, metric(original)?),
-            _ => Measure::Fidelity(original, held_out.ok_or(Error::NeedsData("a budget"))?, observer),
+            _ => Measure::Fidelity(original, held_out.ok_or(Error::NeedsData("a budget"))?, job.observer),
         };
         let judge = Self { budget, measure };
-        judge.check_measurable().map(|()| judge)
+        judge.check_measurable().map(|()| Some(judge))
     }
 
     /// Finds out on one sample, before any long work, whether the model has a drop to measure.
@@ -140,44 +139,39 @@ impl<'a> Judge<'a> {
         Ok(Verdict { budget: self.budget, metric, figure, standard_error, raised: Vec::new() })
     }
 
-    /// `scheme` with as few of the first raises of `ladder` as meet the budget, and the layers that they raise.
+    /// As few of the first of `ranked` as meet the budget.
     ///
     /// The search picks what looks good on these samples, so it leaves a standard error to spare if it can.
     pub fn search(
         &self,
-        scheme: &Scheme,
-        ladder: &[Raise],
-        build: impl Fn(&Scheme) -> Result<Graph>,
-    ) -> Result<(Scheme, Vec<String>)> {
-        let raised = |raises: &[Raise]| {
-            raises.iter().fold(scheme.clone(), |scheme, (layer, to)| scheme.raise(layer, *to))
-        };
-        let judge = |raises: &[Raise]| self.verdict(&build(&raised(raises))?);
-        let unraised = judge(&[])?;
-        if unraised.holds_safely() {
-            return Ok((scheme.clone(), Vec::new()));
+        ranked: &[Promotion],
+        build: impl Fn(&Promotions) -> Result<Graph>,
+    ) -> Result<Promotions> {
+        let judge = |chosen: &[Promotion]| self.verdict(&build(&chosen.iter().cloned().collect())?);
+        let unpromoted = judge(&[])?;
+        if unpromoted.holds_safely() {
+            return Ok(Promotions::default());
         }
-        let (mut raises, best) = longest(ladder, judge)?;
+        let (mut chosen, best) = all_but_one(ranked, judge)?;
         let meets = if best.holds_safely() { Verdict::holds_safely } else { Verdict::holds };
-        if meets(&unraised) {
-            return Ok((scheme.clone(), Vec::new()));
+        if meets(&unpromoted) {
+            return Ok(Promotions::default());
         } else if !best.holds() {
             return Err(Error::Budget(Box::new(best)));
         }
         let mut too_few = 0;
-        while too_few + 1 < raises.len() {
-            let middle = too_few.midpoint(raises.len());
-            if meets(&judge(&raises[..middle])?) { raises.truncate(middle) } else { too_few = middle }
+        while too_few + 1 < chosen.len() {
+            let middle = too_few.midpoint(chosen.len());
+            if meets(&judge(&chosen[..middle])?) { chosen.truncate(middle) } else { too_few = middle }
         }
-        // The last raise is needed, but may have made earlier ones needless.
-        for at in (0..raises.len().saturating_sub(1)).rev().take(MOST_RECONSIDERED) {
-            let without = [&raises[..at], &raises[at + 1..]].concat();
+        // The last promotion is needed, but may have made earlier ones needless.
+        for at in (0..chosen.len().saturating_sub(1)).rev().take(MOST_RECONSIDERED) {
+            let without = [&chosen[..at], &chosen[at + 1..]].concat();
             if meets(&judge(&without)?) {
-                raises = without;
+                chosen = without;
             }
         }
-        let layers: BTreeSet<_> = raises.iter().map(|(layer, _)| layer.clone()).collect();
-        Ok((raised(&raises), layers.into_iter().collect()))
+        Ok(chosen.into_iter().collect())
     }
 }
 
@@ -186,16 +180,19 @@ fn bad(budget: f64) -> Error {
     PassError::Setting { setting: "the budget", value: budget.to_string(), expected }.into()
 }
 
-/// The raises that leave one layer quantized, and their verdict. That layer is the ladder's last, unless it does
+/// The promotions that leave one layer quantized, and their verdict. That layer is the last of `ranked`, unless it does
 /// more harm on these samples than on those that ranked it.
-fn longest(ladder: &[Raise], judge: impl Fn(&[Raise]) -> Result<Verdict>) -> Result<(Vec<Raise>, Verdict)> {
-    let layers = ladder.iter().map(|(layer, _)| layer).collect::<BTreeSet<_>>().len();
-    let mut ladder = ladder.to_vec();
+fn all_but_one(
+    ranked: &[Promotion],
+    judge: impl Fn(&[Promotion]) -> Result<Verdict>,
+) -> Result<(Vec<Promotion>, Verdict)> {
+    let layers = ranked.iter().map(|(layer, _)| layer).collect::<BTreeSet<_>>().len();
+    let mut ranked = ranked.to_vec();
     let mut attempt = || {
-        let raises = ladder[..ladder.len().saturating_sub(1)].to_vec();
-        let last = ladder.last().map(|(layer, _)| layer.clone());
-        ladder.sort_by_key(|(layer, _)| Some(layer) != last.as_ref());
-        judge(&raises).map(|verdict| (raises, verdict))
+        let chosen = ranked[..ranked.len().saturating_sub(1)].to_vec();
+        let last = ranked.last().map(|(layer, _)| layer.clone());
+        ranked.sort_by_key(|(layer, _)| Some(layer) != last.as_ref());
+        judge(&chosen).map(|verdict| (chosen, verdict))
     };
     let mut best = attempt()?;
     for _ in 1..layers.min(MOST_RECONSIDERED) {

@@ -3,62 +3,52 @@
 use regraft_passes::Channels;
 use regraft_train::{channel_scores, refit, refresh_batch_norms, shuffled};
 
-use super::Work;
-use crate::{Graph, Observer, OpKind, Pruning, Result, Samples, Silent, TrainError, fidelity};
+use super::state::JobState;
+use crate::{Graph, Log, NoteKind, OpKind, Promise, Pruning, Result, Samples, Silent, TrainError, fidelity};
 
 /// How many samples decide between old and new statistics.
-const JUDGES: usize = 256;
+const SAMPLES_TO_DECIDE: usize = 256;
 
-impl Work<'_> {
-    /// Cuts, checks the cut against masking, and with samples recovers what can be without training.
-    pub(super) fn remove_channels(
-        &mut self,
-        pruning: &Pruning,
-        samples: Option<&Samples>,
-        observer: &dyn Observer,
-    ) -> Result<()> {
-        let (original, seed) = (self.graph.copy(), self.recipe.seed);
-        let channels = Channels::of(&original);
-        let scores = match samples.map(|samples| channel_scores(&channels, samples, seed, observer)) {
-            None => channels.magnitudes()?,
-            Some(Err(TrainError::Run(cause))) => {
-                self.verifier
-                    .notes
-                    .push(format!("Channels were chosen by magnitude, for want of gradients: {cause}."));
-                channels.magnitudes()?
-            }
-            Some(scores) => scores?,
-        };
-        let removal = channels.choose(pruning, &scores)?;
-        self.verifier.accept(&removal.masked()?)?;
-        self.graph = removal.cut()?;
-        self.verifier.exact("remove-channels", &self.graph)?;
-
-        if let Some(samples) = samples.filter(|_| removal.log.changes() > 0) {
-            let samples = shuffled(samples, samples.len(), seed);
-            refit(&mut self.graph, &channels, &removal, &samples, observer)?;
-            if self.recipe.training.is_none() {
-                self.try_new_statistics(&original, &samples)?;
-            }
-            self.verifier.accept(&self.graph)?;
+/// Cuts, checks the cut against masking, and with samples recovers what can be without training.
+pub(super) fn remove(graph: &mut Graph, pruning: &Pruning, job: &mut JobState) -> Result<Log> {
+    let (original, seed) = (graph.copy(), job.recipe.seed);
+    let (channels, samples) = (Channels::of(&original), job.data.working.as_ref());
+    let scores = match samples.map(|samples| channel_scores(&channels, samples, seed, job.observer)) {
+        None => channels.magnitudes()?,
+        Some(Err(TrainError::Run(cause))) => {
+            let message = format!("Channels were chosen by magnitude, for want of gradients: {cause}.");
+            job.notes.push(NoteKind::NoGradients.says(message));
+            channels.magnitudes()?
         }
-        self.log.extend(removal.log);
-        Ok(())
+        Some(scores) => scores?,
+    };
+    let removal = channels.choose(pruning, &scores)?;
+    job.verifier.check("mask-channels", Promise::Lossy, &removal.masked()?)?;
+    *graph = removal.cut()?;
+    job.verifier.check("remove-channels", Promise::Exact, graph)?;
+
+    let mut log = removal.log.clone();
+    if let Some(samples) = samples.filter(|_| log.changes() > 0) {
+        let samples = shuffled(samples, samples.len(), seed);
+        refit(graph, &channels, &removal, &samples, job.observer)?;
+        if job.recipe.training.is_none()
+            && let Some(refreshed) = with_better_statistics(graph, &original, &samples)?
+        {
+            *graph = refreshed;
+            log.fired("estimate-statistics", 1);
+        }
     }
+    Ok(log)
+}
 
-    /// New statistics mend what refitting could not reach, but also undo its restraint, so they must prove better.
-    fn try_new_statistics(&mut self, original: &Graph, samples: &Samples) -> Result<()> {
-        if self.graph.nodes().all(|node| *node.kind() != OpKind::BatchNormalization) {
-            return Ok(());
-        }
-        let mut refreshed = self.graph.copy();
-        refresh_batch_norms(&mut refreshed, samples)?;
-        let [old, new] =
-            [&self.graph, &refreshed].map(|graph| fidelity(original, graph, &samples.first(JUDGES), &Silent));
-        if new?.sqnr_db > old?.sqnr_db {
-            self.graph = refreshed;
-            self.log.fired("estimate-statistics", 1);
-        }
-        Ok(())
+/// New statistics mend what refitting could not reach, but also undo its restraint, so they must prove better.
+fn with_better_statistics(graph: &Graph, original: &Graph, samples: &Samples) -> Result<Option<Graph>> {
+    if graph.nodes().all(|node| *node.kind() != OpKind::BatchNormalization) {
+        return Ok(None);
     }
+    let mut refreshed = graph.copy();
+    refresh_batch_norms(&mut refreshed, samples)?;
+    let few = samples.first(SAMPLES_TO_DECIDE);
+    let [old, new] = [graph, &refreshed].map(|graph| fidelity(original, graph, &few, &Silent));
+    Ok((new?.sqnr_db > old?.sqnr_db).then_some(refreshed))
 }

@@ -1,18 +1,18 @@
 //! What became of each layer of a quantized model.
 
-use regraft_passes::{Embedding, Layer, why_not_integer};
+use regraft_passes::{Embedding, Layer, Target};
 use regraft_train::Damage;
 
 use crate::{DType, Graph, LayerReport, Log, Node, OpKind, Value};
 
 /// The layers and the embeddings of a finalized graph, in order.
-pub(super) fn layers(graph: &Graph, log: &Log, damages: &[Damage]) -> Vec<LayerReport> {
+pub(super) fn layers(graph: &Graph, target: &dyn Target, log: &Log, damages: &[Damage]) -> Vec<LayerReport> {
     let total: f64 = damages.iter().map(|damage| damage.noise).sum();
     let reports = graph.nodes().filter_map(|node| {
         let (name, weight, reason) = match Layer::of(node) {
             Ok(layer) => {
                 let stored = layer.quantizer().and_then(|node| node.input(0));
-                (node.label(), stored.unwrap_or(layer.weight), why_not_integer(&layer))
+                (node.label(), stored.unwrap_or(layer.weight), target.why_float(&layer))
             }
             Err(_) => embedding(node).map(|(name, table)| (name, table, None))?,
         };

@@ -1,95 +1,104 @@
-//! Quantizing without training: equalize, calibrate, round, find the damage, and raise the layers to blame.
+//! The steps that quantize: equalize, calibrate, round, find the damage, and promote the layers to blame.
 
-use regraft_train::{Damage, Probe, Quantizer, equalize, ladder, shuffled, without_outliers};
+use regraft_passes::{Promotions, apply_rules};
+use regraft_train::{Damage, Probe, Quantizer, ranked_promotions, shuffled, without_outliers};
 
-use super::budget::Judge;
-use super::work::{MOST_TO_CALIBRATE, Work};
-use crate::{Graph, Observer, Result, Samples, Scheme, passes};
+use super::state::JobState;
+use crate::{Graph, Log, NoteKind, Result, Samples, Scheme, calibrate, passes};
 
-/// What quantizing found out.
-#[derive(Default)]
-pub(super) struct Findings {
-    pub damages: Vec<Damage>,
-    /// The layers that a budget raised.
-    pub raised: Vec<String>,
-    pub notes: Vec<String>,
+/// More samples than this only add outliers to a range.
+const MOST_TO_CALIBRATE: usize = 1024;
+
+/// The samples that ranges and rounding are taken from, and the few that choices are tried on.
+pub(super) struct Calibration {
+    samples: Samples,
+    probe: Probe,
 }
 
-impl Work<'_> {
-    /// Turns the optimized graph into one with calibrated FakeQuant nodes.
-    pub(super) fn quantize(
-        &mut self,
-        scheme: &Scheme,
-        samples: &Samples,
-        judge: Option<&Judge>,
-        observer: &dyn Observer,
-    ) -> Result<Findings> {
-        let (recipe, mut findings, mut scheme) = (self.recipe, Findings::default(), scheme.clone());
-        let mut samples = shuffled(samples, MOST_TO_CALIBRATE, recipe.seed);
-        if !recipe.fast {
-            let usual = without_outliers(&samples, observer)?;
-            if let left_out @ 1.. = samples.len() - usual.len() {
-                findings.notes.push(format!(
-                    "Calibration left out {left_out} of the samples, as far larger than the rest."
-                ));
-            }
-            samples = usual;
+impl Calibration {
+    fn new(float: &Graph, job: &mut JobState) -> Result<Self> {
+        let all = calibration_samples(job)?;
+        let samples = without_outliers(&all, job.observer)?;
+        if let left_out @ 1.. = all.len() - samples.len() {
+            let message =
+                format!("Calibration left out {left_out} of the samples, as far larger than the rest.");
+            job.notes.push(NoteKind::Outliers.says(message));
         }
-        let probe =
-            (!recipe.fast || judge.is_some()).then(|| Probe::new(&self.graph, &samples)).transpose()?;
-        let mut quantizer = match probe.as_ref().filter(|_| !recipe.fast) {
-            Some(probe) => self.careful_quantizer(&scheme, &samples, probe, observer)?,
-            None => Quantizer::nearest(&self.graph, &scheme, &samples, observer)?,
-        };
-        quantizer.ranges = recipe.ranges.unwrap_or(quantizer.ranges);
-        if let Some(probe) = &probe {
-            findings.damages = quantizer.damage(&scheme, probe, observer)?;
-            if let Some(judge) = judge {
-                let finalized = |scheme: &Scheme| {
-                    let (mut graph, _) = quantizer.quantize(scheme)?;
-                    passes::finalize(&mut graph)?;
-                    Ok(graph)
-                };
-                (scheme, findings.raised) =
-                    judge.search(&scheme, &ladder(&scheme, &findings.damages), finalized)?;
-            } else if !scheme.is_coarse() {
-                scheme = quantizer.repair(&scheme, &findings.damages, probe)?;
-            }
-        }
-        let (graph, log) = quantizer.quantize(&scheme)?;
-        self.graph = graph;
-        self.log.extend(log);
-        Ok(findings)
-    }
-
-    fn careful_quantizer(
-        &mut self,
-        scheme: &Scheme,
-        samples: &Samples,
-        probe: &Probe,
-        observer: &dyn Observer,
-    ) -> Result<Quantizer> {
-        let log = equalize(&mut self.graph, scheme, samples, probe, observer)?;
-        if log.changes() > 0 {
-            self.exact("equalize", |_| Ok(log))?;
-        }
-        let mut quantizer = Quantizer::compensating(&self.graph, scheme, samples, observer)?;
-        if self.recipe.ranges.is_none() {
-            quantizer.choose_ranges(scheme, probe, observer)?;
-        }
-        Ok(quantizer)
+        Ok(Self { probe: Probe::new(float, &samples)?, samples })
     }
 }
 
-/// What each layer does with plain rounding, for a poor result whose making did not find that out.
-pub(super) fn plain_damage(
-    model: &Graph,
-    scheme: &Scheme,
-    samples: &Samples,
-    observer: &dyn Observer,
-) -> Result<Vec<Damage>> {
-    let mut float = model.copy();
-    passes::optimize(&mut float)?;
-    let probe = Probe::new(&float, samples)?;
-    Ok(Quantizer::nearest(&float, scheme, probe.samples(), observer)?.damage(scheme, &probe, observer)?)
+fn calibration_samples(job: &JobState) -> Result<Samples> {
+    Ok(shuffled(job.samples()?, MOST_TO_CALIBRATE, job.recipe.seed))
+}
+
+pub(super) fn equalize(graph: &mut Graph, scheme: &Scheme, job: &mut JobState) -> Result<Log> {
+    let calibration = Calibration::new(graph, job)?;
+    let Calibration { samples, probe } = job.calibration.insert(calibration);
+    Ok(regraft_train::equalize(graph, scheme, samples, probe, job.observer)?)
+}
+
+/// Turns a float graph into one with calibrated FakeQuant nodes.
+pub(super) fn without_training(graph: &mut Graph, scheme: &Scheme, job: &mut JobState) -> Result<Log> {
+    let (quantizer, probe) =
+        if job.recipe.fast { fast(graph, scheme, job)? } else { careful(graph, scheme, job)? };
+    let promotions = match probe {
+        Some(probe) => promote(&quantizer, &probe, scheme, job)?,
+        None => Promotions::default(),
+    };
+    let (quantized, log) = quantizer.quantize(&promotions)?;
+    *graph = quantized;
+    Ok(log)
+}
+
+/// Rounds to nearest. It tries nothing, and so needs no probe, unless there is a budget.
+fn fast(float: &Graph, scheme: &Scheme, job: &JobState) -> Result<(Quantizer, Option<Probe>)> {
+    let samples = calibration_samples(job)?;
+    let probe = job.judge.is_some().then(|| Probe::new(float, &samples)).transpose()?;
+    let mut quantizer = Quantizer::nearest(float, scheme, &samples, job.observer)?;
+    quantizer.ranges = job.recipe.ranges.unwrap_or(quantizer.ranges);
+    Ok((quantizer, probe))
+}
+
+fn careful(float: &Graph, scheme: &Scheme, job: &mut JobState) -> Result<(Quantizer, Option<Probe>)> {
+    let Calibration { samples, probe } = match job.calibration.take() {
+        Some(calibration) => calibration,
+        None => Calibration::new(float, job)?,
+    };
+    let mut quantizer = Quantizer::compensating(float, scheme, &samples, job.observer)?;
+    match job.recipe.ranges {
+        Some(ranges) => quantizer.ranges = ranges,
+        None => quantizer.choose_ranges(&probe, job.observer)?,
+    }
+    Ok((quantizer, Some(probe)))
+}
+
+/// Measures each layer's damage, and promotes layers to meet the budget, or else to repair a poor result.
+fn promote(quantizer: &Quantizer, probe: &Probe, scheme: &Scheme, job: &mut JobState) -> Result<Promotions> {
+    job.damages = quantizer.damage(probe, job.observer)?;
+    let Some(judge) = &job.judge else { return Ok(quantizer.repair(&job.damages, probe)?) };
+    let promotions = judge.search(&ranked_promotions(scheme, &job.damages), |promotions| {
+        let (mut graph, _) = quantizer.quantize(promotions)?;
+        job.finalize(&mut graph)?;
+        Ok(graph)
+    })?;
+    job.promoted = promotions.layers();
+    Ok(promotions)
+}
+
+/// Inserts FakeQuant nodes into a training graph, with min/max ranges to start from.
+pub(super) fn for_training(graph: &mut Graph, scheme: &Scheme, job: &JobState) -> Result<Log> {
+    // contrib's placement matches layer, bias, Relu, so batch norms must be folded first.
+    let mut log = if scheme.is_contrib() { passes::fold_batch_norms(graph)? } else { Log::default() };
+    log.extend(passes::insert_fake_quant(graph, scheme)?);
+    calibrate(graph, &calibration_samples(job)?, job.observer)?;
+    Ok(log)
+}
+
+/// What each layer does with plain rounding, for a result whose making did not find that out.
+pub(super) fn plain_damage(scheme: &Scheme, job: &JobState) -> Result<Vec<Damage>> {
+    let mut float = job.original.copy();
+    apply_rules(&mut float, &job.recipe.rules())?;
+    let probe = Probe::new(&float, job.samples()?)?;
+    Ok(Quantizer::nearest(&float, scheme, probe.samples(), job.observer)?.damage(&probe, job.observer)?)
 }

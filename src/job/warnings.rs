@@ -2,7 +2,7 @@
 
 use regraft_train::POOR_DB;
 
-use crate::{Fidelity, Graph, LayerReport, Log, Recipe};
+use crate::{Fidelity, Graph, LayerReport, Log, Note, NoteKind, Recipe};
 
 /// How many layers a warning names.
 const MOST_BLAMED: usize = 3;
@@ -13,42 +13,51 @@ const HARMLESS_DROP: f64 = 1.0;
 /// Scores that agree this often are not poor, whatever their noise.
 const GOOD_AGREEMENT: f64 = 90.0;
 
+/// Training did harm if it lost more than this: points of top-1, or without labels decibels.
+const SETBACK_POINTS: f64 = 0.5;
+const SETBACK_DB: f64 = 1.0;
+
 /// A warning if training did harm, by more than the figures vary.
-pub(super) fn setback(without: Fidelity, with: Fidelity) -> Option<String> {
+pub(super) fn setback(without: Fidelity, with: Fidelity) -> Option<Note> {
     let start = match without.top1.zip(with.top1) {
-        Some((before, after)) => (after < before - 0.5).then(|| format!("a top-1 of {before:.2}%")),
-        None => {
-            (with.sqnr_db < without.sqnr_db - 1.0).then(|| format!("an SQNR of {:.1} dB", without.sqnr_db))
+        Some((before, after)) if after < before - SETBACK_POINTS => format!("a top-1 of {before:.2}%"),
+        None if with.sqnr_db < without.sqnr_db - SETBACK_DB => {
+            format!("an SQNR of {:.1} dB", without.sqnr_db)
         }
+        _ => return None,
     };
-    start.map(|start| {
-        format!("Warning: without training, the model had {start}. Try no epochs, or a lower rate.")
-    })
+    Some(
+        NoteKind::Setback
+            .warns(format!("without training, the model had {start}. Try no epochs, or a lower rate.")),
+    )
 }
 
 /// A note for each thing that was asked for and found no layer to be done to.
-pub(super) fn untouched(recipe: &Recipe, log: &Log) -> impl Iterator<Item = String> {
+pub(super) fn untouched(recipe: &Recipe, log: &Log) -> impl Iterator<Item = Note> {
     let asked = [
-        (recipe.masking().is_some(), "insert-mask", "pruned"),
-        (recipe.thinning().is_some(), "remove-channels", "made narrower"),
+        (recipe.mask_pruning().is_some(), "insert-mask", "pruned"),
+        (recipe.channel_pruning().is_some(), "remove-channels", "made narrower"),
         (recipe.scheme.is_some(), "insert-fake-quant", "quantized"),
     ];
     let undone = asked.into_iter().filter(|&(asked, rule, _)| asked && !log.applied.contains_key(rule));
-    undone.map(|(.., done)| format!("Warning: no layer could be {done}."))
+    undone.map(|(.., done)| NoteKind::NoEffect.warns(format!("no layer could be {done}.")))
 }
 
 /// A warning for a setting that training overrules.
-pub(super) fn overruled(recipe: &Recipe) -> Option<String> {
+pub(super) fn overruled(recipe: &Recipe) -> Option<Note> {
+    let message = "the choice of ranges had no effect, since training sets them.";
     (recipe.ranges.is_some() && recipe.training.is_some())
-        .then(|| "Warning: the choice of ranges had no effect, since training sets them.".into())
+        .then(|| NoteKind::NoEffect.warns(message).about("ranges"))
 }
 
 /// A warning if the original gets less than a tenth of the way from guessing to being right.
-pub(super) fn guessing(model: &Graph, fidelity: &Fidelity) -> Option<String> {
+pub(super) fn guessing(model: &Graph, fidelity: &Fidelity) -> Option<Note> {
     let sizes = model.outputs().next()?.value.fact().shape()?.iter().skip(1).filter_map(|dim| dim.size());
     let (chance, top1) = (100.0 / sizes.max()? as f64, fidelity.top1_before?);
     (top1 < chance + (100.0 - chance) / 10.0).then(|| {
-        format!("Warning: the original's top-1 is only {top1:.2}%. Check the preprocessing and the labels.")
+        let message =
+            format!("the original's top-1 is only {top1:.2}%. Check the preprocessing and the labels.");
+        NoteKind::NearChance.warns(message)
     })
 }
 
@@ -59,7 +68,7 @@ pub(super) fn is_poor(fidelity: &Fidelity) -> bool {
 }
 
 /// The warning for a poor result, with what did most of it.
-pub(super) fn poor_result(fidelity: &Fidelity, layers: &[LayerReport], recipe: &Recipe) -> String {
+pub(super) fn poor_result(fidelity: &Fidelity, layers: &[LayerReport], recipe: &Recipe) -> Note {
     let noise = |sqnr_db: f64| 10f64.powf(-sqnr_db / 10.0);
     let by_quantizing: f64 = layers.iter().filter_map(|layer| layer.sqnr_db).map(noise).sum();
     let quantized = layers.iter().filter(|layer| layer.weight_bits < 32);
@@ -76,5 +85,6 @@ pub(super) fn poor_result(fidelity: &Fidelity, layers: &[LayerReport], recipe: &
             " Quantizing does most damage in {named}. Set a budget, keep those in float, or fine-tune."
         ),
     };
-    format!("Warning: the result is poor, with an SQNR of {:.1} dB.{advice}", fidelity.sqnr_db)
+    NoteKind::PoorResult
+        .warns(format!("the result is poor, with an SQNR of {:.1} dB.{advice}", fidelity.sqnr_db))
 }

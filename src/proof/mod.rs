@@ -2,12 +2,13 @@
 
 mod guess;
 mod lean;
+mod reference;
 mod regions;
 mod verifier;
 
 pub(crate) use verifier::Verifier;
 
-use crate::{Error, Graph, Result, Rule};
+use crate::{Error, Graph, Promise, Result, Rule};
 
 /// Tests rules on a graph in one call, and returns the rewritten copy, whose listing makes a good snapshot.
 ///
@@ -28,7 +29,8 @@ use crate::{Error, Graph, Result, Rule};
 /// ```
 pub fn check(graph: &Graph, rules: &[Rule]) -> Result<Graph> {
     let (mut result, mut verifier) = (graph.copy(), Verifier::new(graph, None, 0)?);
-    let log = verifier.rewrite("check", &mut result, rules)?;
+    let log = verifier.rewrite(&mut result, rules.to_vec())?;
+    verifier.check("check", Promise::Exact, &result)?;
     result.validate()?;
     if !rules.iter().any(|rule| log.applied.contains_key(rule.name())) {
         let reasons = log.skipped.iter().map(|skipped| format!("; {skipped}"));

@@ -6,7 +6,7 @@ use regraft_runtime::check_numbers;
 
 use super::guess::guesses;
 use crate::report::figures::some_of;
-use crate::{Difference, Error, Interpreter, Node, Patch, Result, Tolerance};
+use crate::{Check, Difference, Error, Interpreter, Node, Patch, Result, Tolerance};
 
 /// How many nodes are named for each rule that could not be checked.
 const MOST_NAMED: usize = 10;
@@ -15,9 +15,9 @@ const MOST_NAMED: usize = 10;
 #[derive(Default)]
 pub(super) struct Regions {
     /// How many held.
-    pub held: usize,
+    held: usize,
     /// How their outputs differed.
-    pub differences: Vec<Difference>,
+    differences: Vec<Difference>,
     /// By rule, the nodes whose regions would not run.
     unchecked: BTreeMap<String, Vec<String>>,
 }
@@ -35,6 +35,13 @@ impl Regions {
         self.held += 1;
         self.differences.extend(differences);
         Ok(())
+    }
+
+    /// The check of the rewrites that have held since the last call, which were those of `step`.
+    pub fn take_check(&mut self, step: &str) -> Option<Check> {
+        let (held, differences) = (std::mem::take(&mut self.held), std::mem::take(&mut self.differences));
+        (held > 0)
+            .then(|| Check::of(&format!("{step}, {held} of its rewrites each on its own"), &differences))
     }
 
     /// The rewrites that were not checked, if there are any.

@@ -4,6 +4,7 @@ mod text;
 
 use std::collections::BTreeMap;
 
+use regraft_passes::{Onnxruntime, Target};
 use serde::{Deserialize, Serialize};
 
 use crate::{Budget, Error, Pruning, Ranges, Result, Rule, Scheme, Training, passes};
@@ -70,14 +71,23 @@ impl Recipe {
         self
     }
 
-    pub(crate) fn rules(&self) -> Result<Vec<Rule<'static>>> {
-        let mut rules = passes::rules();
-        let known: Vec<_> = rules.iter().map(|rule| rule.name().to_owned()).collect();
-        if let Some(name) = self.skip_rules.iter().find(|name| !known.contains(name)) {
-            return Err(Error::UnknownRule { name: name.clone(), known });
-        }
+    /// The exact rewrites that it allows.
+    pub(crate) fn rules(&self) -> Vec<Rule<'static>> {
+        if self.optimize { self.without_skipped(passes::rules()) } else { Vec::new() }
+    }
+
+    pub(crate) fn without_skipped<'r>(&self, mut rules: Vec<Rule<'r>>) -> Vec<Rule<'r>> {
         rules.retain(|rule| self.skip_rules.iter().all(|name| name != rule.name()));
-        Ok(rules)
+        rules
+    }
+
+    /// Fails if there is no rule of a name that is to be skipped.
+    pub(crate) fn check_rules(&self) -> Result<()> {
+        let known: Vec<_> = passes::rules().iter().map(|rule| rule.name().to_owned()).collect();
+        match self.skip_rules.iter().find(|name| !known.contains(name)) {
+            Some(name) => Err(Error::UnknownRule { name: name.clone(), known }),
+            None => Ok(()),
+        }
     }
 
     /// Sets whether to check each exact step, by running the graph before and after it.
@@ -141,17 +151,26 @@ impl Recipe {
         self.pruning.as_ref()
     }
 
-    pub(crate) fn thinning(&self) -> Option<&Pruning> {
+    pub(crate) fn channel_pruning(&self) -> Option<&Pruning> {
         self.pruning().filter(|pruning| pruning.removes_channels())
     }
 
-    pub(crate) fn masking(&self) -> Option<&Pruning> {
+    pub(crate) fn mask_pruning(&self) -> Option<&Pruning> {
         self.pruning().filter(|pruning| !pruning.only_removes_channels())
     }
 
     /// How it quantizes, if it does.
     pub fn scheme(&self) -> Option<&Scheme> {
         self.scheme.as_ref()
+    }
+
+    pub(crate) fn target(&self) -> &'static dyn Target {
+        self.scheme().map_or(&Onnxruntime, Scheme::target)
+    }
+
+    /// Whether it leaves the outputs as they are.
+    pub(crate) fn is_exact(&self) -> bool {
+        self.pruning.is_none() && self.scheme.is_none() && self.training.is_none()
     }
 
     /// How it trains, if it does.

@@ -81,24 +81,11 @@ fn describe(SpannedError { code, span }: SpannedError) -> String {
         ron::Error::NoSuchEnumVariant { found, expected, .. } => ("choice", found, expected),
         _ => return format!("line {}: {code}", span.end.line),
     };
-    let nearest = valid.iter().min_by_key(|name| distance(&found.to_lowercase(), &name.to_lowercase()));
+    let nearest =
+        valid.iter().min_by_key(|name| strsim::levenshtein(&found.to_lowercase(), &name.to_lowercase()));
     format!(
         "line {}: there is no {what} `{found}`; the nearest is `{}`",
         span.end.line,
         nearest.unwrap_or(&"")
     )
-}
-
-/// How many bytes must be added, removed or changed to make one text the other.
-fn distance(a: &str, b: &str) -> usize {
-    let mut row: Vec<usize> = (0..=b.len()).collect();
-    for x in a.bytes() {
-        let mut diagonal = row[0];
-        row[0] += 1;
-        for (j, y) in b.bytes().enumerate() {
-            let best = (diagonal + usize::from(x != y)).min(row[j] + 1).min(row[j + 1] + 1);
-            diagonal = std::mem::replace(&mut row[j + 1], best);
-        }
-    }
-    row[b.len()]
 }

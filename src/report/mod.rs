@@ -1,12 +1,15 @@
 //! What a job did.
 
 pub(crate) mod figures;
+mod note;
 mod page;
 mod remarks;
 
 use serde::Serialize;
 
-use crate::{Epoch, Fidelity, Log, Recipe, Summary, Verdict};
+pub use note::{Note, NoteKind, Severity};
+
+use crate::{Difference, Epoch, Fidelity, Log, Recipe, Summary, Verdict};
 
 /// The model before and after a [`Job`](crate::Job), and what was checked and skipped on the way.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -30,18 +33,25 @@ pub struct Report {
     pub log: Log,
     /// What else the user should know, such as why nothing could be checked.
     pub notes: Vec<String>,
+    /// The same notes as values, for programs to go by.
+    pub findings: Vec<Note>,
     /// The settings that repeat the run.
     #[serde(skip)]
     pub recipe: Option<Recipe>,
 }
 
 impl Report {
+    /// The notes that no user should miss.
+    pub fn warnings(&self) -> impl Iterator<Item = &Note> {
+        self.findings.iter().filter(|note| note.is_warning())
+    }
+
     /// The report of passes that were applied by hand, and that nothing has checked.
     #[cfg(feature = "cli")]
     pub(crate) fn of_passes(before: &crate::Graph, after: &crate::Graph, log: Log) -> Self {
         let (before, after) = (Summary::of(before), Summary::of(after));
-        let (fidelity, verdict, layers, epochs, checks, notes, recipe) = Default::default();
-        Self { before, after, fidelity, verdict, layers, epochs, checks, log, notes, recipe }
+        let (fidelity, verdict, layers, epochs, checks, notes, findings, recipe) = Default::default();
+        Self { before, after, fidelity, verdict, layers, epochs, checks, log, notes, findings, recipe }
     }
 }
 
@@ -55,9 +65,9 @@ pub struct LayerReport {
     pub op: String,
     /// The bits in which an element of its weight is stored.
     pub weight_bits: usize,
-    /// Why onnxruntime will compute it in float; none if it will in integers.
+    /// Why the target runtime will compute it in float; none if it will in integers.
     pub float_because: Option<String>,
-    /// Its share of the damage, from 0 to 1, before any layer was raised.
+    /// Its share of the damage, from 0 to 1, before any layer was promoted.
     pub damage: Option<f64>,
     /// The outputs' signal-to-noise ratio for a typical sample, if only this layer is quantized.
     pub sqnr_db: Option<f64>,
@@ -73,4 +83,14 @@ pub struct Check {
     pub max_error: f64,
     /// The signal-to-noise ratio of the worst output, in decibels.
     pub sqnr_db: f64,
+}
+
+impl Check {
+    pub(crate) fn of(step: &str, differences: &[Difference]) -> Self {
+        Self {
+            step: step.to_owned(),
+            max_error: differences.iter().map(|difference| difference.max_error).fold(0.0, f64::max),
+            sqnr_db: differences.iter().map(|difference| difference.sqnr_db).fold(f64::INFINITY, f64::min),
+        }
+    }
 }

@@ -6,7 +6,7 @@ use super::figures::{MOST_NAMED, decibels, some_of};
 use crate::{LayerReport, Report};
 
 impl Report {
-    /// What was measured and checked, and the notes.
+    /// What was measured and checked.
     pub(crate) fn remarks(&self) -> Vec<String> {
         let measured = self.fidelity.map(|fidelity| format!("Measured on {} samples.", fidelity.samples));
         let budget = self.verdict.as_ref().map(|verdict| match &*verdict.raised {
@@ -29,7 +29,6 @@ impl Report {
             .chain(kernels(&self.layers))
             .chain(rewrites)
             .chain(checked)
-            .chain(self.notes.clone())
             .collect()
     }
 }

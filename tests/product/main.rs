@@ -15,6 +15,7 @@ mod random_graphs;
 mod recipes;
 mod sandbox;
 mod schemes;
+mod steps;
 mod tiny;
 mod training;
 mod warnings;

@@ -130,7 +130,6 @@ fn fingerprint(graph: &Graph, teacher: &Graph, samples: &Samples, settings: &Tra
         checkpoint: _,
         logdir: _,
         show_summaries: _,
-        recovers: _,
     } = settings;
     let count = samples.len();
     crc.update(

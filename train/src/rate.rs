@@ -4,7 +4,7 @@ use regraft_graph::ops::BatchNorm;
 use regraft_graph::{Graph, Node, OpKind, Tensor};
 use regraft_passes::collections::{MASKS, RANGES};
 
-use crate::{Optimizer, Training};
+use crate::{Goal, Optimizer, Training};
 
 /// The peak rate of each of these parameters of `graph`, for training on this many samples.
 ///
@@ -15,13 +15,14 @@ pub(crate) fn default_rates(
     parameters: &[&Tensor],
     samples: usize,
     settings: &Training,
+    goal: Goal,
 ) -> Vec<f32> {
     let has = |collection| graph.collection(collection).next().is_some();
     // Large steps on few samples would teach the model those samples and make it forget the rest.
     let count: usize = parameters.iter().map(|tensor| tensor.len()).sum();
     let caution = (samples as f32 / count as f32).min(1.0).sqrt();
     let finely_quantized = !has(RANGES) && graph.nodes().any(|node| *node.kind() == OpKind::FakeQuant);
-    let mut share = match (has(MASKS) || settings.recovers, finely_quantized) {
+    let mut share = match (has(MASKS) || goal == Goal::Recover, finely_quantized) {
         (true, _) => 0.08 * caution.sqrt(),
         (false, false) => 0.02 * caution,
         (false, true) => 0.002 * caution,

@@ -19,6 +19,15 @@ pub enum Optimizer {
     Sgd,
 }
 
+/// How much a model has to make up for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Goal {
+    /// Little: it gets used to its grids or its masks.
+    Adapt,
+    /// Much, after deep pruning. It takes larger steps, and is distilled also with labels.
+    Recover,
+}
+
 /// The settings of fine-tuning. The defaults are meant to need no tuning.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -34,8 +43,6 @@ pub struct Training {
     pub(crate) show_summaries: Option<usize>,
     #[serde(skip)]
     pub(crate) seed: u64,
-    #[serde(skip)]
-    pub(crate) recovers: bool,
 }
 
 impl Default for Training {
@@ -51,7 +58,6 @@ impl Default for Training {
             logdir: None,
             show_summaries: None,
             seed: 0,
-            recovers: false,
         }
     }
 }
@@ -100,12 +106,6 @@ impl Training {
     /// Sets the seed of shuffling.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
-    }
-
-    /// Says whether pruning has taken much from the model. It then takes larger steps, and is distilled also with labels.
-    #[doc(hidden)]
-    pub fn recovers(self, recovers: bool) -> Self {
-        Self { recovers, ..self }
     }
 
     /// The samples in one step, when there are these.

@@ -10,7 +10,7 @@ use crate::loss::{LOSS, Objective};
 use crate::optimizer::{Motion, Parameter};
 use crate::rate::default_rates;
 use crate::settings::schedule;
-use crate::{Error, Result, Training};
+use crate::{Error, Goal, Result, Training};
 
 /// The share of itself by which a range moves in a step, at the peak.
 const RANGE_RATE: f32 = 0.02;
@@ -32,16 +32,22 @@ pub struct Trainer {
 
 impl Trainer {
     /// Prepares to train the variables in the collections `trainable` and `ranges` on `samples`.
-    pub fn new(graph: &Graph, teacher: &Graph, samples: &Samples, settings: &Training) -> Result<Self> {
+    pub fn new(
+        graph: &Graph,
+        teacher: &Graph,
+        samples: &Samples,
+        settings: &Training,
+        goal: Goal,
+    ) -> Result<Self> {
         settings.check()?;
         if samples.is_ragged() {
             return Err(Error::Ragged);
         }
         let example = samples.batches(2).next().ok_or(Error::NothingToTrain("there are no samples"))??;
-        let parameters = parameters(graph, samples.len(), settings)?;
+        let parameters = parameters(graph, samples.len(), settings, goal)?;
         let names: Vec<&str> = parameters.iter().map(|parameter| parameter.name.as_str()).collect();
         let mut with_loss = graph.copy();
-        let objective = Objective::add_to(&mut with_loss, teacher, &example, settings.recovers)?;
+        let objective = Objective::add_to(&mut with_loss, teacher, &example, goal == Goal::Recover)?;
         let interpreter = Interpreter::new(&gradients(&with_loss, &[LOSS], &names)?);
         let fetches = names.iter().map(|name| format!("{name}.grad")).chain([LOSS.to_owned()]).collect();
         Ok(Self {
@@ -104,7 +110,7 @@ impl Trainer {
     }
 }
 
-fn parameters(graph: &Graph, samples: usize, settings: &Training) -> Result<Vec<Parameter>> {
+fn parameters(graph: &Graph, samples: usize, settings: &Training, goal: Goal) -> Result<Vec<Parameter>> {
     let learning = |collection| {
         graph
             .collection(collection)
@@ -116,7 +122,7 @@ fn parameters(graph: &Graph, samples: usize, settings: &Training) -> Result<Vec<
     }
     let rates = match settings.learning_rate {
         Some(rate) => vec![rate; tensors.len()],
-        None => default_rates(graph, &tensors, samples, settings),
+        None => default_rates(graph, &tensors, samples, settings, goal),
     };
     let weights = learning(TRAINABLE).zip(rates).map(|((name, tensor), rate)| {
         let decay = if tensor.rank() > 1 { settings.weight_decay } else { 0.0 };

@@ -10,7 +10,7 @@ use crate::checkpoint::Checkpoint;
 use crate::data::Samples;
 use crate::statistics::{self, estimate_statistics};
 use crate::summaries::Logger;
-use crate::{Observer, Progress, Result, Silent, Trainer, Training, fidelity, shuffled};
+use crate::{Goal, Observer, Progress, Result, Silent, Trainer, Training, fidelity, shuffled};
 
 /// In how many parts an epoch's loss is also given.
 const PARTS: usize = 20;
@@ -73,7 +73,20 @@ pub fn train(
     settings: &Training,
     observer: &dyn Observer,
 ) -> Result<Vec<Epoch>> {
-    let mut trainer = Trainer::new(graph, teacher, samples, settings)?;
+    train_for(Goal::Adapt, graph, teacher, samples, validation, settings, observer)
+}
+
+/// As [`train`], with a goal.
+pub fn train_for(
+    goal: Goal,
+    graph: &mut Graph,
+    teacher: &Graph,
+    samples: &Samples,
+    validation: Option<&Samples>,
+    settings: &Training,
+    observer: &dyn Observer,
+) -> Result<Vec<Epoch>> {
+    let mut trainer = Trainer::new(graph, teacher, samples, settings, goal)?;
     let checkpoint = Checkpoint::new(graph, teacher, samples, settings)?;
     let mut epochs = checkpoint.restore(&mut trainer)?;
     let mut logger = Logger::new(graph, settings, observer)?;

@@ -1,39 +1,36 @@
 //! Biases as 32-bit integers.
 
 use regraft_graph::ops::Grid;
-use regraft_graph::{DType, Node, Op, OpKind, Patch, Tensor};
+use regraft_graph::{Node, Op, OpKind, Patch, Tensor};
 
-use super::qdq::{LEAST_SCALE, Quantizer};
-use crate::Layer;
+use super::qdq::{LEAST_SCALE, StaticQuantizer};
+use crate::target::BiasStorage;
+use crate::{Layer, Target};
 
 /// The largest integer bias. It leaves half of an i32 for the products that are added to it.
 const MOST_BIAS: f32 = (1 << 30) as f32;
 
 /// The bias of a layer whose input and weight are quantized, to be stored as an i32.
-///
-/// An integer kernel needs it on the grid of the products. Any other gets a fine grid of its own: left in
-/// float, onnxruntime would round it to the products' grid, too coarse at 4 bits and too narrow at 16.
 pub(super) struct Bias<'g> {
     /// The node that adds it, and in which slot.
     reader: (Node<'g>, usize),
     name: &'g str,
     values: Vec<f32>,
-    /// The input's scale, if an integer kernel can compute the layer.
+    /// The input's scale, if the bias goes on the grid of the products.
     input_scale: Option<f32>,
 }
 
 impl<'g> Bias<'g> {
-    pub fn of(node: Node<'g>, weight: &Quantizer) -> Option<Self> {
+    pub fn of(node: Node<'g>, weight: &StaticQuantizer, target: &dyn Target) -> Option<Self> {
         let layer = Layer::of(node).ok().filter(|layer| layer.weight == weight.output)?;
-        let input = Quantizer::of(layer.input.producer()?).ok()?;
-        let integer = [&input, weight].iter().all(|side| side.storage(false).0 == DType::U8)
-            && input.settings.axis.is_none()
-            && weight.settings.block.is_none()
-            && weight.settings.axis.is_none_or(|axis| axis == layer.output_axis);
-        // onnxruntime joins such a MatMul and its Add into a Gemm, which a float bias would keep in float.
-        let joined = layer.output.fact().rank() == Some(2) || layer.output.fact().sizes().is_some();
-        let (reader, slot) = layer.shift().filter(|&(reader, _)| reader == node || (joined && integer))?;
-        let bias = reader.input(slot).filter(|_| *node.kind() != OpKind::ConvTranspose)?;
+        let input = StaticQuantizer::of(layer.input.producer()?, target).ok()?;
+        let input_scale = match target.bias(&layer, input.settings, weight.settings) {
+            BiasStorage::Float => return None,
+            BiasStorage::OnProducts => Some(input.grids[0].scale),
+            BiasStorage::Fine => None,
+        };
+        let (reader, slot) = layer.shift()?;
+        let bias = reader.input(slot)?;
         let tensor = bias.constant().filter(|tensor| tensor.is_finite())?;
         // A Gemm's bias may be one number, or vary along the rows too.
         let along_channels = tensor.len() == 1 || tensor.shape().last() == Some(&tensor.len());
@@ -42,7 +39,7 @@ impl<'g> Bias<'g> {
             reader: (reader, slot),
             name: bias.name(),
             values: values.take(layer.channels()).collect(),
-            input_scale: integer.then(|| input.grids[0].scale),
+            input_scale,
         })
     }
 

@@ -1,19 +1,16 @@
 //! From a graph with masks, variables and fake quantization to one that any ONNX runtime takes.
 
 mod bias;
-mod kernel;
 mod qdq;
 
-use regraft_graph::{Graph, Log, Node, Op, OpKind, Outcome, Patch, ScopeId, Skip, Source, Value};
+use regraft_graph::{Graph, Log, Node, Op, OpKind, Outcome, Patch, Rule, ScopeId, Skip, Source, Value};
 use regraft_runtime::{Interpreter, Tensors, evaluate};
-
-pub use kernel::why_not_integer;
 
 use crate::collections::{SUMMARIES, TRAINABLE};
 use crate::fold::fold_frozen_shift;
 use crate::layer::is_static;
 use crate::training::eval_mode;
-use crate::{Error, Result, optimize, raise_opset, rewrite_once};
+use crate::{Error, Onnxruntime, Result, Target, apply_rules, raise_opset, rewrite_once, rules};
 
 /// Makes variables constants, bakes masks into weights, and turns FakeQuant into QuantizeLinear and
 /// DequantizeLinear, with integer weights and biases. Updates and collections go.
@@ -21,6 +18,11 @@ use crate::{Error, Result, optimize, raise_opset, rewrite_once};
 /// A training graph is first made to compute as in evaluation. In a quantized graph, batch norms that are
 /// left are folded. The opset is raised as far as the integer types need. After an error the graph is as it was.
 pub fn finalize(graph: &mut Graph) -> Result<Log> {
+    finalize_for(graph, &Onnxruntime, &rules())
+}
+
+/// As [`finalize`], in the layout of `target`, and with no exact rewrites but `rules`.
+pub fn finalize_for(graph: &mut Graph, target: &dyn Target, rules: &[Rule]) -> Result<Log> {
     let mut plain = graph.copy();
     let mut log = Log::default();
     eval_mode(&mut plain)?;
@@ -33,13 +35,21 @@ pub fn finalize(graph: &mut Graph) -> Result<Log> {
     if plain.nodes().any(is_own) {
         rewrite_once(&mut plain, "remove-stop-gradient", remove_stop_gradient)?;
         compute_static_inputs(&mut plain, OpKind::FakeQuant)?;
-        log.applied.extend(optimize(&mut plain)?.applied);
+        log.applied.extend(apply_rules(&mut plain, rules)?.applied);
+        // ONNX has neither Switch nor ScaleShift, so they must go whichever rules are turned off.
+        compute_static_inputs(&mut plain, OpKind::Switch)?;
+        rewrite_once(&mut plain, "resolve-switch", resolve_switch)?;
+        compute_static_inputs(&mut plain, OpKind::ScaleShift)?;
         log.extend(rewrite_once(&mut plain, "fold-frozen-shift", fold_frozen_shift)?);
-        let opset = plain.nodes().filter_map(qdq::opset).max();
+        let opset = plain.nodes().filter_map(|node| qdq::opset(node, target)).max();
         log.extend(raise_opset(&mut plain, opset.unwrap_or_default())?);
         // Weights first: a bias's scale needs that of the input, which is still a FakeQuant then.
-        log.extend(rewrite_once(&mut plain, "store-integer-weight", qdq::store_weight)?);
-        log.extend(rewrite_once(&mut plain, "quantize-activation", qdq::quantize_activation)?);
+        log.extend(rewrite_once(&mut plain, "store-integer-weight", |node, patch| {
+            qdq::store_weight(node, patch, target)
+        })?);
+        log.extend(rewrite_once(&mut plain, "quantize-activation", |node, patch| {
+            qdq::quantize_activation(node, patch, target)
+        })?);
     }
     if let Some(node) = plain.nodes().find(|&node| is_own(node)) {
         let skipped = log.skipped.iter().find(|skipped| skipped.node == node.label());
@@ -109,6 +119,13 @@ fn compute_static_inputs(graph: &mut Graph, kind: OpKind) -> Result<()> {
 fn remove_stop_gradient(node: Node, patch: &Patch) -> Outcome {
     let output = node.output(0).filter(|_| *node.kind() == OpKind::StopGradient).ok_or(Skip::NoMatch)?;
     patch.replace(output, patch.input_of(node, 0)?);
+    Ok(())
+}
+
+fn resolve_switch(node: Node, patch: &Patch) -> Outcome {
+    let output = node.output(0).filter(|_| *node.kind() == OpKind::Switch).ok_or(Skip::NoMatch)?;
+    let slot = if node.call().tensor(0)?.item()? == 0.0 { 2 } else { 1 };
+    patch.replace(output, patch.input_of(node, slot)?);
     Ok(())
 }
 

@@ -1,32 +1,34 @@
-//! FakeQuant as QuantizeLinear and DequantizeLinear, in the layout that onnxruntime fuses.
+//! FakeQuant as QuantizeLinear and DequantizeLinear.
 
 use regraft_graph::ops::{FakeQuant, Grid};
 use regraft_graph::{DType, Expr, Node, Op, OpKind, Outcome, Patch, Skip, Tensor, Value};
 
 use super::bias::Bias;
-use crate::quantize::Embedding;
+use crate::{Embedding, Target};
 
 /// Scales must be positive, and the product of two must be a normal f32.
 pub(super) const LEAST_SCALE: f32 = 1e-18;
 
 /// The opset that a quantizer needs: 13 for scales by channel, 21 for blocks and for 4 and 16 bits.
-pub(super) fn opset(node: Node) -> Option<i64> {
-    let quantizer = Quantizer::of(node).ok()?;
+pub(super) fn opset(node: Node, target: &dyn Target) -> Option<i64> {
+    let quantizer = StaticQuantizer::of(node, target).ok()?;
     Some(if quantizer.storage(false).0 == DType::U8 && quantizer.settings.block.is_none() { 13 } else { 21 })
 }
 
 /// A FakeQuant whose range is constant.
-pub(super) struct Quantizer<'g> {
+pub(super) struct StaticQuantizer<'g> {
     input: Value<'g>,
     pub output: Value<'g>,
     pub settings: FakeQuant,
     pub grids: Vec<Grid>,
     /// The shape in which the grids lie.
     shape: Vec<usize>,
+    /// The unsigned and the signed type that hold its levels.
+    types: [DType; 2],
 }
 
-impl<'g> Quantizer<'g> {
-    pub fn of(node: Node<'g>) -> Outcome<Self> {
+impl<'g> StaticQuantizer<'g> {
+    pub fn of(node: Node<'g>, target: &dyn Target) -> Outcome<Self> {
         let (settings, call) = (node.view::<FakeQuant>()?, node.call());
         let (input, output) = node.input(0).zip(node.output(0)).ok_or(Skip::NoMatch)?;
         if input.fact().dtype() != DType::F32 {
@@ -35,17 +37,13 @@ impl<'g> Quantizer<'g> {
         let mut grids = settings.grids(call.tensor(1)?, call.tensor(2)?)?;
         grids.iter_mut().for_each(|grid| grid.scale = grid.scale.max(LEAST_SCALE));
         let shape = settings.axis.map_or(Ok(Vec::new()), |_| call.sizes(1))?;
-        Ok(Self { input, output, settings, grids, shape })
+        let types = target.storage(settings.bits, input.constant().is_some());
+        Ok(Self { input, output, settings, grids, shape, types })
     }
 
-    /// The smallest type that holds the levels, and what is taken from each level to fit it.
-    pub fn storage(&self, signed: bool) -> (DType, f32) {
-        let [unsigned_type, signed_type] = match self.settings.bits {
-            // For weights alone: onnxruntime cannot load a Clip that a QuantizeLinear of 4 bits follows.
-            ..=4 if self.input.constant().is_some() => [DType::U4, DType::I4],
-            ..=8 => [DType::U8, DType::I8],
-            _ => [DType::U16, DType::I16],
-        };
+    /// The type that holds the levels, and what is taken from each level to fit it.
+    fn storage(&self, signed: bool) -> (DType, f32) {
+        let [unsigned_type, signed_type] = self.types;
         if signed { (signed_type, (1 << (self.settings.bits - 1)) as f32) } else { (unsigned_type, 0.0) }
     }
 
@@ -60,20 +58,23 @@ impl<'g> Quantizer<'g> {
     }
 
     fn op(&self, kind: OpKind) -> Op {
-        let attrs = [("axis", self.settings.axis), ("block_size", self.settings.block)];
-        attrs
-            .into_iter()
-            .filter_map(|(name, x)| Some((name, x? as i64)))
-            .fold(Op::new(kind), |op, (name, x)| op.with(name, x))
+        let mut op = Op::new(kind);
+        if let Some(axis) = self.settings.axis {
+            op = op.with("axis", axis as i64);
+        }
+        if let Some(block) = self.settings.block {
+            op = op.with("block_size", block as i64);
+        }
+        op
     }
 }
 
 /// Stores a quantized constant as integers, and with it the biases of the layers that it is the weight of.
-pub(super) fn store_weight(node: Node, patch: &Patch) -> Outcome {
-    let mut quantizer = Quantizer::of(node)?;
+pub(super) fn store_weight(node: Node, patch: &Patch, target: &dyn Target) -> Outcome {
+    let mut quantizer = StaticQuantizer::of(node, target)?;
     let weight = quantizer.input.constant().ok_or(Skip::NoMatch)?;
     let biases: Vec<_> =
-        quantizer.output.consumers().filter_map(|layer| Bias::of(layer, &quantizer)).collect();
+        quantizer.output.consumers().filter_map(|layer| Bias::of(layer, &quantizer, target)).collect();
     biases.iter().for_each(|bias| bias.make_room(&mut quantizer.grids));
 
     let (dtype, offset) = quantizer.storage(true);
@@ -113,17 +114,19 @@ fn look_up_first<'p>(patch: &'p Patch, embedding: Embedding, levels: Expr<'p>, s
         Some(0) => scale,
         _ => scale.reshape(&[-1, 1]).apply_with(OpKind::Gather, patch.value(indices)),
     };
-    node.output(0).inspect(|&output| patch.replace(output, rows * scale));
+    if let Some(output) = node.output(0) {
+        patch.replace(output, rows * scale);
+    }
 }
 
 /// Turns the FakeQuant of a computed value into a QuantizeLinear and a DequantizeLinear.
-pub(super) fn quantize_activation(node: Node, patch: &Patch) -> Outcome {
+pub(super) fn quantize_activation(node: Node, patch: &Patch, target: &dyn Target) -> Outcome {
     if is_dynamic(node) {
         let parts = patch.op_with_outputs(OpKind::DynamicQuantizeLinear, [patch.input_of(node, 0)?], 3);
         patch.replace(node.output(0).ok_or(Skip::NoMatch)?, patch.op(OpKind::DequantizeLinear, parts));
         return Ok(());
     }
-    let quantizer = Quantizer::of(node)?;
+    let quantizer = StaticQuantizer::of(node, target)?;
     let (name, mut x) = (quantizer.input.name(), patch.value(quantizer.input));
     // A narrow range is symmetric, as that of a weight which is computed.
     let signed = quantizer.settings.narrow_range;
@@ -141,7 +144,7 @@ pub(super) fn quantize_activation(node: Node, patch: &Patch) -> Outcome {
     Ok(())
 }
 
-/// Whether it rounds to a byte over the range that its input has in each run, and 0.
+/// Whether the FakeQuant `node` rounds to a byte over the range that its input has in each run, and 0.
 fn is_dynamic(node: Node) -> bool {
     let is_end = |slot, [with_zero, extreme]: [OpKind; 2]| {
         let bounded = node.input(slot)?.producer().filter(|node| *node.kind() == with_zero)?;
@@ -155,7 +158,7 @@ fn is_dynamic(node: Node) -> bool {
 }
 
 /// QuantizeLinear saturates at its type's limits, so a grid with fewer levels needs limits of its own.
-fn clamp_to_grids<'p>(x: Expr<'p>, quantizer: &Quantizer) -> Expr<'p> {
+fn clamp_to_grids<'p>(x: Expr<'p>, quantizer: &StaticQuantizer) -> Expr<'p> {
     let ranges: Vec<_> = quantizer.grids.iter().map(Grid::range).collect();
     let (Some(axis), Some(rank)) = (quantizer.settings.axis, x.fact().rank()) else {
         return x.clip(ranges[0].0.into(), ranges[0].1.into());

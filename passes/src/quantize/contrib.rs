@@ -8,21 +8,21 @@
 
 use foldhash::HashSet;
 use regraft_graph::ops::{Clip, FakeQuant, Rounding};
-use regraft_graph::{Graph, Node, OpKind, Value, ValueId};
+use regraft_graph::{Node, OpKind, Value, ValueId};
 
-use super::{Range, Scheme, Site, Tracker, is_quantized};
+use super::{RangeSource, Request, Scheme, Site, Tracker, is_quantized};
 use crate::Layer;
 use crate::layer::chain;
 
 /// The values that a layer's pattern quantizes, besides its weight.
-struct Match<'g> {
+struct Placed<'g> {
     activation: Value<'g>,
     /// The bias's output, and the bypass Add that reads it.
     bypass: Option<(Value<'g>, Node<'g>)>,
     post_bypass: Option<Value<'g>>,
 }
 
-pub(super) fn sites(graph: &Graph, layers: &[Layer], scheme: &Scheme) -> Vec<Site> {
+pub(super) fn sites(Request { graph, layers, scheme, .. }: &Request) -> Vec<Site> {
     let mut sites = Sites { scheme, list: Vec::new(), taken: HashSet::default() };
     let biased: HashSet<ValueId> = layers.iter().filter_map(biased).map(Value::id).collect();
     // The Adds of a pattern get no quantizer of their own in the last pass.
@@ -53,7 +53,7 @@ pub(super) fn sites(graph: &Graph, layers: &[Layer], scheme: &Scheme) -> Vec<Sit
     sites.list
 }
 
-fn pattern<'g>(layer: &Layer<'g>, all_biased: &HashSet<ValueId>) -> Option<Match<'g>> {
+fn pattern<'g>(layer: &Layer<'g>, all_biased: &HashSet<ValueId>) -> Option<Placed<'g>> {
     let activated = |value: Value<'g>| {
         value.consumers().find(|&node| is_relu(node) || *node.kind() == OpKind::Identity)?.output(0)
     };
@@ -67,14 +67,14 @@ fn pattern<'g>(layer: &Layer<'g>, all_biased: &HashSet<ValueId>) -> Option<Match
     let direct =
         || bias.and_then(activated).or_else(|| activated(layer.output)).map(|activation| (activation, None));
     if let Some((activation, bypass)) = through_bypass.or_else(direct) {
-        return Some(Match {
+        return Some(Placed {
             activation,
             bypass,
             post_bypass: adds(activation).find_map(|add| add.output(0)),
         });
     }
     let separable = layer.output.consumers().any(|next| Layer::of(next).is_ok()).then_some(layer.output);
-    Some(Match { activation: bias.or(separable)?, bypass: None, post_bypass: None })
+    Some(Placed { activation: bias.or(separable)?, bypass: None, post_bypass: None })
 }
 
 /// The layer's output with its bias: its own, a folded batch norm, or else any Add right after it.
@@ -112,9 +112,9 @@ impl Sites<'_> {
         let tracker = Tracker { initial: [-6.0, 6.0], decay: None, symmetric: self.scheme.symmetric };
         // Calibration sets only single ranges, and no training step moves those of a constant.
         let range = match axis.and(layer.weight.constant()) {
-            Some(_) if self.scheme.symmetric => Range::OfWeight,
-            Some(_) => Range::Extremes,
-            None => Range::Tracked(tracker),
+            Some(_) if self.scheme.symmetric => RangeSource::OfWeight,
+            Some(_) => RangeSource::Extremes,
+            None => RangeSource::Tracked(tracker),
         };
         self.add(layer.weight, "weights_quant", settings, range);
     }
@@ -129,11 +129,11 @@ impl Sites<'_> {
         };
         if value.producer().is_some_and(|node| self.scheme.covers(node)) {
             let tracker = Tracker { initial: [least, 6.0], decay: Some(self.scheme.ema_decay), symmetric };
-            self.add(value, role, settings, Range::Tracked(tracker));
+            self.add(value, role, settings, RangeSource::Tracked(tracker));
         }
     }
 
-    fn add(&mut self, value: Value, role: &'static str, settings: FakeQuant, range: Range) {
+    fn add(&mut self, value: Value, role: &'static str, settings: FakeQuant, range: RangeSource) {
         if !is_quantized(value) && self.taken.insert(value.id()) {
             self.list.push(Site { value: value.id(), role, settings, range, readers: None });
         }

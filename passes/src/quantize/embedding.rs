@@ -31,7 +31,7 @@ impl<'g> Embedding<'g> {
     }
 
     /// What it is chosen by.
-    pub(super) fn names(&self) -> [&'g str; 2] {
+    pub(crate) fn names(&self) -> [&'g str; 2] {
         [self.node.label(), behind(self.table, |_| true).name()]
     }
 }

@@ -5,7 +5,7 @@ use regraft_graph::{Graph, Node, NodeId, Value, ValueId};
 
 use crate::Layer;
 
-pub(super) struct Ends {
+pub(crate) struct Ends {
     /// The layers with no layer before them.
     pub first: HashSet<NodeId>,
     /// Those with none after.

@@ -3,45 +3,46 @@
 mod contrib;
 mod embedding;
 mod ends;
-mod onnxruntime;
+mod equalizing;
+mod promotions;
 mod range;
+mod request;
 mod scheme;
-mod seam;
 
 use foldhash::HashMap;
 use regraft_graph::ops::FakeQuant;
-use regraft_graph::{
-    DType, Expr, Graph, Log, Node, NodeId, OpKind, Outcome, Patch, Reader, ScopeId, Skip, Value, ValueId,
-};
+use regraft_graph::{Expr, Graph, Log, Node, NodeId, OpKind, Patch, Reader, Value, ValueId};
 
 pub use embedding::Embedding;
+pub(crate) use ends::Ends;
+pub use equalizing::EqualizingSite;
+pub use promotions::{Precision, Promotion, Promotions};
 pub use range::Tracker;
-pub use scheme::{Activations, Precision, Scheme};
-pub use seam::Seam;
+pub(crate) use request::Request;
+pub use scheme::{Activations, Scheme};
 
 use scheme::Placement;
 
 use crate::collections::RANGES;
 use crate::layer::behind;
-use crate::select::{Selection, names};
 use crate::training::{reached, step};
 use crate::{Error, Layer, Result};
 
 const RULE: &str = "insert-fake-quant";
 
 /// One quantizer to insert.
-struct Site {
-    value: ValueId,
+pub struct Site {
+    pub value: ValueId,
     /// The last part of the quantized value's name.
-    role: &'static str,
-    settings: FakeQuant,
-    range: Range,
+    pub role: &'static str,
+    pub settings: FakeQuant,
+    pub range: RangeSource,
     /// The nodes that are to read the quantized value; `None` for all that read the value.
-    readers: Option<Vec<NodeId>>,
+    pub readers: Option<Vec<NodeId>>,
 }
 
 /// Where a quantizer's range comes from.
-enum Range {
+pub enum RangeSource {
     /// From the weight itself: as far to each side as its largest magnitude. Below 8 bits, a weight that can
     /// change learns which share of that to cover.
     OfWeight,
@@ -60,6 +61,11 @@ enum Range {
 /// An activation `x` gets the variables `x/min` and `x/max`, which each step of a training graph moves.
 /// Nothing is quantized twice, so a second call adds nothing.
 pub fn insert_fake_quant(graph: &mut Graph, scheme: &Scheme) -> Result<Log> {
+    insert_promoted(graph, scheme, &Promotions::default())
+}
+
+/// As [`insert_fake_quant`], with some layers at a higher precision.
+pub fn insert_promoted(graph: &mut Graph, scheme: &Scheme, promotions: &Promotions) -> Result<Log> {
     scheme.check(graph)?;
     if let Some(node) =
         graph.nodes().find(|node| matches!(node.kind(), OpKind::QuantizeLinear | OpKind::DequantizeLinear))
@@ -67,30 +73,10 @@ pub fn insert_fake_quant(graph: &mut Graph, scheme: &Scheme) -> Result<Log> {
         return Err(Error::AlreadyQuantized(node.label().to_owned()));
     }
     let mut log = Log::default();
-    let mut embeddings: Vec<_> = graph.nodes().filter_map(Embedding::of).collect();
-    let all_names =
-        Layer::all(graph).map(|layer| names(&layer)).chain(embeddings.iter().map(Embedding::names));
-    let kept = Selection::among(&scheme.keep_float, &all_names.flatten().collect::<Vec<_>>())?;
-    let mut layers = Vec::new();
-    for node in graph.nodes().filter(|&node| scheme.covers(node)) {
-        match Layer::of(node).and_then(|layer| quantizable(&layer, scheme, &kept).map(|()| layer)) {
-            Ok(layer) => layers.push(layer),
-            Err(Skip::Because(reason)) => log.skip(RULE, node.label(), reason),
-            Err(_) => {}
-        }
-    }
-    embeddings.retain(|embedding| {
-        let reason = reason_to_keep(embedding.node, &embedding.names(), scheme, &kept);
-        reason.as_ref().inspect(|&reason| log.skip(RULE, embedding.node.label(), reason));
-        reason.is_none() && scheme.covers(embedding.node)
-    });
-    let mut weights = layers.iter().map(|layer| layer.weight).chain(embeddings.iter().map(|each| each.table));
-    if let Some(weight) = weights.find(|weight| weight.constant().is_some_and(|x| !x.is_finite())) {
-        return Err(Error::NotFinite(weight.name().to_owned()));
-    }
+    let request = Request::new(graph, scheme, promotions, &mut log)?;
     let sites = match scheme.placement {
-        Placement::Onnxruntime => onnxruntime::sites(graph, &layers, &embeddings, scheme),
-        Placement::Contrib => contrib::sites(graph, &layers, scheme),
+        Placement::Contrib => contrib::sites(&request),
+        _ => scheme.target().sites(&request),
     };
     log.fired(RULE, sites.len());
     let mut ranges = HashMap::default();
@@ -102,37 +88,15 @@ pub fn insert_fake_quant(graph: &mut Graph, scheme: &Scheme) -> Result<Log> {
     Ok(log)
 }
 
-fn quantizable(layer: &Layer, scheme: &Scheme, kept: &Selection) -> Outcome {
-    match layer.weight.fact().dtype() {
-        _ if layer.quantizer().is_some() || is_twin(layer) => Err(Skip::NoMatch),
-        _ if let Some(reason) = reason_to_keep(layer.node, &names(layer), scheme, kept) => {
-            Err(Skip::Because(reason))
-        }
-        DType::F32 => Ok(()),
-        other => Err(Skip::Because(format!("its weight is {other}, not f32"))),
-    }
-}
-
-fn reason_to_keep(node: Node, names: &[&str], scheme: &Scheme, kept: &Selection) -> Option<String> {
-    if let Some(pattern) = kept.find_in(names) {
-        Some(format!("it matches `{pattern}`"))
-    } else if scheme.raised.get(node.label()) == Some(&Precision::Float) {
-        Some("quantizing it does too much damage".into())
-    } else {
-        (node.scope() != ScopeId::MAIN)
-            .then(|| "it lies in a subgraph, where ranges cannot be calibrated".into())
-    }
-}
-
-/// Whether it is what folding left of a layer: it gives batch statistics, or is only there to be looked at.
-fn is_twin(layer: &Layer) -> bool {
+/// Whether `layer` is the unfolded twin of a folded one: it gives batch statistics, or is only there to be looked at.
+pub(crate) fn is_twin(layer: &Layer) -> bool {
     layer.output.readers().all(|reader| {
         matches!(reader, Reader::Node(node, _) if matches!(node.kind(), OpKind::Moments | OpKind::Size | OpKind::Shape))
     })
 }
 
 /// Whether `value` comes out of a quantizer or goes into one.
-fn is_quantized(value: Value) -> bool {
+pub(crate) fn is_quantized(value: Value) -> bool {
     let is_quantizer = |node: Node| *node.kind() == OpKind::FakeQuant;
     behind(value, |kind| *kind == OpKind::Switch).producer().is_some_and(is_quantizer)
         || value.consumers().any(|node| is_quantizer(node) && node.input(0) == Some(value))
@@ -149,7 +113,7 @@ fn quantizer(
     let patch = Patch::beside(value).evaluating(regraft_runtime::evaluate);
     let x = patch.value(value);
     let [min, max] = match site.range {
-        Range::SameAs(other) => {
+        RangeSource::SameAs(other) => {
             [graph.value(ranges[&other][0])?, graph.value(ranges[&other][1])?].map(|end| patch.value(end))
         }
         _ => patch.scope(value.name(), || own_range(x, site, step.is_some())),
@@ -177,9 +141,9 @@ fn quantizer(
 fn own_range<'p>(x: Expr<'p>, site: &Site, training: bool) -> [Expr<'p>; 2] {
     let (builder, settings) = (x.builder(), site.settings);
     match site.range {
-        Range::Tracked(tracker) if training => tracker.tracked(x, settings),
-        Range::Tracked(tracker) => tracker.stored(x, settings),
-        Range::Learned(tracker) => {
+        RangeSource::Tracked(tracker) if training => tracker.tracked(x, settings),
+        RangeSource::Tracked(tracker) => tracker.stored(x, settings),
+        RangeSource::Learned(tracker) => {
             let ends = tracker.stored(x, settings);
             // A rectifier's range starts at 0 for good.
             ends.into_iter()
@@ -187,11 +151,11 @@ fn own_range<'p>(x: Expr<'p>, site: &Site, training: bool) -> [Expr<'p>; 2] {
                 .for_each(|end| builder.collect(RANGES, end));
             ends
         }
-        Range::Extremes => {
+        RangeSource::Extremes => {
             let [least, greatest] = range::extremes(if training { x.stop_gradient() } else { x }, settings);
             [least.min(0.0).named("min"), greatest.max(0.0).named("max")]
         }
-        Range::OfWeight | Range::SameAs(_) => {
+        RangeSource::OfWeight | RangeSource::SameAs(_) => {
             let [least, greatest] = range::extremes(if training { x.stop_gradient() } else { x }, settings);
             let mut max = greatest.max(-least);
             if settings.bits < 8 && settings.block.is_none() && x.constant().is_none() {

@@ -1,11 +1,9 @@
 //! What to quantize, and to which grids.
 
-use std::collections::BTreeMap;
-
 use regraft_graph::{Graph, Node};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::{Error, Onnxruntime, Result, Target};
 
 /// Where FakeQuant nodes go, and with which grid. The default is [`Scheme::onnxruntime`].
 ///
@@ -25,22 +23,19 @@ use crate::{Error, Result};
 #[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Scheme {
-    pub(super) weight_bits: u32,
-    pub(super) activation_bits: u32,
-    pub(super) activations: Activations,
-    pub(super) keep_float: Vec<String>,
-    pub(super) placement: Placement,
-    pub(super) per_channel: bool,
-    pub(super) group_size: Option<usize>,
-    pub(super) symmetric: bool,
-    pub(super) symmetric_weights: bool,
-    pub(super) reduce_range: bool,
-    pub(super) ema_decay: f64,
-    pub(super) quant_delay: u64,
+    pub(crate) weight_bits: u32,
+    pub(crate) activation_bits: u32,
+    pub(crate) activations: Activations,
+    pub(crate) keep_float: Vec<String>,
+    pub(crate) placement: Placement,
+    pub(crate) per_channel: bool,
+    pub(crate) group_size: Option<usize>,
+    pub(crate) symmetric: bool,
+    pub(crate) symmetric_weights: bool,
+    pub(crate) reduce_range: bool,
+    pub(crate) ema_decay: f64,
+    pub(crate) quant_delay: u64,
     scope: Option<String>,
-    /// The layers that a search has raised, by label.
-    #[serde(skip)]
-    pub(super) raised: BTreeMap<String, Precision>,
 }
 
 /// How the inputs of layers are quantized.
@@ -55,17 +50,8 @@ pub enum Activations {
     Float,
 }
 
-/// What one layer keeps, whatever the scheme's widths.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Precision {
-    /// At least 8 bits.
-    Eight,
-    /// It is not quantized.
-    Float,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Placement {
+pub(crate) enum Placement {
     Onnxruntime,
     Contrib,
 }
@@ -96,7 +82,6 @@ impl Scheme {
             ema_decay: 0.99,
             quant_delay: 0,
             scope: None,
-            raised: BTreeMap::new(),
         }
     }
 
@@ -167,11 +152,12 @@ impl Scheme {
         Self { scope: Some(scope.trim_matches('/').to_owned()), ..self }
     }
 
-    /// Raises the layer with this label.
+    /// The runtime that the result is written for.
     #[doc(hidden)]
-    pub fn raise(mut self, label: &str, precision: Precision) -> Self {
-        self.raised.entry(label.to_owned()).and_modify(|old| *old = precision.max(*old)).or_insert(precision);
-        self
+    pub fn target(&self) -> &'static dyn Target {
+        match self.placement {
+            Placement::Onnxruntime | Placement::Contrib => &Onnxruntime,
+        }
     }
 
     /// The bits of weights, and of activations unless those stay in float.
@@ -198,7 +184,7 @@ impl Scheme {
         self.symmetric
     }
 
-    pub(super) fn covers(&self, node: Node) -> bool {
+    pub(crate) fn covers(&self, node: Node) -> bool {
         let inside = |scope: &String| {
             let rest = node.label().trim_start_matches('/').strip_prefix(scope.as_str());
             rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
@@ -206,7 +192,7 @@ impl Scheme {
         self.scope.as_ref().is_none_or(inside)
     }
 
-    pub(super) fn check(&self, graph: &Graph) -> Result<()> {
+    pub(crate) fn check(&self, graph: &Graph) -> Result<()> {
         if let Some(scope) = self.scope.as_ref().filter(|_| !graph.nodes().any(|node| self.covers(node))) {
             return Err(Error::UnusedPattern(scope.clone()));
         }

@@ -13,26 +13,24 @@ use std::ops::ControlFlow;
 pub(crate) use constants::MOST_GROWTH;
 use regraft_graph::{Graph, Log, Rule, Watch};
 
-use crate::{Result, fold, recognize_batch_norms};
+use crate::{Result, fold};
 
 /// Computes what is constant or known from shapes, does equal work once, and removes needless nodes.
 ///
 /// Layers and their parameters stay as they are, and so do inputs with a default, quantizers, random ops, and
 /// constants that would make the file much larger.
 pub fn simplify(graph: &mut Graph) -> Result<Log> {
-    run(graph, &simplifying_rules())
+    apply_rules(graph, &simplifying_rules())
 }
 
 /// All exact rewrites: [`simplify`], folding into layers, fusing ops from their parts, and sharing equal weights.
 pub fn optimize(graph: &mut Graph) -> Result<Log> {
-    run(graph, &rules())
+    apply_rules(graph, &rules())
 }
 
-/// As [`simplify`], with spelled-out batch norms and biases made whole. A network trains better with them.
-pub fn optimize_for_training(graph: &mut Graph) -> Result<Log> {
-    let mut log = recognize_batch_norms(graph)?;
-    log.extend(run(graph, &[simplifying_rules(), vec![fold::affine_rule()]].concat())?);
-    Ok(log)
+/// The rules of [`simplify`], and the one that makes a spelled-out bias whole. Batch norms stay, for training.
+pub fn training_rules() -> Vec<Rule<'static>> {
+    [simplifying_rules(), vec![fold::affine_rule()]].concat()
 }
 
 /// The rules of [`optimize`], in the order in which they are tried on a node.
@@ -62,11 +60,12 @@ fn simplifying_rules() -> Vec<Rule<'static>> {
     [first, shapes::rules(), chains::rules()].concat()
 }
 
-fn run(graph: &mut Graph, rules: &[Rule]) -> Result<Log> {
+/// Removes dead code and applies `rules`.
+pub fn apply_rules(graph: &mut Graph, rules: &[Rule]) -> Result<Log> {
     optimize_with(graph, rules, &mut |_, _, _| ControlFlow::Continue(()))
 }
 
-/// Removes dead code and applies `rules`, under the eyes of `watch`.
+/// As [`apply_rules`], under the eyes of `watch`.
 pub fn optimize_with(graph: &mut Graph, rules: &[Rule], watch: Watch) -> Result<Log> {
     let mut log = Log::default();
     log.fired("remove-dead-code", graph.remove_dead_code());

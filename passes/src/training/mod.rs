@@ -15,7 +15,8 @@ pub(crate) use mode::{has_moving_statistics, reached, step};
 pub use recognize::recognize_batch_norms;
 pub use variables::make_trainable;
 
-use crate::{Result, Scheme, fold, insert_fake_quant, rewrite};
+use crate::Promise::{Exact, Lossy};
+use crate::{Pipeline, Result, Scheme, Unchecked, fold, insert_fake_quant, rewrite};
 
 /// TensorFlow's default: in practice, never.
 const FREEZE_DELAY: u64 = 5_000_000;
@@ -104,7 +105,7 @@ pub fn create_training_graph(
     options: &GraphOptions,
     parts: &[Part],
 ) -> Result<(Graph, Vec<Part>)> {
-    create(graph, options, parts, true)
+    create(graph, options, parts, Mode::Training)
 }
 
 /// A copy of `graph` that computes what the trained model will, and the counterparts of `parts` in it.
@@ -116,35 +117,47 @@ pub fn create_eval_graph(
     options: &GraphOptions,
     parts: &[Part],
 ) -> Result<(Graph, Vec<Part>)> {
-    create(graph, options, parts, false)
+    create(graph, options, parts, Mode::Evaluation)
+}
+
+#[derive(PartialEq)]
+enum Mode {
+    Training,
+    Evaluation,
 }
 
 fn create(
     original: &Graph,
     options: &GraphOptions,
     parts: &[Part],
-    training: bool,
+    mode: Mode,
 ) -> Result<(Graph, Vec<Part>)> {
     // A collection keeps values alive and follows their replacements.
     const FOLLOWED: &str = "regraft/followed";
-    let mut graph = original.copy();
+    let (mut graph, mut values) = (original.copy(), Vec::new());
     for part in parts {
         match *part {
             Part::Node(node) => graph.node(node).map(drop)?,
             Part::Value(value) => graph.collect(FOLLOWED, value)?,
         }
     }
-    recognize_batch_norms(&mut graph)?;
-    rewrite(&mut graph, &[fold::bias_rule()])?;
-    mode::train_mode_with(&mut graph, options.bessel)?;
-    if !training {
-        eval_mode(&mut graph)?;
+    let mut steps = Pipeline::default();
+    steps.pass("recognize-batch-norms", Exact, recognize_batch_norms);
+    steps.pass("fold-biases", Exact, |graph| Ok(rewrite(graph, &[fold::bias_rule()])?));
+    steps.pass("train-mode", Lossy, |graph| mode::train_mode_with(graph, options.bessel));
+    if mode == Mode::Evaluation {
+        steps.pass("eval-mode", Lossy, eval_mode);
     }
-    fold::fold_batch_norms_until(&mut graph, options.freeze_delay)?;
-    let mut values = graph.collection(FOLLOWED).map(|value| value.id()).collect::<Vec<_>>().into_iter();
-    graph.remove_collection(FOLLOWED);
-    insert_fake_quant(&mut graph, &options.scheme)?;
+    steps.pass("fold-batch-norms", Exact, |graph| fold::fold_batch_norms_until(graph, options.freeze_delay));
+    steps.pass("insert-fake-quant", Lossy, |graph| {
+        // The collection is a reader, which would change where quantizers go.
+        values.extend(graph.collection(FOLLOWED).map(|value| value.id()));
+        graph.remove_collection(FOLLOWED);
+        insert_fake_quant(graph, &options.scheme)
+    });
+    steps.run(&mut graph, &mut Unchecked)?;
 
+    let mut values = values.into_iter();
     if let Some(placer) = &options.placer {
         let new = graph.nodes().filter(|node| original.node(node.id()).is_err());
         for (node, device) in new.map(|node| (node.id(), placer(node))).collect::<Vec<_>>() {

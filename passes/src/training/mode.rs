@@ -73,7 +73,9 @@ fn use_batch_statistics(node: Node, patch: &Patch, bessel: bool) -> Outcome {
     let outputs =
         patch.rebuild_with_outputs(node, if bessel { op.with("bessel", true) } else { op }, inputs, 3);
     for (old, &new) in node.outputs().zip(&outputs) {
-        old.inspect(|&old| patch.replace(old, new));
+        if let Some(old) = old {
+            patch.replace(old, new);
+        }
     }
     for (variable, moved) in statistics.into_iter().zip(&outputs[1..]) {
         patch.update(TRAIN, variable, *moved);
@@ -89,10 +91,10 @@ pub(crate) fn has_moving_statistics(norm: Node) -> bool {
 }
 
 /// Makes a training graph compute with its stored statistics and ranges, past every delay, and without updates.
-pub fn eval_mode(graph: &mut Graph) -> Result<()> {
+pub fn eval_mode(graph: &mut Graph) -> Result<Log> {
     let stored: HashMap<_, _> = graph.updates().map(|update| (update.value.id(), update.variable)).collect();
     if stored.is_empty() {
-        return Ok(());
+        return Ok(Log::default());
     }
     let patch = Patch::new(graph);
     for quantizer in graph.nodes().filter(|node| *node.kind() == OpKind::FakeQuant) {
@@ -102,12 +104,13 @@ pub fn eval_mode(graph: &mut Graph) -> Result<()> {
             }
         }
     }
-    step(graph).inspect(|&step| patch.replace(step, patch.constant(Tensor::scalar(i64::MAX))));
+    if let Some(step) = step(graph) {
+        patch.replace(step, patch.constant(Tensor::scalar(i64::MAX)));
+    }
     graph.remove_updates();
     graph.apply(patch)?;
     graph.remove_dead_code();
-    rewrite_once(graph, "use-moving-statistics", use_moving_statistics)?;
-    Ok(())
+    rewrite_once(graph, "use-moving-statistics", use_moving_statistics)
 }
 
 fn use_moving_statistics(node: Node, patch: &Patch) -> Outcome {

@@ -54,14 +54,15 @@ impl Report {
 
     fn overview(&self) -> Html {
         let rows = overview(self).into_iter().map(|row| row.map(Cell::from));
-        let remark = |remark: &String| {
-            Html::text(remark).within(if remark.starts_with("Warning") {
+        let remarks = self.remarks().into_iter().map(|remark| Html::text(&remark).within("li"));
+        let notes = self.findings.iter().map(|note| {
+            Html::text(&note.to_string()).within(if note.is_warning() {
                 "li class=\"warning\""
             } else {
                 "li"
             })
-        };
-        let remarks = Html::join(self.remarks().iter().map(remark)).within("ul");
+        });
+        let remarks = Html::join(remarks.chain(notes)).within("ul");
         (table("overview", ["", "before", "after"], rows) + remarks).within("div class=\"beside\"")
     }
 

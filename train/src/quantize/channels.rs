@@ -16,13 +16,13 @@ const UNCOMPENSATED: f32 = 0.5;
 
 /// What has been seen of each channel of an activation.
 #[derive(Clone, Default)]
-pub(super) struct Channels {
+pub(super) struct ChannelSizes {
     /// The least and the greatest element, and the sum of squares.
     each: Vec<[f32; 3]>,
     count: usize,
 }
 
-impl Channels {
+impl ChannelSizes {
     pub fn add(&mut self, tensor: &Tensor, trailing: usize) {
         let (Ok(elements), false) = (tensor.as_slice::<f32>(), tensor.is_empty()) else { return };
         let shape = &tensor.shape()[tensor.rank() - 1 - trailing..];

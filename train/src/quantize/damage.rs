@@ -1,8 +1,8 @@
-//! What each layer adds to the error, and which layers to raise first.
+//! What each layer adds to the error, and which layers to promote first.
 
+use regraft_graph::Node;
 use regraft_graph::ops::FakeQuant;
-use regraft_graph::{Graph, Node};
-use regraft_passes::{Embedding, Layer, Precision, Scheme};
+use regraft_passes::{Embedding, Layer, Precision, Promotion, Promotions, Scheme};
 
 use super::{Probe, Quantizer};
 use crate::{Observer, Progress, Result};
@@ -10,8 +10,14 @@ use crate::{Observer, Progress, Result};
 /// A result whose signal-to-noise ratio is below this is poor.
 pub const POOR_DB: f64 = 20.0;
 
-/// To repair a poor result, layers stay in float that have at most these shares of the work and of the weights.
-const MOST_REPAIRED: [f64; 2] = [0.2, 0.02];
+/// To repair a poor result, layers stay in float that together have at most these shares.
+const MOST_REPAIRED: Shares = Shares { macs: 0.2, weights: 0.02 };
+
+/// A repair must leave at most this share of the noise. Less than a decibel is not worth a slower model.
+const MOST_NOISE_AFTER_REPAIR: f64 = 0.8;
+
+/// What promoting even the smallest layer costs, as a share of the model.
+const LEAST_COST: f64 = 0.01;
 
 /// What quantizing one layer does, and what not quantizing it costs.
 #[derive(Clone, Debug)]
@@ -21,33 +27,36 @@ pub struct Damage {
     pub layer: String,
     /// The power of the error in the outputs as a share of the signal's, if only this layer is quantized.
     pub noise: f64,
-    /// Its shares of the multiply-accumulates and of the weights.
-    shares: [f64; 2],
+    shares: Shares,
     /// The fewer of its weight's and its input's bits.
     bits: u32,
 }
 
-/// A layer's label, and the precision to give it.
-pub type Raise = (String, Precision);
+/// Shares of a model's multiply-accumulates and of its weights.
+#[derive(Clone, Copy, Debug, Default)]
+struct Shares {
+    macs: f64,
+    weights: f64,
+}
 
 impl Quantizer {
     /// Quantizes each layer alone, with its input and its result, and measures the outputs.
-    pub fn damage(&self, scheme: &Scheme, probe: &Probe, observer: &dyn Observer) -> Result<Vec<Damage>> {
-        let layers = quantized_layers(&self.quantize(scheme)?.0);
+    pub fn damage(&self, probe: &Probe, observer: &dyn Observer) -> Result<Vec<Damage>> {
+        let (graph, _) = self.quantize(&Promotions::default())?;
+        let layers: Vec<_> = graph.nodes().filter_map(QuantizedLayer::of).collect();
+        drop(graph);
         let few = probe.for_tries(&self.float, layers.len())?;
         let all_macs = probe.macs.values().sum::<f64>().max(1.0);
-        let all_weights = layers.iter().map(|(_, weights, _)| weights).sum::<usize>() as f64;
+        let all_weights = layers.iter().map(|layer| layer.weights).sum::<usize>() as f64;
         let mut damages = Vec::new();
-        for (layer, weights, bits) in &layers {
-            let others = layers.iter().filter(|(other, ..)| other != layer);
-            let alone =
-                others.fold(scheme.clone(), |scheme, (other, ..)| scheme.raise(other, Precision::Float));
-            let shares =
-                [probe.macs.get(layer).map_or(0.0, |macs| macs / all_macs), *weights as f64 / all_weights];
+        for QuantizedLayer { label, weights, bits } in &layers {
+            let others = layers.iter().filter(|other| other.label != *label);
+            let alone = others.map(|other| (other.label.clone(), Precision::Float)).collect();
+            let macs = probe.macs.get(label).map_or(0.0, |macs| macs / all_macs);
             damages.push(Damage {
-                layer: layer.clone(),
+                layer: label.clone(),
                 noise: self.noise(&alone, &few)?,
-                shares,
+                shares: Shares { macs, weights: *weights as f64 / all_weights },
                 bits: *bits,
             });
             Progress::new("sensitivity", damages.len(), layers.len()).report(observer)?;
@@ -55,70 +64,77 @@ impl Quantizer {
         Ok(damages)
     }
 
-    /// `scheme`, with a few small layers left in float if the result is poor and they are to blame.
-    pub fn repair(&self, scheme: &Scheme, damages: &[Damage], probe: &Probe) -> Result<Scheme> {
-        let (poor, total) =
-            (10f64.powf(-POOR_DB / 10.0), damages.iter().map(|damage| damage.noise).sum::<f64>());
+    /// A few small layers to leave in float, if the result is poor at 8 bits or more and they are to blame.
+    pub fn repair(&self, damages: &[Damage], probe: &Probe) -> Result<Promotions> {
+        let (none, poor) = (Promotions::default(), 10f64.powf(-POOR_DB / 10.0));
+        let total: f64 = damages.iter().map(|damage| damage.noise).sum();
         // The layers' noises about add up, which spares most models a run.
-        let before = if total < poor / 2.0 { total } else { self.noise(scheme, probe)? };
+        if self.scheme.is_coarse() || total < poor / 2.0 {
+            return Ok(none);
+        }
+        let before = self.noise(&none, probe)?;
         let mut blamed: Vec<_> =
             damages.iter().filter(|damage| before > poor && damage.worth() > total / 2.0).collect();
         blamed.sort_by(|a, b| b.worth().total_cmp(&a.worth()));
-        let (mut repaired, mut spent) = (scheme.clone(), [0.0; 2]);
-        for damage in blamed {
-            let with = [0, 1].map(|i| spent[i] + damage.shares[i]);
-            if with.iter().zip(MOST_REPAIRED).all(|(&share, most)| share <= most) {
-                (repaired, spent) = (repaired.raise(&damage.layer, Precision::Float), with);
+        let (mut chosen, mut spent) = (Vec::new(), Shares::default());
+        for Damage { layer, shares, .. } in blamed {
+            let with = Shares { macs: spent.macs + shares.macs, weights: spent.weights + shares.weights };
+            if with.macs <= MOST_REPAIRED.macs && with.weights <= MOST_REPAIRED.weights {
+                chosen.push((layer.clone(), Precision::Float));
+                spent = with;
             }
         }
-        // Less than a decibel is not worth a slower model.
-        let helps = repaired != *scheme && self.noise(&repaired, probe)? < 0.8 * before;
-        Ok(if helps { repaired } else { scheme.clone() })
+        let repair = Promotions::from_iter(chosen);
+        let helps = repair != none && self.noise(&repair, probe)? < MOST_NOISE_AFTER_REPAIR * before;
+        Ok(if helps { repair } else { none })
     }
 }
 
 impl Damage {
-    /// The noise that raising the layer removes for what it costs. Even the smallest layer costs something.
+    /// The noise that promoting the layer removes, for what that costs.
     fn worth(&self) -> f64 {
-        self.noise / (self.shares[0] + self.shares[1] + 0.01)
+        self.noise / (self.shares.macs + self.shares.weights + LEAST_COST)
     }
 }
 
-/// Every way to raise a layer of `scheme`, those first that remove the most noise for their cost.
-pub fn ladder(scheme: &Scheme, damages: &[Damage]) -> Vec<Raise> {
+/// Every way to promote a layer of `scheme`, those first that remove the most noise for their cost.
+pub fn ranked_promotions(scheme: &Scheme, damages: &[Damage]) -> Vec<Promotion> {
     let (weights, activations) = scheme.widths();
-    let (fewest, mut rungs) = (weights.min(activations.unwrap_or(weights)), Vec::new());
+    let (fewest, mut ranked) = (weights.min(activations.unwrap_or(weights)), Vec::new());
     for damage in damages {
-        // A reduced range is no width to raise. Each bit takes three quarters of the noise away.
+        let mut add = |worth: f64, precision| ranked.push((worth, (damage.layer.clone(), precision)));
+        // A reduced range is no width to promote from. Each bit takes three quarters of the noise away.
         let bits = if damage.bits == fewest { fewest.min(8) as i32 } else { 8 };
         let left_at_eight = 4f64.powi(bits - 8);
         if bits < 8 {
-            rungs.push((
-                damage.worth() * (1.0 - left_at_eight) / f64::from(8 - bits),
-                damage,
-                Precision::Eight,
-            ));
+            add(damage.worth() * (1.0 - left_at_eight) / f64::from(8 - bits), Precision::Eight);
         }
-        rungs.push((damage.worth() * left_at_eight / f64::from(32 - 8), damage, Precision::Float));
+        add(damage.worth() * left_at_eight / f64::from(32 - 8), Precision::Float);
     }
-    rungs.sort_by(|a, b| b.0.total_cmp(&a.0));
-    rungs.into_iter().map(|(_, damage, precision)| (damage.layer.clone(), precision)).collect()
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    ranked.into_iter().map(|(_, promotion)| promotion).collect()
 }
 
-/// The label of each node that reads a quantized weight, the weight's elements, and the layer's fewest bits.
-fn quantized_layers(graph: &Graph) -> Vec<(String, usize, u32)> {
-    let bits = |quantizer: Node| quantizer.view().ok().map(|settings: FakeQuant| settings.bits);
-    let describe = |node: Node| {
+/// A node that reads a quantized weight.
+struct QuantizedLayer {
+    label: String,
+    /// The number of elements in the weight.
+    weights: usize,
+    /// The fewer of its weight's and its input's bits.
+    bits: u32,
+}
+
+impl QuantizedLayer {
+    fn of(node: Node) -> Option<Self> {
+        let bits = |quantizer: Node| quantizer.view().ok().map(|settings: FakeQuant| settings.bits);
         let (quantizer, input) = match Layer::of(node) {
             Ok(layer) => (layer.quantizer()?, layer.input.producer()),
             Err(_) => (Embedding::of(node)?.table.producer()?, None),
         };
-        let elements = quantizer.input(0)?.fact().sizes()?.iter().product();
-        Some((
-            node.label().to_owned(),
-            elements,
-            bits(quantizer)?.min(input.and_then(bits).unwrap_or(u32::MAX)),
-        ))
-    };
-    graph.nodes().filter_map(describe).collect()
+        Some(Self {
+            label: node.label().to_owned(),
+            weights: quantizer.input(0)?.fact().sizes()?.iter().product(),
+            bits: bits(quantizer)?.min(input.and_then(bits).unwrap_or(u32::MAX)),
+        })
+    }
 }

@@ -10,9 +10,9 @@ mod rounding;
 use std::collections::BTreeMap;
 
 use regraft_graph::{Graph, Log};
-use regraft_passes::{Layer, Scheme, insert_fake_quant};
+use regraft_passes::{Layer, Promotions, Scheme, insert_fake_quant, insert_promoted};
 
-pub use damage::{Damage, POOR_DB, Raise, ladder};
+pub use damage::{Damage, POOR_DB, ranked_promotions};
 pub use equalize::equalize;
 pub use probe::Probe;
 
@@ -23,9 +23,10 @@ use crate::calibrate::{Spreads, watch};
 use crate::data::Samples;
 use crate::{Observer, Progress, Ranges, Result};
 
-/// What a float graph needs of the data to be quantized, to one scheme and to any that raises layers of it.
+/// What a float graph needs of the data to be quantized, to one scheme, with any of its layers promoted.
 pub struct Quantizer {
     float: Graph,
+    scheme: Scheme,
     spreads: Spreads,
     /// By the layer's label. Other weights are rounded to the nearest level.
     rounded: BTreeMap<String, Rounded>,
@@ -41,9 +42,15 @@ impl Quantizer {
         samples: &Samples,
         observer: &dyn Observer,
     ) -> Result<Self> {
-        let mut spreads = Spreads::of(&simulated(float, scheme)?.0);
+        let mut spreads = Spreads::of(&simulated(float, scheme)?);
         watch(float, samples, &spreads.names(), observer, |name, tensor| spreads.add(name, tensor))?;
-        Ok(Self { float: float.copy(), spreads, rounded: BTreeMap::new(), ranges: Ranges::MinMax })
+        Ok(Self {
+            float: float.copy(),
+            scheme: scheme.clone(),
+            spreads,
+            rounded: BTreeMap::new(),
+            ranges: Ranges::MinMax,
+        })
     }
 
     /// One that rounds each layer's weights so that its outputs change least.
@@ -53,7 +60,7 @@ impl Quantizer {
         samples: &Samples,
         observer: &dyn Observer,
     ) -> Result<Self> {
-        let (graph, _) = simulated(float, scheme)?;
+        let graph = simulated(float, scheme)?;
         let mut spreads = Spreads::of(&graph);
         let mut moments = Moments::of_layers(&graph, samples.len());
         let mut names = spreads.names();
@@ -71,13 +78,14 @@ impl Quantizer {
             rounded.extend(Rounded::new(&moments)?.map(|weight| (label, weight)));
             Progress::new("rounding", done, total).report(observer)?;
         }
-        Ok(Self { float: float.copy(), spreads, rounded, ranges: Ranges::LeastError })
+        Ok(Self { float: float.copy(), scheme: scheme.clone(), spreads, rounded, ranges: Ranges::LeastError })
     }
 
-    /// The graph with calibrated FakeQuant nodes where `scheme` wants them.
-    pub fn quantize(&self, scheme: &Scheme) -> Result<(Graph, Log)> {
-        let (mut graph, mut log) = simulated(&self.float, scheme)?;
-        self.spreads.set_ranges(&mut graph, self.ranges, scheme.is_symmetric())?;
+    /// The graph with calibrated FakeQuant nodes where the scheme wants them.
+    pub fn quantize(&self, promotions: &Promotions) -> Result<(Graph, Log)> {
+        let mut graph = self.float.copy();
+        let mut log = insert_promoted(&mut graph, &self.scheme, promotions)?;
+        self.spreads.set_ranges(&mut graph, self.ranges, self.scheme.is_symmetric())?;
         let patches =
             Layer::all(&graph).filter_map(|layer| self.rounded.get(layer.node.label())?.patch(&layer));
         for patch in patches.collect::<Vec<_>>() {
@@ -88,12 +96,15 @@ impl Quantizer {
     }
 
     /// Takes the way of choosing ranges that leaves the least noise.
-    pub fn choose_ranges(&mut self, scheme: &Scheme, probe: &Probe, observer: &dyn Observer) -> Result<()> {
+    pub fn choose_ranges(&mut self, probe: &Probe, observer: &dyn Observer) -> Result<()> {
         const METHODS: [Ranges; 3] = [Ranges::LeastError, Ranges::Percentile, Ranges::MinMax];
+        if self.scheme.widths().1.is_none() {
+            return Ok(());
+        }
         let mut best = (f64::INFINITY, self.ranges);
-        for (done, method) in (1..).zip(METHODS).filter(|_| scheme.widths().1.is_some()) {
+        for (done, method) in (1..).zip(METHODS) {
             self.ranges = method;
-            let noise = self.noise(scheme, probe)?;
+            let noise = self.noise(&Promotions::default(), probe)?;
             best = if noise < best.0 { (noise, method) } else { best };
             Progress::new("trying ranges", done, METHODS.len()).report(observer)?;
         }
@@ -101,13 +112,14 @@ impl Quantizer {
         Ok(())
     }
 
-    fn noise(&self, scheme: &Scheme, probe: &Probe) -> Result<f64> {
-        probe.noise(&self.quantize(scheme)?.0)
+    fn noise(&self, promotions: &Promotions, probe: &Probe) -> Result<f64> {
+        probe.noise(&self.quantize(promotions)?.0)
     }
 }
 
-fn simulated(float: &Graph, scheme: &Scheme) -> Result<(Graph, Log)> {
+/// A copy of `float` with FakeQuant nodes that have no ranges yet.
+fn simulated(float: &Graph, scheme: &Scheme) -> Result<Graph> {
     let mut graph = float.copy();
-    let log = insert_fake_quant(&mut graph, scheme)?;
-    Ok((graph, log))
+    insert_fake_quant(&mut graph, scheme)?;
+    Ok(graph)
 }

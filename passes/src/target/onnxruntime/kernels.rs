@@ -6,7 +6,7 @@ use regraft_graph::{DType, Node, OpKind, Reader, Value};
 use crate::Layer;
 
 /// Why a layer of a finalized graph gets no integer kernel, if it gets none.
-pub fn why_not_integer(layer: &Layer) -> Option<&'static str> {
+pub(super) fn why_float(layer: &Layer) -> Option<&'static str> {
     let kind = layer.node.kind();
     let scaled = layer.node.view::<Gemm>().is_ok_and(|gemm| (gemm.alpha, gemm.beta) != (1.0, 1.0));
     Some(match (stored_as(layer.source()), stored_as(layer.input)) {

@@ -7,17 +7,16 @@ use foldhash::{HashMap, HashSet};
 use regraft_graph::ops::{Clip, FakeQuant, Rounding, Transpose};
 use regraft_graph::{Graph, Node, OpKind, Reader, Value, ValueId};
 
-use super::ends::Ends;
-use super::{Activations, Embedding, Range, Scheme, Site, Tracker, is_quantized, is_twin};
-use crate::Layer;
+use crate::quantize::{Ends, RangeSource, Request, Site, is_quantized, is_twin};
+use crate::{Activations, Embedding, Layer, Scheme, Tracker};
 
 const BYTE: FakeQuant =
     FakeQuant { bits: 8, narrow_range: false, axis: None, block: None, rounding: Rounding::HalfEven };
 
-pub(super) fn sites(graph: &Graph, layers: &[Layer], embeddings: &[Embedding], scheme: &Scheme) -> Vec<Site> {
+pub(super) fn sites(Request { graph, scheme, promotions, layers, embeddings }: &Request) -> Vec<Site> {
     let ends = Ends::of(graph);
     let width = |layer: &Layer, bits: u32| {
-        let keeps_eight = ends.contains(layer.node) || scheme.raised.contains_key(layer.node.label());
+        let keeps_eight = ends.contains(layer.node) || promotions.of(layer.node.label()).is_some();
         if keeps_eight { bits.max(8) } else { bits }
     };
     // Pixels are often near the top of their grid, as later activations hardly ever are.
@@ -33,7 +32,7 @@ pub(super) fn sites(graph: &Graph, layers: &[Layer], embeddings: &[Embedding], s
         // Gather takes no integers below 8 bits.
         let (bits, axis) = (scheme.weight_bits.max(8), scheme.per_channel.then_some(0));
         let settings = FakeQuant { bits, narrow_range: true, axis, ..BYTE };
-        (embedding.table, site(embedding.table, embedding.node, settings, Range::OfWeight))
+        (embedding.table, site(embedding.table, embedding.node, settings, RangeSource::OfWeight))
     });
     let mut wanted: Vec<_> = weights.chain(tables).collect();
 
@@ -49,7 +48,9 @@ pub(super) fn sites(graph: &Graph, layers: &[Layer], embeddings: &[Embedding], s
         on_input.any(|site| site.readers.iter().flatten().any(|&reader| reader == layer.node.id()))
     };
     let dynamic = dynamic.iter().filter(|layer| !is_served(layer));
-    wanted.extend(dynamic.map(|layer| (layer.input, site(layer.input, layer.node, BYTE, Range::Extremes))));
+    wanted.extend(
+        dynamic.map(|layer| (layer.input, site(layer.input, layer.node, BYTE, RangeSource::Extremes))),
+    );
     if has_kernels {
         return merged(wanted).into_iter().chain(for_kernels).collect();
     }
@@ -64,7 +65,7 @@ pub(super) fn sites(graph: &Graph, layers: &[Layer], embeddings: &[Embedding], s
     merged(wanted)
 }
 
-fn site(value: Value, reader: Node, settings: FakeQuant, range: Range) -> Site {
+fn site(value: Value, reader: Node, settings: FakeQuant, range: RangeSource) -> Site {
     Site { value: value.id(), role: "quant", settings, range, readers: Some(vec![reader.id()]) }
 }
 
@@ -81,7 +82,7 @@ fn weight<'g>(layer: &Layer<'g>, bits: u32, saturates: bool, scheme: &Scheme) ->
     let block = scheme.group_size.filter(|_| columns);
     let axis = if block.is_some() { Some(layer.input_axis) } else { by_channel.then_some(layer.output_axis) };
     let settings = FakeQuant { bits, narrow_range: symmetric, axis, block, ..BYTE };
-    let range = if symmetric { Range::OfWeight } else { Range::Extremes };
+    let range = if symmetric { RangeSource::OfWeight } else { RangeSource::Extremes };
     // A matrix that is tied to an embedding is transposed after it is rounded, so that it is stored once.
     let transpose =
         layer.weight.producer().filter(|node| node.view().is_ok_and(|Transpose { perm }| perm == [1, 0]));
@@ -120,7 +121,7 @@ fn activation(value: Value, bits: u32, scheme: &Scheme) -> Site {
     let tracker =
         Tracker { initial: [least, 6.0], decay: Some(scheme.ema_decay), symmetric: scheme.symmetric };
     // With few levels it pays to cut off the largest values, and only the loss can tell how many.
-    let range = if bits < 8 { Range::Learned(tracker) } else { Range::Tracked(tracker) };
+    let range = if bits < 8 { RangeSource::Learned(tracker) } else { RangeSource::Tracked(tracker) };
     Site { value: value.id(), role: "quant", settings, range, readers: None }
 }
 
@@ -168,7 +169,7 @@ fn integer_activations(graph: &Graph, layers: &[&Layer], scheme: &Scheme) -> Vec
                 inputs.remove(&value.id())
             };
             let site = Site { readers, ..activation(value, 8, scheme) };
-            sites.push(Site { range: inherited.map_or(site.range, Range::SameAs), ..site });
+            sites.push(Site { range: inherited.map_or(site.range, RangeSource::SameAs), ..site });
             grids.extend(on_grid.then(|| (value.id(), inherited.unwrap_or(value.id()))));
         } else if let Some(grid) = inherited {
             grids.insert(value.id(), grid);

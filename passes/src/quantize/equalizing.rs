@@ -6,13 +6,12 @@
 use regraft_graph::ops::Gemm;
 use regraft_graph::{DType, Graph, Node, NodeId, OpKind, Patch, ScopeId, Tensor, Value, ValueId};
 
-use crate::layer::behind;
-use crate::{Layer, Result};
+use crate::{Layer, Result, Target};
 
-/// An activation whose channels can be scaled one by one.
+/// An activation whose channels can be scaled one by one, as SmoothQuant does.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Seam {
+pub struct EqualizingSite {
     /// The activation.
     pub value: ValueId,
     /// How many of its axes follow that of the channels.
@@ -20,28 +19,33 @@ pub struct Seam {
     /// The layers that read it.
     pub layers: Vec<NodeId>,
     /// The constants before it that take the division. Without any, a Mul is added.
-    sources: Vec<Source>,
+    sources: Vec<Scalable>,
 }
 
-/// A node's constant input, and how many of its axes follow that of the channels.
-type Source = (NodeId, usize, usize);
+/// A constant input of a node, which can take a factor for each channel.
+#[derive(Clone, Copy, Debug)]
+struct Scalable {
+    node: NodeId,
+    slot: usize,
+    /// How many of its axes follow that of the channels.
+    trailing: usize,
+}
 
-impl Seam {
-    /// Every seam of a float graph, in order.
-    pub fn all(graph: &Graph) -> Vec<Self> {
+impl EqualizingSite {
+    /// Every site of a float graph, in order.
+    pub fn all(graph: &Graph, target: &dyn Target) -> Vec<Self> {
         let layers = Layer::all(graph).filter(|layer| layer.node.scope() == ScopeId::MAIN);
         layers
-            .filter_map(|layer| Self::before(&layer).filter(|seam| seam.layers[0] == layer.node.id()))
+            .filter_map(|layer| Self::before(&layer, target).filter(|site| site.layers[0] == layer.node.id()))
             .collect()
     }
 
-    fn before(layer: &Layer) -> Option<Self> {
+    fn before(layer: &Layer, target: &dyn Target) -> Option<Self> {
         let (value, trailing) = (layer.input, trailing_axes(layer)?);
         let layers: Vec<_> = value.consumers().filter_map(|node| Layer::of(node).ok()).collect();
         layers.iter().all(|other| trailing_axes(other) == Some(trailing)).then_some(())?;
         let sources = sources(value, trailing).filter(|_| value.uses() == layers.len());
-        // A Conv's result is rounded before any Mul could even it out.
-        if sources.is_none() && follows_conv(value) {
+        if sources.is_none() && target.rounds_at_source(value) {
             return None;
         }
         let layers = layers.iter().map(|layer| layer.node.id()).collect();
@@ -63,7 +67,7 @@ impl Seam {
             Ok(())
         };
         let inverse = |trailing| Tensor::from_fn(&padded(&[factors.len()], trailing), |c| factors[c].recip());
-        for &(node, slot, trailing) in &self.sources {
+        for &Scalable { node, slot, trailing } in &self.sources {
             multiply(graph.node(node)?, slot, inverse(trailing))?;
         }
         let evened = (!self.is_free())
@@ -72,7 +76,9 @@ impl Seam {
             let node = graph.node(node)?;
             let Ok(layer) = Layer::of(node) else { continue };
             multiply(node, 1, by_input(&layer, factors))?;
-            evened.inspect(|&evened| patch.rewire(node, 0, evened));
+            if let Some(evened) = evened {
+                patch.rewire(node, 0, evened);
+            }
         }
         Ok(graph.apply(patch)?)
     }
@@ -95,35 +101,39 @@ fn constant(node: Node<'_>, slot: usize) -> Option<&Tensor> {
 }
 
 /// The constants that together scale `value`, through ops that commute with a positive factor.
-fn sources(mut value: Value, trailing: usize) -> Option<Vec<Source>> {
+fn sources(mut value: Value, trailing: usize) -> Option<Vec<Scalable>> {
+    use OpKind::*;
     let mut sources = Vec::new();
     loop {
         let node = value.producer()?;
-        let source = |slot, trailing| constant(node, slot).map(|_| (node.id(), slot, trailing));
+        let source =
+            |slot, trailing| constant(node, slot).map(|_| Scalable { node: node.id(), slot, trailing });
         let operand = (0..2).find(|&slot| constant(node, slot).is_some());
         let mut from = 0;
-        match (node.kind().name(), operand) {
-            ("Relu" | "LeakyRelu", _) => {}
-            ("MaxPool" | "AveragePool" | "GlobalAveragePool", _) if trailing > 0 => {}
-            ("Add", Some(slot)) => {
+        match (node.kind(), operand) {
+            (Relu | LeakyRelu, _) => {}
+            (MaxPool | AveragePool | GlobalAveragePool, _) if trailing > 0 => {}
+            (Add, Some(slot)) => {
                 sources.push(source(slot, trailing)?);
                 from = 1 - slot;
             }
             // A single number may be part of a pattern that the runtime fuses, such as Gelu.
-            ("Mul", Some(slot)) if constant(node, slot)?.len() > 1 => {
+            (Mul, Some(slot)) if constant(node, slot)?.len() > 1 => {
                 sources.push(source(slot, trailing)?);
                 return Some(sources);
             }
-            (name, _) => {
+            (kind, _) => {
                 let in_weight = match Layer::of(node) {
                     Ok(layer) if trailing_axes(&layer)? == trailing => {
                         layer.shape.len() - 1 - layer.output_axis
                     }
-                    _ if name == "LayerNormalization" && trailing == 0 => 0,
+                    _ if *kind == LayerNormalization && trailing == 0 => 0,
                     _ => return None,
                 };
                 sources.push(source(1, in_weight)?);
-                sources.extend(node.input(2).map_or(Some(None), |_| source(2, 0).map(Some))?);
+                if node.input(2).is_some() {
+                    sources.push(source(2, 0)?);
+                }
                 return Some(sources);
             }
         }
@@ -131,17 +141,6 @@ fn sources(mut value: Value, trailing: usize) -> Option<Vec<Source>> {
         let channels = |value: Value| value.fact().shape()?.iter().rev().nth(trailing)?.size();
         value = node.input(from).filter(|&input| input.uses() == 1 && channels(input) != Some(1))?;
     }
-}
-
-fn follows_conv(value: Value) -> bool {
-    use OpKind::*;
-    let stays_integer = |kind: &OpKind| {
-        matches!(
-            kind,
-            Relu | Clip | Add | Concat | MaxPool | AveragePool | GlobalAveragePool | Flatten | Reshape
-        )
-    };
-    behind(value, stays_integer).producer().is_some_and(|node| *node.kind() == Conv)
 }
 
 /// The factors of a layer's input channels, in a shape that multiplies its weight.

@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Error, Graph, OpKind, Recipe, Result, nan};
+use crate::{Error, Graph, Note, NoteKind, OpKind, Recipe, Result, nan};
 
 /// Fails if `recipe` cannot be followed on `model`. A fault that it can live with is returned as a warning.
-pub(super) fn admit(model: &Graph, recipe: &Recipe, has_data: bool) -> Result<Option<String>> {
+pub(super) fn check(model: &Graph, recipe: &Recipe, has_data: bool) -> Result<Option<Note>> {
     let needs_data = recipe.scheme.is_some() || recipe.training.is_some();
-    if needs_data || (has_data && recipe.thinning().is_some()) {
+    if needs_data || (has_data && recipe.channel_pruning().is_some()) {
         check_computable(model)?;
     }
     let changes_weights = needs_data || recipe.pruning.is_some();
     match (changes_weights || recipe.verify).then(|| nan::in_parameters(model)).flatten() {
         Some(nan) if changes_weights => Err(nan),
-        nan => Ok(nan.map(|nan| format!("Warning: {nan}."))),
+        nan => Ok(nan.map(|nan| NoteKind::Nan.warns(format!("{nan}.")))),
     }
 }
 

@@ -1,0 +1,62 @@
+//! onnxruntime's CPU provider, with default options.
+
+mod kernels;
+mod placement;
+
+use regraft_graph::ops::FakeQuant;
+use regraft_graph::{DType, OpKind, Value};
+
+use super::{BiasStorage, Target};
+use crate::quantize::{Request, Site};
+use crate::{Layer, behind};
+
+/// onnxruntime's CPU provider. Its integer kernels take uint8 activations and int8 weights.
+pub struct Onnxruntime;
+
+impl Target for Onnxruntime {
+    fn sites(&self, request: &Request) -> Vec<Site> {
+        placement::sites(request)
+    }
+
+    /// An integer Conv gives integers, and the ops after it keep them so.
+    fn rounds_at_source(&self, value: Value) -> bool {
+        use OpKind::*;
+        let stays_integer = |kind: &OpKind| {
+            matches!(
+                kind,
+                Relu | Clip | Add | Concat | MaxPool | AveragePool | GlobalAveragePool | Flatten | Reshape
+            )
+        };
+        behind(value, stays_integer).producer().is_some_and(|node| *node.kind() == Conv)
+    }
+
+    fn storage(&self, bits: u32, is_weight: bool) -> [DType; 2] {
+        match bits {
+            // An activation's narrow grid needs a Clip, and a Clip before a 4-bit QuantizeLinear fails to load.
+            ..=4 if is_weight => [DType::U4, DType::I4],
+            ..=8 => [DType::U8, DType::I8],
+            _ => [DType::U16, DType::I16],
+        }
+    }
+
+    fn bias(&self, layer: &Layer, input: FakeQuant, weight: FakeQuant) -> BiasStorage {
+        let has_kernel = input.bits <= 8
+            && (5..=8).contains(&weight.bits)
+            && input.axis.is_none()
+            && weight.block.is_none()
+            && weight.axis.is_none_or(|axis| axis == layer.output_axis);
+        // A MatMul of known shape is joined with its Add into a Gemm, which a float bias would keep in float.
+        let becomes_gemm = layer.output.fact().rank() == Some(2) || layer.output.fact().sizes().is_some();
+        match layer.node.kind() {
+            OpKind::ConvTranspose => BiasStorage::Float,
+            OpKind::MatMul if !(has_kernel && becomes_gemm) => BiasStorage::Float,
+            _ if has_kernel => BiasStorage::OnProducts,
+            // A float bias would be rounded to the products' grid, too coarse at 4 bits and too narrow at 16.
+            _ => BiasStorage::Fine,
+        }
+    }
+
+    fn why_float(&self, layer: &Layer) -> Option<&'static str> {
+        kernels::why_float(layer)
+    }
+}

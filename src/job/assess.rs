@@ -1,0 +1,86 @@
+//! Measuring a job's result, and making its report.
+
+use std::collections::HashSet;
+
+use super::state::JobState;
+use super::{layers, quantize, warnings};
+use crate::{Error, Fidelity, Graph, LayerReport, Log, Note, NoteKind, Report, Result, Summary, fidelity};
+
+impl JobState<'_> {
+    /// The report on `graph`. With `sensitivity`, each layer's damage is in it in any case.
+    pub fn assess(
+        mut self,
+        graph: &Graph,
+        before: Summary,
+        mut log: Log,
+        sensitivity: bool,
+    ) -> Result<Report> {
+        let (valid, after) = rayon::join(|| graph.validate(), || Summary::of(graph));
+        valid?;
+        let fidelity = self.measure(graph)?;
+        if fidelity.is_some_and(|fidelity| fidelity.sqnr_db == f64::NEG_INFINITY) && !self.epochs.is_empty() {
+            let cause = "training diverged: the outputs are no longer finite; try a smaller learning rate";
+            return Err(Error::Unproven(cause.into()));
+        }
+        let verdict =
+            self.judge.as_ref().map(|judge| judge.accept(graph, self.promoted.clone())).transpose()?;
+        let poor = fidelity.filter(|fidelity| verdict.is_none() && warnings::is_poor(fidelity));
+        let layers = self.layers(graph, &log, sensitivity || poor.is_some())?;
+
+        let mut notes = std::mem::take(&mut self.notes);
+        notes.extend(self.measurement_note(fidelity));
+        notes.extend(verdict.as_ref().and_then(|verdict| verdict.doubt()));
+        notes.extend(warnings::overruled(self.recipe));
+        notes.extend(poor.map(|fidelity| warnings::poor_result(&fidelity, &layers, self.recipe)));
+        notes.extend(self.setback(fidelity)?);
+        notes.extend(self.verifier.notes());
+        notes.extend(warnings::untouched(self.recipe, &log));
+
+        let mut seen = HashSet::new();
+        log.skipped.retain(|skipped| seen.insert(skipped.to_string()));
+        Ok(Report {
+            before,
+            after,
+            fidelity,
+            verdict,
+            layers,
+            epochs: self.epochs,
+            checks: self.verifier.checks,
+            log,
+            notes: notes.iter().map(Note::to_string).collect(),
+            findings: notes,
+            recipe: Some(self.recipe.clone()),
+        })
+    }
+
+    fn measure(&self, graph: &Graph) -> Result<Option<Fidelity>> {
+        let Some(samples) = &self.data.measuring else { return Ok(None) };
+        Ok(Some(fidelity(self.original, graph, samples, self.observer)?))
+    }
+
+    fn layers(&mut self, graph: &Graph, log: &Log, with_damage: bool) -> Result<Vec<LayerReport>> {
+        let Some(scheme) = &self.recipe.scheme else { return Ok(Vec::new()) };
+        if with_damage && self.damages.is_empty() {
+            self.damages = quantize::plain_damage(scheme, self)?;
+        }
+        Ok(layers::layers(graph, scheme.target(), log, &self.damages))
+    }
+
+    /// Why the figures say little, or are missing.
+    fn measurement_note(&self, fidelity: Option<Fidelity>) -> Option<Note> {
+        match fidelity {
+            Some(fidelity) => warnings::guessing(self.original, &fidelity),
+            None => (self.recipe.pruning.is_some() && self.data.working.is_none()).then(|| {
+                NoteKind::NotMeasured
+                    .says("What pruning costs in accuracy was not measured, since there is no data.")
+            }),
+        }
+    }
+
+    /// A warning if the model was better before it was trained.
+    fn setback(&mut self, trained: Option<Fidelity>) -> Result<Option<Note>> {
+        let (Some(mut untrained), Some(trained)) = (self.untrained.take(), trained) else { return Ok(None) };
+        self.finalize(&mut untrained)?;
+        Ok(self.measure(&untrained)?.and_then(|untrained| warnings::setback(untrained, trained)))
+    }
+}

@@ -1,0 +1,90 @@
+//! What a running job has at hand, and what its steps find out.
+
+use regraft_passes::{Supervisor, finalize_for};
+use regraft_train::Damage;
+
+use super::budget::Judge;
+use super::quantize::Calibration;
+use super::split::DataSplit;
+use super::{Job, validation};
+use crate::proof::Verifier;
+use crate::{Epoch, Error, Graph, Log, Note, Observer, Recipe, Result, Samples, Step};
+
+/// How many samples the exact steps are checked on.
+const SAMPLES_TO_CHECK: usize = 4;
+
+/// All that changes while a job runs, but for the graph.
+pub(super) struct JobState<'a> {
+    pub recipe: &'a Recipe,
+    pub observer: &'a dyn Observer,
+    /// The model that came in.
+    pub original: &'a Graph,
+    pub data: DataSplit,
+    pub judge: Option<Judge<'a>>,
+    pub verifier: Verifier<'static>,
+    pub notes: Vec<Note>,
+    /// Equalizing leaves it for quantizing.
+    pub calibration: Option<Calibration>,
+    /// What quantizing does to each layer, if that was measured.
+    pub damages: Vec<Damage>,
+    /// The layers that a budget promoted.
+    pub promoted: Vec<String>,
+    /// The graph that training started from, if the result is to be no worse than that.
+    pub untrained: Option<Graph>,
+    pub epochs: Vec<Epoch>,
+}
+
+impl<'a> JobState<'a> {
+    /// Validates the model, divides the data, and runs the model once for the checks to compare with.
+    pub fn new(job: &'a Job, original: &'a Graph) -> Result<Self> {
+        let (recipe, observer) = (&job.recipe, job.observer);
+        let mut notes = Vec::from_iter(validation::check(original, recipe, job.data.is_some())?);
+        let data = DataSplit::new(job, original, &mut notes)?;
+        Ok(Self {
+            recipe,
+            observer,
+            original,
+            judge: Judge::of(job, original, data.measuring.as_ref())?,
+            verifier: verifier(job, original, data.working.as_ref().or(data.measuring.as_ref()))?,
+            data,
+            notes,
+            calibration: None,
+            damages: Vec::new(),
+            promoted: Vec::new(),
+            untrained: None,
+            epochs: Vec::new(),
+        })
+    }
+
+    /// The samples to calibrate and train on.
+    pub fn samples(&self) -> Result<&Samples> {
+        self.data.working.as_ref().ok_or(Error::NeedsData("this recipe"))
+    }
+
+    /// Makes plain ONNX of `graph`, for the recipe's target and with its rules.
+    pub fn finalize(&self, graph: &mut Graph) -> Result<Log> {
+        Ok(finalize_for(graph, self.recipe.target(), &self.recipe.rules())?)
+    }
+}
+
+impl Supervisor for JobState<'_> {
+    type Error = Error;
+
+    fn check(&mut self, step: &Step, graph: &Graph) -> Result<()> {
+        self.verifier.check(&step.name, step.promise, graph)
+    }
+}
+
+fn verifier(job: &Job, model: &Graph, samples: Option<&Samples>) -> Result<Verifier<'static>> {
+    if !job.recipe.verify {
+        return Ok(Verifier::default());
+    }
+    let inputs = match (&job.inputs, samples) {
+        (Some(inputs), _) => Some(inputs.feeds(model)?),
+        (None, Some(samples)) => {
+            samples.batches(SAMPLES_TO_CHECK).next().transpose()?.map(|batch| batch.inputs)
+        }
+        (None, None) => None,
+    };
+    Verifier::new(model, inputs, job.recipe.seed)
+}

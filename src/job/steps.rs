@@ -1,0 +1,141 @@
+//! The order of a job's work, which is decided here and nowhere else.
+
+use regraft_passes::{Pipeline, apply_rules, count_steps, eval_mode, recognize_batch_norms, training_rules};
+
+use super::state::JobState;
+use super::{channels, quantize, training};
+use crate::Promise::{Exact, Lossy, SameRounding};
+use crate::{Error, Graph, Recipe, Result, Samples, Scheme, Training, passes};
+
+/// Quantizing needs 13 anyway. With 14, four nodes that would run in float become one HardSwish.
+const QUANTIZING_OPSET: i64 = 14;
+
+/// A recipe's steps, in the making.
+pub(super) struct Steps<'a> {
+    recipe: &'a Recipe,
+    pub pipeline: Pipeline<'a, JobState<'a>>,
+}
+
+impl<'a> Steps<'a> {
+    /// All that `recipe` does to `model`, given the samples to calibrate and train on.
+    pub fn of(recipe: &'a Recipe, model: &Graph, samples: Option<&Samples>) -> Result<Self> {
+        let mut steps = Self::new(recipe)?;
+        if let Some(settings) = &recipe.training {
+            let samples = samples.ok_or(Error::NeedsData("training"))?;
+            steps.prune(settings.steps(samples).1);
+            steps.make_trainable(training::wants_batch_statistics(recipe, settings, samples));
+            steps.train(settings);
+        } else if let Some(scheme) = &recipe.scheme {
+            samples.ok_or(Error::NeedsData("quantizing"))?;
+            steps.prune(0);
+            steps.quantize(scheme, model);
+        } else {
+            steps.prune(0);
+            steps.optimize();
+        }
+        steps.finalize(model);
+        Ok(steps)
+    }
+
+    /// Those that come before training, with batch norms on batch statistics.
+    #[cfg(feature = "cli")]
+    pub fn up_to_training(recipe: &'a Recipe, training_steps: usize) -> Result<Self> {
+        let mut steps = Self::new(recipe)?;
+        steps.prune(training_steps);
+        steps.make_trainable(true);
+        Ok(steps)
+    }
+
+    fn new(recipe: &'a Recipe) -> Result<Self> {
+        recipe.check_rules()?;
+        let mut steps = Self { recipe, pipeline: Pipeline::default() };
+        if let Some(opset) = recipe.opset {
+            steps.raise_opset(opset);
+        }
+        Ok(steps)
+    }
+
+    fn raise_opset(&mut self, opset: i64) {
+        self.pipeline.pass("raise-opset", Exact, move |graph| passes::raise_opset(graph, opset));
+    }
+
+    /// Masks and training come before folding, so that they see the weights that the network learned.
+    fn prune(&mut self, training_steps: usize) {
+        let recipe = self.recipe;
+        let changes_weights = recipe.pruning.is_some() || recipe.training.is_some();
+        // Channels can be followed only through a simplified graph.
+        if recipe.channel_pruning().is_some() || (recipe.optimize && changes_weights) {
+            let rules = recipe.without_skipped(training_rules());
+            self.pipeline.pass("simplify", Exact, move |graph| {
+                let mut log = recognize_batch_norms(graph)?;
+                log.extend(apply_rules(graph, &rules)?);
+                Ok(log)
+            });
+        }
+        if let Some(pruning) = recipe.channel_pruning() {
+            self.pipeline.step("remove-channels", Lossy, |graph, job| channels::remove(graph, pruning, job));
+        }
+        if let Some(pruning) = recipe.mask_pruning() {
+            let pruning = pruning.clone().total_steps(training_steps as u64);
+            self.pipeline.pass("insert-masks", Lossy, move |graph| passes::insert_masks(graph, &pruning));
+        } else if training_steps > 0 {
+            self.pipeline.pass("mask-zeros", Exact, passes::mask_zeros);
+        }
+    }
+
+    fn optimize(&mut self) {
+        if self.recipe.optimize {
+            self.pipeline
+                .step("optimize", Exact, |graph, job| job.verifier.rewrite(graph, job.recipe.rules()));
+        }
+    }
+
+    fn make_trainable(&mut self, batch_statistics: bool) {
+        if batch_statistics {
+            self.pipeline.pass("train-mode", Lossy, passes::train_mode);
+        } else {
+            self.pipeline.pass("make-trainable", Exact, |graph| {
+                let log = passes::make_trainable(graph)?;
+                count_steps(graph)?;
+                Ok(log)
+            });
+        }
+        if let Some(scheme) = &self.recipe.scheme {
+            self.pipeline.step("quantize", Lossy, |graph, job| quantize::for_training(graph, scheme, job));
+        }
+    }
+
+    fn train(&mut self, settings: &'a Training) {
+        self.pipeline.step("train", Lossy, |graph, job| training::fine_tune(graph, settings, job));
+    }
+
+    fn quantize(&mut self, scheme: &'a Scheme, model: &Graph) {
+        // Only a constant weight can be rounded with care.
+        if self.recipe.pruning.is_some() {
+            self.pipeline.step("bake-masks", Exact, |graph, job| job.finalize(graph));
+        }
+        if self.recipe.optimize && self.recipe.opset.unwrap_or(0).max(model.opset()) < QUANTIZING_OPSET {
+            self.raise_opset(QUANTIZING_OPSET);
+        }
+        self.optimize();
+        if !self.recipe.fast && scheme.widths().1.is_some() {
+            self.pipeline.step("equalize", Exact, |graph, job| quantize::equalize(graph, scheme, job));
+        }
+        self.pipeline.step("quantize", Lossy, |graph, job| quantize::without_training(graph, scheme, job));
+    }
+
+    fn finalize(&mut self, model: &Graph) {
+        let recipe = self.recipe;
+        if recipe.is_exact() {
+            return;
+        }
+        if recipe.training.is_some() || model.updates().next().is_some() {
+            self.pipeline.pass("eval-mode", Lossy, eval_mode);
+        }
+        let promise = if recipe.scheme.is_some() { SameRounding } else { Exact };
+        self.pipeline.step("finalize", promise, |graph, job| job.finalize(graph));
+        if recipe.scheme.is_none() {
+            self.optimize();
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The graph that the next step is compared with.
+
+use std::ops::ControlFlow;
+
+use regraft_passes::optimize_with;
+use regraft_runtime::check_numbers;
+use regraft_train::without_quantizers;
+
+use super::lean;
+use crate::{Check, Difference, Error, Graph, Promise, Result, Rule, RunError, Tensors, Tolerance, compare};
+
+/// A difference this far below the signal passes, however little quantizing itself changed.
+const SAME_ROUNDING_DB: f64 = 40.0;
+
+/// One value that rounds the other way makes later ones do so, until two graphs' errors are independent. They
+/// are then 3 dB further from each other than from the float graph. The rest allows for chance.
+const INDEPENDENT_ROUNDING_DB: f64 = 10.0;
+
+/// A graph, and fixed inputs to run it on.
+pub(super) struct Reference {
+    graph: Graph,
+    inputs: Tensors,
+    /// None until a check needs them.
+    outputs: Option<Tensors>,
+}
+
+impl Reference {
+    /// Fails if `graph` does not run, or gives mostly NaN.
+    pub fn new(graph: &Graph, inputs: Tensors) -> Result<Self, RunError> {
+        let outputs = lean::run(graph, &inputs)?;
+        check_numbers(outputs.values())?;
+        Ok(Self { graph: graph.copy(), inputs, outputs: Some(outputs) })
+    }
+
+    /// Moves on to `graph`, if `step` has kept its promise. A lossy step has none to check.
+    pub fn advance(&mut self, step: &str, promise: Promise, graph: &Graph) -> Result<Option<Check>> {
+        if promise == Promise::Lossy {
+            (self.graph, self.outputs) = (graph.copy(), None);
+            return Ok(None);
+        }
+        let want = self.outputs()?;
+        let least_db = (promise == Promise::SameRounding).then(|| self.least_db(&want)).transpose()?;
+        let got = lean::run(graph, &self.inputs)?;
+        let differences = differences(&want, &got);
+        let holds = |found: &Difference| least_db.map_or(found.agrees, |least| found.sqnr_db >= least);
+        if let Some(output) = differences.iter().find(|found| !holds(found)) {
+            let first = compare(&self.graph, graph, &self.inputs, Tolerance::rounding())?.first;
+            let first = first.unwrap_or_else(|| output.clone());
+            return Err(Error::Mismatch { culprit: format!("`{step}`"), first });
+        }
+        (self.graph, self.outputs) = (graph.copy(), Some(got));
+        Ok(Some(Check::of(step, &differences)))
+    }
+
+    fn outputs(&self) -> Result<Tensors, RunError> {
+        self.outputs.clone().map_or_else(|| lean::run(&self.graph, &self.inputs), Ok)
+    }
+
+    /// How close to these `outputs` of the graph another must come that rounds to the same grids.
+    fn least_db(&self, outputs: &Tensors) -> Result<f64> {
+        let float = lean::run(&without_quantizers(&self.graph)?, &self.inputs)?;
+        let quantizing = differences(&float, outputs);
+        Ok(quantizing
+            .iter()
+            .map(|each| each.sqnr_db - INDEPENDENT_ROUNDING_DB)
+            .fold(SAME_ROUNDING_DB, f64::min))
+    }
+
+    /// The error that names the patch, of so many by `rules`, after which the outputs differ. It bisects.
+    pub fn blame(&self, rules: &[Rule], patches: usize, first: Difference) -> Result<Error> {
+        let want = self.outputs()?;
+        let (mut good, mut bad) = (0, patches);
+        while bad - good > 1 {
+            let middle = good.midpoint(bad);
+            match lean::run(&self.replay(rules, middle)?.graph, &self.inputs) {
+                Ok(got) if differences(&want, &got).iter().all(|each| each.agrees) => good = middle,
+                _ => bad = middle,
+            }
+        }
+        let Replay { rule, node, .. } = self.replay(rules, good)?;
+        Ok(Error::mismatch_by(&rule, &node, first))
+    }
+
+    fn replay(&self, rules: &[Rule], patches: usize) -> Result<Replay> {
+        let (mut graph, mut next, mut seen) = (self.graph.copy(), Default::default(), 0);
+        optimize_with(&mut graph, rules, &mut |rule, node, _| {
+            (next, seen) = ((rule.to_owned(), node.label().to_owned()), seen + 1);
+            if seen > patches { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        Ok(Replay { graph, rule: next.0, node: next.1 })
+    }
+}
+
+/// A graph after some of its patches, and whose turn it then is.
+struct Replay {
+    graph: Graph,
+    rule: String,
+    node: String,
+}
+
+fn differences(want: &Tensors, got: &Tensors) -> Vec<Difference> {
+    let pairs = want.iter().zip(got.values());
+    pairs.map(|((name, want), got)| Difference::between(name, want, got, Tolerance::rounding())).collect()
+}
