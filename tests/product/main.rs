@@ -13,6 +13,7 @@ mod pruning;
 mod quantizing;
 mod random_graphs;
 mod recipes;
+mod released;
 mod sandbox;
 mod schemes;
 mod steps;
