@@ -1,21 +1,26 @@
 //! Fitting the layers that lost inputs to what they gave before, by least squares.
 
 use regraft_graph::{Graph, Patch, Tensor};
-use regraft_kernels::{Epilogue, Matrix, Packed, matmul};
 use regraft_passes::{Channels, Layer, Removal};
 use regraft_runtime::Interpreter;
 
 use crate::data::Samples;
-use crate::linear::{Factor, Product, scattered};
+use crate::linear::{Factor, Hessian, Product, add_products, scattered};
 use crate::{Observer, Progress, Result};
 
 /// Solving takes cubic time in the features of a group, so a wider layer keeps its weights.
 const MOST_FEATURES: usize = 4608;
 const MOST_SAMPLES: usize = 1024;
 const FEWEST_SAMPLES: usize = 32;
+const BATCH: usize = 8;
 
 /// How many places are wanted for each unknown.
 const PLACES_PER_FEATURE: usize = 16;
+const FEWEST_PLACES: usize = 4096;
+
+/// The ridge, as a share of the Hessian's mean diagonal, with one place for each feature and at the least.
+const RIDGE: f32 = 0.1;
+const LEAST_RIDGE: f32 = 1e-3;
 
 /// Changes the weights of `smaller`, which is what `removal` has cut from the graph of `channels`.
 ///
@@ -57,14 +62,16 @@ fn fitted(
         return Ok(None);
     };
     let (names, smaller) = ([layer.input.name(), layer.output.name()], Interpreter::new(layer.node.graph()));
-    let (mut sums, wanted) = (Sums::new(product), (PLACES_PER_FEATURE * product.features).max(4096));
+    let mut equations = NormalEquations::new(product);
+    let wanted = (PLACES_PER_FEATURE * product.features).max(FEWEST_PLACES);
+    let per_batch = wanted * BATCH / samples.len().clamp(BATCH, FEWEST_SAMPLES);
 
-    for batch in samples.batches(8) {
+    for batch in samples.batches(BATCH) {
         let inputs = batch?.inputs;
         let (now, then) = (smaller.fetch(&inputs, &names)?, original.fetch(&inputs, &names[1..])?);
         let mut places = Vec::new();
         let choose = |all| {
-            places = scattered(all, wanted * 8 / FEWEST_SAMPLES.min(samples.len()).max(8), sums.places);
+            places = scattered(all, per_batch, equations.places);
             places.clone()
         };
         let Some(features) = product.columns(layer, &now[names[0]], choose) else { return Ok(None) };
@@ -72,8 +79,8 @@ fn fitted(
         let (now, then) = (&now?, &then?);
         let error =
             |(own, &theirs): (usize, &usize)| places.iter().map(move |&at| then(theirs, at) - now(own, at));
-        sums.add(&features, &outputs.iter().enumerate().flat_map(error).collect::<Vec<_>>());
-        if sums.places >= wanted {
+        equations.add(&features, &outputs.iter().enumerate().flat_map(error).collect::<Vec<_>>());
+        if equations.places >= wanted {
             break;
         }
     }
@@ -81,7 +88,7 @@ fn fitted(
     let alpha = layer.node.op().float("alpha").unwrap_or(1.0);
     let mut weight = weight.to_vec();
     for group in 0..product.groups {
-        for (at, change) in sums.solve(group).unwrap_or_default().into_iter().enumerate() {
+        for (at, change) in equations.solve(group).unwrap_or_default().into_iter().enumerate() {
             let (feature, output) = (at / product.outputs, group * product.outputs + at % product.outputs);
             weight[product.position(output, feature)] += change / alpha;
         }
@@ -96,18 +103,18 @@ fn sampler(output: &Tensor, axis: usize) -> Result<impl Fn(usize, usize) -> f32>
     Ok(move |channel, place| elements[(place / inner * channels + channel) * inner + place % inner])
 }
 
-/// The normal equations of each group: its features times its features, and times its errors.
-struct Sums {
+/// For each group, the Hessian of its features, and those features times the errors of its outputs.
+struct NormalEquations {
     product: Product,
-    squares: Vec<Vec<f32>>,
-    errors: Vec<Vec<f32>>,
+    groups: Vec<(Hessian, Vec<f32>)>,
     places: usize,
 }
 
-impl Sums {
+impl NormalEquations {
     fn new(product: Product) -> Self {
-        let zeros = |columns| vec![vec![0.0; product.features * columns]; product.groups];
-        Self { product, squares: zeros(product.features), errors: zeros(product.outputs), places: 0 }
+        let Product { groups, features, outputs, .. } = product;
+        let zeros = |_| (Hessian::new(features, features), vec![0.0; features * outputs]);
+        Self { product, groups: (0..groups).map(zeros).collect(), places: 0 }
     }
 
     /// Both have a row for each feature or output of each group, and a column for each place.
@@ -115,25 +122,19 @@ impl Sums {
         let Product { groups, features: width, outputs, .. } = self.product;
         let places @ 1.. = features.len() / (groups * width) else { return };
         self.places += places;
-        for (group, (features, errors)) in
-            features.chunks(width * places).zip(errors.chunks(outputs * places)).enumerate()
-        {
-            let left = Matrix { data: features, rows: width, cols: places, transposed: false };
-            for (data, sums) in [(features, &mut self.squares[group]), (errors, &mut self.errors[group])] {
-                let right =
-                    Packed::new(Matrix { data, rows: places, cols: data.len() / places, transposed: true });
-                let before = sums.clone();
-                matmul(left, &right, Epilogue { residual: Some(&before), ..Epilogue::default() }, sums);
-            }
+        let batches = features.chunks(width * places).zip(errors.chunks(outputs * places));
+        for ((hessian, right_side), (features, errors)) in self.groups.iter_mut().zip(batches) {
+            hessian.add(features);
+            add_products(right_side, features, errors, places);
         }
     }
 
-    /// The change of a group's weights, with a row for each feature. Few places hold it close to 0.
+    /// The change of a group's weights, with a row for each feature. With few places, the ridge keeps it small.
     fn solve(&self, group: usize) -> Option<Vec<f32>> {
-        let (size, squares) = (self.product.features, &self.squares[group]);
-        let mean = squares.iter().step_by(size + 1).sum::<f32>() / size as f32;
-        let ridge = mean * (0.1 * size as f32 / self.places as f32).max(1e-3);
-        let factor = Factor::new(size, |i, j| squares[i * size + j] + if i == j { ridge } else { 0.0 })?;
-        Some(factor.solve(self.errors[group].clone()))
+        let (size, (hessian, right_side)) = (self.product.features, &self.groups[group]);
+        let mean = (0..size).map(|i| hessian.get(i, i)).sum::<f32>() / size as f32;
+        let ridge = mean * (RIDGE * size as f32 / self.places as f32).max(LEAST_RIDGE);
+        let factor = Factor::new(size, |i, j| hessian.get(i, j) + if i == j { ridge } else { 0.0 })?;
+        Some(factor.solve(right_side.clone()))
     }
 }

@@ -1,11 +1,13 @@
 //! Layers as least-squares problems, which rounding and refitting both solve.
 
 mod cholesky;
+mod hessian;
 mod product;
 
 use std::ops::Range;
 
 pub(crate) use cholesky::Factor;
+pub(crate) use hessian::{Hessian, add_products};
 pub(crate) use product::Product;
 
 /// `range` in pieces of `len`, of which the last may be shorter.

@@ -3,7 +3,7 @@
 mod channels;
 mod damage;
 mod equalize;
-mod moments;
+mod inputs;
 mod probe;
 mod rounding;
 
@@ -16,7 +16,7 @@ pub use damage::{Damage, POOR_DB, ranked_promotions};
 pub use equalize::equalize;
 pub use probe::Probe;
 
-use moments::Moments;
+use inputs::InputStatistics;
 use rounding::Rounded;
 
 use crate::calibrate::{Spreads, watch};
@@ -62,20 +62,20 @@ impl Quantizer {
     ) -> Result<Self> {
         let graph = simulated(float, scheme)?;
         let mut spreads = Spreads::of(&graph);
-        let mut moments = Moments::of_layers(&graph, samples.len());
+        let mut inputs = InputStatistics::of_layers(&graph, samples.len());
         let mut names = spreads.names();
-        names.extend(moments.iter().map(|each| each.input.to_owned()));
+        names.extend(inputs.iter().map(|each| each.input.to_owned()));
         names.sort_unstable();
         names.dedup();
         watch(float, samples, &names, observer, |name, tensor| {
             spreads.add(name, tensor);
-            moments.iter_mut().filter(|each| each.input == name).for_each(|each| each.add(tensor));
+            inputs.iter_mut().filter(|each| each.input == name).for_each(|each| each.add(tensor));
         })?;
 
-        let (mut rounded, total) = (BTreeMap::new(), moments.len());
-        for (done, moments) in (1..).zip(moments) {
-            let label = moments.layer.node.label().to_owned();
-            rounded.extend(Rounded::new(&moments)?.map(|weight| (label, weight)));
+        let (mut rounded, total) = (BTreeMap::new(), inputs.len());
+        for (done, inputs) in (1..).zip(inputs) {
+            let label = inputs.layer.node.label().to_owned();
+            rounded.extend(Rounded::new(&inputs)?.map(|weight| (label, weight)));
             Progress::new("rounding", done, total).report(observer)?;
         }
         Ok(Self { float: float.copy(), scheme: scheme.clone(), spreads, rounded, ranges: Ranges::LeastError })

@@ -1,10 +1,10 @@
-//! Rounding a layer's weight so that its outputs, rather than its elements, change least.
+//! Rounding a layer's weight so that its outputs, rather than its elements, change least, as GPTQ does.
 
 use regraft_graph::ops::{FakeQuant, Grid};
 use regraft_graph::{Patch, Tensor, Value};
 use regraft_passes::Layer;
 
-use super::moments::{Block, Moments};
+use super::inputs::{Block, InputStatistics};
 use crate::Result;
 use crate::linear::{Factor, Product};
 
@@ -12,7 +12,13 @@ use crate::linear::{Factor, Product};
 const DAMPING: f32 = 0.01;
 
 /// Few places show correlations that are not there. With one for each feature, variances grow by this share.
-const DOUBT: f32 = 0.1;
+const SHRINKAGE: f32 = 0.1;
+
+/// The share of a feature's squared mean that is added to its variance, to cover the error of subtracting it.
+const CANCELLATION: f32 = 1e-4;
+
+/// From this many bits on, a grid is fine enough that clipping the largest weights gains nothing.
+const UNCLIPPED_BITS: u32 = 7;
 
 /// A weight on the levels of its grids, with the ends of those, and the bias that makes up for its mean error.
 pub(super) struct Rounded {
@@ -24,9 +30,9 @@ pub(super) struct Rounded {
 
 impl Rounded {
     /// None if the layer's ranges are not constant, or it has seen nothing.
-    pub fn new(moments: &Moments) -> Result<Option<Self>> {
-        let Moments { layer, product, .. } = moments;
-        let Some(node) = layer.quantizer().filter(|_| moments.places() > 0) else { return Ok(None) };
+    pub fn new(inputs: &InputStatistics) -> Result<Option<Self>> {
+        let InputStatistics { layer, product, .. } = inputs;
+        let Some(node) = layer.quantizer().filter(|_| inputs.places() > 0) else { return Ok(None) };
         let constants = [0, 1, 2].map(|slot| node.input(slot).and_then(Value::constant));
         let ([Some(weight), Some(min), Some(max)], Ok(settings)) = (constants, node.view()) else {
             return Ok(None);
@@ -35,27 +41,27 @@ impl Rounded {
         let bias = bias.filter(|bias| bias.shape() == [layer.channels()]);
 
         let floats = weight.floats_once(0..weight.len())?;
-        let mut work = Work {
-            moments,
+        let mut rounder = Rounder {
+            inputs,
             settings,
             weight: &floats,
             centred: bias.is_some(),
             grids: Vec::new(),
             grid_at: settings.grid_at(weight.shape()),
         };
-        let ends = work.ranges(min.as_slice()?, max.as_slice()?);
-        work.grids = ends
+        let ends = rounder.ranges(min.as_slice()?, max.as_slice()?);
+        rounder.grids = ends
             .iter()
             .map(|&[min, max]| settings.grid(min, max))
             .collect::<Result<_, _>>()
             .map_err(|cause| node.error(cause))?;
         let mut rounded = floats.to_vec();
-        moments.blocks.iter().for_each(|block| work.round(block, &mut rounded));
+        inputs.blocks.iter().for_each(|block| rounder.round(block, &mut rounded));
 
         let mean_error = |output: usize| -> f32 {
             let first = output / product.outputs * product.features;
             let error = |at: usize| floats[at] - rounded[at];
-            (0..product.features).map(|k| error(product.position(output, k)) * moments.mean(first + k)).sum()
+            (0..product.features).map(|k| error(product.position(output, k)) * inputs.mean(first + k)).sum()
         };
         let bias = bias.map(Tensor::as_slice::<f32>).transpose()?;
         let bias =
@@ -85,8 +91,8 @@ impl Rounded {
     }
 }
 
-struct Work<'a, F> {
-    moments: &'a Moments<'a>,
+struct Rounder<'a, F> {
+    inputs: &'a InputStatistics<'a>,
     settings: FakeQuant,
     weight: &'a [f32],
     /// Whether a bias takes the mean error, so that only the rest is left to make up for.
@@ -95,17 +101,19 @@ struct Work<'a, F> {
     grid_at: F,
 }
 
-impl<F: Fn(usize) -> usize> Work<'_, F> {
+impl<F: Fn(usize) -> usize> Rounder<'_, F> {
     /// The first output of a block's group, and the block's first feature within that group.
     fn origin(&self, block: &Block) -> (usize, usize) {
-        let Product { outputs, features, .. } = self.moments.product;
+        let Product { outputs, features, .. } = self.inputs.product;
         (block.features.start / features * outputs, block.features.start % features)
     }
 
     /// Each grid's range. With few levels it pays to cut off the largest weights.
     fn ranges(&self, min: &[f32], max: &[f32]) -> Vec<[f32; 2]> {
         let mut best = vec![(f32::INFINITY, 1.0); min.len()];
-        for share in (0..12).map(|step| 1.0 - 0.05 * step as f32).filter(|_| self.settings.bits < 7) {
+        for share in
+            (0..12).map(|step| 1.0 - 0.05 * step as f32).filter(|_| self.settings.bits < UNCLIPPED_BITS)
+        {
             let grids = min.iter().zip(max).map(|(min, max)| self.settings.grid(share * min, share * max));
             let Ok(grids) = grids.collect::<Result<Vec<_>, _>>() else { continue };
             for (best, error) in best.iter_mut().zip(self.errors(&grids)) {
@@ -120,11 +128,11 @@ impl<F: Fn(usize) -> usize> Work<'_, F> {
 
     /// What rounding to the nearest level costs on each grid.
     fn errors(&self, grids: &[Grid]) -> Vec<f32> {
-        let (product, mut errors) = (self.moments.product, vec![0.0; grids.len()]);
-        for block in &self.moments.blocks {
+        let (product, mut errors) = (self.inputs.product, vec![0.0; grids.len()]);
+        for block in &self.inputs.blocks {
             let (first_output, first_feature) = self.origin(block);
             let powers: Vec<_> =
-                (0..block.features.len()).map(|i| self.moments.mean_product(block, i, i)).collect();
+                (0..block.features.len()).map(|i| self.inputs.mean_product(block, i, i)).collect();
             for output in first_output..first_output + product.outputs {
                 for (feature, power) in (first_feature..).zip(&powers) {
                     let at = product.position(output, feature);
@@ -138,23 +146,25 @@ impl<F: Fn(usize) -> usize> Work<'_, F> {
 
     /// Rounds a block's weights into `rounded`. If its features have no covariance, they stay as they are.
     fn round(&self, block: &Block, rounded: &mut [f32]) {
-        let (moments, size) = (self.moments, block.features.len());
+        let (inputs, size) = (self.inputs, block.features.len());
         let means: Vec<_> =
-            block.features.clone().map(|k| if self.centred { moments.mean(k) } else { 0.0 }).collect();
-        let covariance = |i: usize, j: usize| moments.mean_product(block, i, j) - means[i] * means[j];
+            block.features.clone().map(|k| if self.centred { inputs.mean(k) } else { 0.0 }).collect();
+        let covariance = |i: usize, j: usize| inputs.mean_product(block, i, j) - means[i] * means[j];
         let variances: Vec<f32> = (0..size).map(|i| covariance(i, i).max(0.0)).collect();
         // The features that count most are rounded first, while the most others can still make up for them.
         let mut order: Vec<usize> = (0..size).collect();
         order.sort_by(|&i, &j| variances[i].total_cmp(&variances[j]));
-        let doubt = DOUBT * size as f32 / moments.places() as f32;
+        let shrinkage = SHRINKAGE * size as f32 / inputs.places() as f32;
         let damping = DAMPING * variances.iter().sum::<f32>() / size as f32;
         let element = |i: usize, j: usize| match (order[i], order[j]) {
-            (i, j) if i == j => variances[i] * (1.0 + doubt) + damping + 1e-4 * means[i] * means[i],
+            (i, j) if i == j => {
+                variances[i] * (1.0 + shrinkage) + damping + CANCELLATION * means[i] * means[i]
+            }
             (i, j) => covariance(i, j),
         };
         let Some(factor) = Factor::new(size, element) else { return };
 
-        let (product, (first_output, first_feature)) = (moments.product, self.origin(block));
+        let (product, (first_output, first_feature)) = (inputs.product, self.origin(block));
         let outputs = first_output..first_output + product.outputs;
         let positions = || {
             order
@@ -168,7 +178,7 @@ impl<F: Fn(usize) -> usize> Work<'_, F> {
                 row.iter_mut().zip(outputs.clone()).zip(&original[k * product.outputs..])
             {
                 let grid = self.grids[(self.grid_at)(product.position(output, first_feature + order[k]))];
-                // What was pruned stays so.
+                // A pruned weight stays 0.
                 *x = if *original == 0.0 { 0.0 } else { grid.round(*x, self.settings.rounding) };
             }
         });

@@ -1,26 +1,25 @@
-//! The means of a layer's features and their products, which tell what an error in its weight does.
+//! The means and the Hessian of a layer's inputs, which tell what an error in its weight does.
 
 use std::ops::Range;
 
 use regraft_graph::{Graph, OpKind, Tensor};
-use regraft_kernels::{Epilogue, Matrix, Packed, matmul};
 use regraft_passes::{Layer, behind};
 
-use crate::linear::{Product, pieces, scattered};
+use crate::linear::{Hessian, Product, pieces, scattered};
 
-/// Products are kept within blocks of at most this many features, since factoring one takes cubic time.
+/// The Hessian is kept in diagonal blocks of at most this many features, since factoring one takes cubic time.
 const WIDEST: usize = 4608;
 
-/// Blocks get narrower until the products of all layers fit in this many bytes.
+/// Blocks get narrower until the Hessians of all layers fit in this many bytes.
 const MOST_BYTES: usize = 384 << 20;
 
-/// Only the upper triangle is summed, in strips of this many columns.
+/// A Hessian's upper triangle is summed in strips of this many columns.
 const STRIP: usize = 192;
 
 /// About how many places are summed over. More take time, and change little.
 const PLACES: usize = 8192;
 
-pub(super) struct Moments<'g> {
+pub(super) struct InputStatistics<'g> {
     pub layer: Layer<'g>,
     pub product: Product,
     /// The name of the layer's input in the float graph.
@@ -34,12 +33,11 @@ pub(super) struct Moments<'g> {
 /// Some features of one group, counted across groups.
 pub(super) struct Block {
     pub features: Range<usize>,
-    /// The sums of products: for each strip of columns, the rows down to its end.
-    strips: Vec<Vec<f32>>,
+    hessian: Hessian,
 }
 
-impl<'g> Moments<'g> {
-    /// Empty ones for each layer that has a quantized constant to itself as its weight.
+impl<'g> InputStatistics<'g> {
+    /// Empty statistics for each layer that has a quantized constant to itself as its weight.
     pub fn of_layers(graph: &'g Graph, samples: usize) -> Vec<Self> {
         let is_own = |layer: &Layer| {
             let weight =
@@ -60,10 +58,7 @@ impl<'g> Moments<'g> {
         let Product { groups, features, .. } = product;
         let width = features.div_ceil(features.div_ceil(widest));
         let blocks = (0..groups).flat_map(|group| pieces(group * features..(group + 1) * features, width));
-        let block = |features: Range<usize>| {
-            let strips = pieces(0..features.len(), STRIP).map(|strip| vec![0.0; strip.end * strip.len()]);
-            Block { strips: strips.collect(), features }
-        };
+        let block = |features: Range<usize>| Block { hessian: Hessian::new(features.len(), STRIP), features };
         Self {
             input: behind(layer.input, |kind| *kind == OpKind::FakeQuant).name(),
             layer,
@@ -86,21 +81,8 @@ impl<'g> Moments<'g> {
         for (sum, row) in self.sums.iter_mut().zip(columns.chunks(places)) {
             *sum += f64::from(row.iter().sum::<f32>());
         }
-        let mut updated = Vec::new();
-        for Block { features, strips } in &mut self.blocks {
-            let rows = |rows: Range<usize>| {
-                &columns[(features.start + rows.start) * places..][..rows.len() * places]
-            };
-            for (strip, sums) in pieces(0..features.len(), STRIP).zip(strips) {
-                let left =
-                    Matrix { data: rows(0..strip.end), rows: strip.end, cols: places, transposed: false };
-                let right =
-                    Matrix { data: rows(strip.clone()), rows: places, cols: strip.len(), transposed: true };
-                updated.resize(sums.len(), 0.0);
-                let adding = Epilogue { residual: Some(sums), ..Epilogue::default() };
-                matmul(left, &Packed::new(right), adding, &mut updated);
-                sums.copy_from_slice(&updated);
-            }
+        for Block { features, hessian } in &mut self.blocks {
+            hessian.add(&columns[features.start * places..features.end * places]);
         }
     }
 
@@ -116,8 +98,6 @@ impl<'g> Moments<'g> {
 
     /// The mean product of two features, counted within their block.
     pub fn mean_product(&self, block: &Block, i: usize, j: usize) -> f32 {
-        let (row, column) = (i.min(j), i.max(j));
-        let width = STRIP.min(block.features.len() - column / STRIP * STRIP);
-        block.strips[column / STRIP][row * width + column % STRIP] / self.places as f32
+        block.hessian.get(i, j) / self.places as f32
     }
 }

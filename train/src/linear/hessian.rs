@@ -1,0 +1,48 @@
+//! The normal equations of a layer, summed a batch at a time.
+
+use regraft_kernels::{Epilogue, Matrix, Packed, matmul};
+
+use super::pieces;
+
+/// `X·Xᵀ`, where `X` has a row for each of a layer's input features and a column for each place.
+///
+/// This is the Hessian of the layer's squared error with respect to one output's weights, as in GPTQ.
+pub(crate) struct Hessian {
+    size: usize,
+    strip_width: usize,
+    /// For each strip of columns, the rows down to its end. The rest follows by symmetry.
+    strips: Vec<Vec<f32>>,
+}
+
+impl Hessian {
+    /// Zeros for `size` features. Narrow strips save up to half of the time and the memory.
+    pub fn new(size: usize, strip_width: usize) -> Self {
+        let strips = pieces(0..size, strip_width).map(|strip| vec![0.0; strip.end * strip.len()]);
+        Self { size, strip_width, strips: strips.collect() }
+    }
+
+    /// Adds more columns of `X`.
+    pub fn add(&mut self, x: &[f32]) {
+        let places = x.len() / self.size;
+        for (strip, sums) in pieces(0..self.size, self.strip_width).zip(&mut self.strips) {
+            let rows = &x[..strip.end * places];
+            add_products(sums, rows, &rows[strip.start * places..], places);
+        }
+    }
+
+    /// The sum of the products of two features.
+    pub fn get(&self, i: usize, j: usize) -> f32 {
+        let (row, column) = (i.min(j), i.max(j));
+        let strip = column / self.strip_width;
+        let width = self.strip_width.min(self.size - strip * self.strip_width);
+        self.strips[strip][row * width + column % self.strip_width]
+    }
+}
+
+/// Adds `A·Bᵀ` to `sums`. Both matrices have a column for each of the `places`.
+pub(crate) fn add_products(sums: &mut [f32], a: &[f32], b: &[f32], places: usize) {
+    let a = Matrix { data: a, rows: a.len() / places, cols: places, transposed: false };
+    let b = Packed::new(Matrix { data: b, rows: places, cols: b.len() / places, transposed: true });
+    let before = sums.to_vec();
+    matmul(a, &b, Epilogue { residual: Some(&before), ..Epilogue::default() }, sums);
+}
