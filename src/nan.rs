@@ -1,5 +1,6 @@
 //! Finding a NaN, and its place.
 
+use regraft_graph::ops::Class;
 use regraft_passes::behind;
 
 use crate::{Error, Graph, OpKind, Tensor};
@@ -8,10 +9,7 @@ use crate::{Error, Graph, OpKind, Tensor};
 pub fn in_parameters(model: &Graph) -> Option<Error> {
     use OpKind::*;
     let learns = |kind: &OpKind| {
-        matches!(
-            kind,
-            Conv | ConvTranspose | Gemm | MatMul | Gather | BatchNormalization | LayerNormalization
-        )
+        kind.class() == Class::Linear || matches!(kind, Gather | BatchNormalization | LayerNormalization)
     };
     let inputs = model.nodes().filter(|node| learns(node.kind())).flat_map(|node| node.inputs().flatten());
     inputs

@@ -1,8 +1,9 @@
 //! Raising a graph's opset while every op keeps its meaning.
 //!
-//! Most new versions of an op only admit more types or attributes. Those that do more are listed here, by
-//! name, since ops that regraft cannot compute must survive too.
+//! Most new versions of an op only admit more types or attributes. Which attributes became inputs is in the
+//! table of ops. Other changes are listed here, by name, since ops that regraft cannot compute must survive too.
 
+use regraft_graph::ops::AttrType;
 use regraft_graph::{Attr, Expr, Graph, Log, Node, Op, OpKind, Outcome, Patch, Skip, Tensor};
 
 use crate::{Error, Result, rewrite_once};
@@ -47,27 +48,19 @@ fn raise(node: Node, patch: &Patch, from: i64, to: i64) -> Outcome {
     let changed =
         |version| Err(Skip::because(format!("{} changed its meaning in opset {version}", node.kind())));
     let mut new = Raised { patch, op: node.op().clone(), inputs: patch.inputs_of(node) };
-    match node.kind().name() {
-        "Softmax" | "LogSoftmax" | "Hardmax" if passes(13) => return raise_softmax(node, patch),
-        "Squeeze" | "Unsqueeze" | "ReduceSum" if passes(13) => new.make_input("axes", 1),
-        name if name.starts_with("Reduce") && name != "ReduceSum" && passes(18) => new.make_input("axes", 1),
-        "Split" => {
-            if passes(13) {
-                new.make_input("split", 1);
-            }
-            if passes(18) && new.inputs.get(1).is_none_or(Option::is_none) {
-                new.op = new.op.with("num_outputs", node.outputs().len() as i64);
+    for attribute in node.kind().row().map_or(&[][..], |row| row.attributes) {
+        if let Some(input) = attribute.input.filter(|input| passes(input.since)) {
+            new.make_input(attribute.name, input.slot);
+            if attribute.value_type == AttrType::Float {
+                new.cast_like_first(input.slot);
             }
         }
-        "Slice" if passes(10) => ["starts", "ends", "axes"]
-            .into_iter()
-            .zip(1..)
-            .for_each(|(name, slot)| new.make_input(name, slot)),
-        "TopK" if passes(10) => new.make_input("k", 1),
-        "Clip" if passes(11) => new.make_inputs_like_first(&[("min", 1), ("max", 2)]),
-        "Pad" if passes(11) => {
-            new.make_input("pads", 1);
-            new.make_inputs_like_first(&[("value", 2)]);
+    }
+    match node.kind().name() {
+        "Softmax" | "LogSoftmax" | "Hardmax" if passes(13) => return raise_softmax(node, patch),
+        "ReduceLogSum" if passes(18) => new.make_input("axes", 1),
+        "Split" if passes(18) && new.inputs.get(1).is_none_or(Option::is_none) => {
+            new.op = new.op.with("num_outputs", node.outputs().len() as i64);
         }
         "Dropout" if passes(10) && node.output(1).is_some_and(|mask| mask.uses() > 0) => return changed(10),
         "Dropout" if passes(12) => new.op = new.op.without("ratio"),
@@ -152,14 +145,11 @@ impl<'p> Raised<'p> {
         self.op = self.op.clone().without(name);
     }
 
-    /// Turns float attributes into inputs of the first input's type.
-    fn make_inputs_like_first(&mut self, attrs: &[(&str, usize)]) {
+    /// A float attribute is always an f32, but as an input it must have the type of the first input.
+    fn cast_like_first(&mut self, slot: usize) {
         let dtype = self.inputs.first().copied().flatten().map(Expr::dtype).filter(|dtype| dtype.is_float());
-        for &(name, slot) in attrs {
-            self.make_input(name, slot);
-            if let (Some(Some(input)), Some(dtype)) = (self.inputs.get_mut(slot), dtype) {
-                *input = input.cast(dtype);
-            }
+        if let (Some(Some(input)), Some(dtype)) = (self.inputs.get_mut(slot), dtype) {
+            *input = input.cast(dtype);
         }
     }
 
@@ -169,9 +159,6 @@ impl<'p> Raised<'p> {
 
     fn resize(&mut self, to: i64) -> Outcome {
         let rounding = if to >= 11 { self.old_rounding()? } else { "floor" };
-        if to >= 9 {
-            self.make_input("scales", 1);
-        }
         if to >= 10 {
             self.rename("Resize");
         }

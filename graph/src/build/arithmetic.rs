@@ -72,9 +72,9 @@ impl<'b> Expr<'b> {
 
     /// The elements limited to a range: Relu6 is `clip(0.0, 6.0)`.
     pub fn clip(self, min: f64, max: f64) -> Self {
-        match self.builder.opset {
-            11.. => self.builder.op(OpKind::Clip, [self, min.beside(self), max.beside(self)]),
-            _ => self.apply(Op::new(OpKind::Clip).with("min", min as f32).with("max", max as f32)),
+        match OpKind::Clip.slot_of("min", self.builder.opset) {
+            Some(_) => self.builder.op(OpKind::Clip, [self, min.beside(self), max.beside(self)]),
+            None => self.apply(Op::new(OpKind::Clip).with("min", min as f32).with("max", max as f32)),
         }
     }
 
@@ -95,7 +95,7 @@ impl<'b> Expr<'b> {
 
     /// The same elements with new axes of size 1 at these places of the result.
     pub fn unsqueeze(self, axes: &[i64]) -> Self {
-        if axes.is_empty() { self } else { self.over_axes(OpKind::Unsqueeze.into(), axes, 13) }
+        if axes.is_empty() { self } else { self.over_axes(OpKind::Unsqueeze.into(), axes) }
     }
 
     /// The sum over `axes`, which go away. An empty list means all of them.
@@ -110,15 +110,16 @@ impl<'b> Expr<'b> {
 
     /// Any reduction over `axes`. An empty list means all of them.
     pub fn reduce(self, kind: OpKind, axes: &[i64], keep_dims: bool) -> Self {
-        let input_since = if kind == OpKind::ReduceSum { 13 } else { 18 };
         let op = Op::new(kind).with("keepdims", keep_dims);
-        if axes.is_empty() { self.apply(op) } else { self.over_axes(op, axes, input_since) }
+        if axes.is_empty() { self.apply(op) } else { self.over_axes(op, axes) }
     }
 
-    fn over_axes(self, op: Op, axes: &[i64], input_since: i64) -> Self {
-        match self.builder.opset >= input_since {
-            true => self.apply_with(op, Tensor::vector(axes)),
-            false => self.apply(op.with("axes", axes)),
+    fn over_axes(self, op: Op, axes: &[i64]) -> Self {
+        // Where the table is silent, the op is taken to have changed when most reductions did.
+        let known = if op.kind().is_foreign() { &OpKind::ReduceMean } else { op.kind() };
+        match known.slot_of("axes", self.builder.opset) {
+            Some(_) => self.apply_with(op, Tensor::vector(axes)),
+            None => self.apply(op.with("axes", axes)),
         }
     }
 }

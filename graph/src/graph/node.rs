@@ -86,7 +86,7 @@ impl<'g> Node<'g> {
     /// Its settings, with the defaults of the graph's opset filled in.
     #[doc(hidden)]
     pub fn view<V: View>(self) -> Result<V, OpError> {
-        if V::KINDS.contains(self.kind()) { V::of(&self.call()) } else { Err(OpError::OtherKind) }
+        if self.kind().has_view::<V>() { V::of(&self.call()) } else { Err(OpError::OtherKind) }
     }
 
     /// An error that names this node.

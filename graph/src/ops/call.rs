@@ -1,7 +1,7 @@
 //! An op with its inputs: what views, shape rules and kernels are given.
 
 use super::elementwise::{is_single, show};
-use super::{Op, OpKind, Result, output_type};
+use super::{Op, Result, output_type};
 use crate::{DType, Dim, Fact, OpError, Tensor, require};
 
 /// An op together with what is known of its inputs. At run time, all of them are constants.
@@ -17,12 +17,9 @@ pub struct Call<'a> {
     pub outputs: usize,
 }
 
-/// The settings of an op, checked, with defaults filled in.
-pub trait View: Sized {
-    /// The kinds of op that have these settings.
-    const KINDS: &[OpKind];
-
-    /// Reads the settings of a call of one of those kinds.
+/// The settings of an op, checked, with defaults filled in. The table of ops says which op has which view.
+pub trait View: Sized + 'static {
+    /// Reads the settings of a call of an op that has this view.
     fn of(call: &Call) -> Result<Self>;
 }
 

@@ -13,8 +13,6 @@ pub struct If {
 }
 
 impl View for If {
-    const KINDS: &[OpKind] = &[OpKind::If];
-
     fn of(call: &Call) -> Result<Self> {
         call.input(0)?;
         Ok(Self { then: subgraph(call, "then_branch")?, otherwise: subgraph(call, "else_branch")? })
@@ -34,8 +32,6 @@ pub struct Loop {
 }
 
 impl View for Loop {
-    const KINDS: &[OpKind] = &[OpKind::Loop];
-
     fn of(call: &Call) -> Result<Self> {
         (0..2).try_for_each(|slot| call.expect_single(slot))?;
         (2..call.inputs.len()).try_for_each(|slot| call.input(slot).map(drop))?;
@@ -48,6 +44,11 @@ fn subgraph(call: &Call, name: &str) -> Result<ScopeId> {
         Some(Attr::Graph(scope)) => Ok(*scope),
         _ => Err(OpError::Invalid(format!("it has no {name}"))),
     }
+}
+
+/// A call alone does not show the subgraphs. [`infer_node`] has the real rule.
+pub(super) fn needs_graph(_: &Call) -> Result<Fact> {
+    Err(OpError::Unsupported("a subgraph apart from its graph".into()))
 }
 
 /// As [`infer`], and also for the ops whose results are those of their subgraphs.

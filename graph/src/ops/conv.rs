@@ -13,8 +13,6 @@ pub struct Conv {
 }
 
 impl View for Conv {
-    const KINDS: &[OpKind] = &[OpKind::Conv];
-
     fn of(call: &Call) -> Result<Self> {
         Window::of_weight(call).map(|(window, groups)| Self { window, groups })
     }
@@ -39,8 +37,6 @@ pub struct ConvTranspose {
 }
 
 impl View for ConvTranspose {
-    const KINDS: &[OpKind] = &[OpKind::ConvTranspose];
-
     fn of(call: &Call) -> Result<Self> {
         let (window, groups) = Window::of_weight(call)?;
         let rank = window.axes.len();

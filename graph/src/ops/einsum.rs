@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::elementwise::broadcast;
-use super::{Call, OpKind, Result, View};
+use super::{Call, Result, View};
 use crate::{Dim, Fact, OpError, require};
 
 /// The equation of an Einsum, with a label for every axis.
@@ -20,8 +20,6 @@ pub struct Einsum {
 }
 
 impl View for Einsum {
-    const KINDS: &[OpKind] = &[OpKind::Einsum];
-
     fn of(call: &Call) -> Result<Self> {
         let equation = call.op.string("equation").unwrap_or_default().replace(' ', "");
         let (left, right) = equation.split_once("->").map_or((&*equation, None), |(a, b)| (a, Some(b)));

@@ -13,8 +13,6 @@ pub struct Clip {
 }
 
 impl View for Clip {
-    const KINDS: &[OpKind] = &[OpKind::Clip, OpKind::Relu];
-
     fn of(call: &Call) -> Result<Self> {
         let bound = |name, slot, default| match call.optional(slot) {
             Some(_) => Ok::<_, OpError>(call.tensor(slot)?.item()?),
@@ -35,9 +33,6 @@ pub struct Activation {
 }
 
 impl View for Activation {
-    const KINDS: &[OpKind] =
-        &[OpKind::LeakyRelu, OpKind::HardSigmoid, OpKind::HardSwish, OpKind::Elu, OpKind::Selu];
-
     fn of(call: &Call) -> Result<Self> {
         let (alpha, beta) = match call.op.kind() {
             OpKind::LeakyRelu => (0.01, 0.0),
@@ -61,8 +56,6 @@ pub struct Gelu {
 }
 
 impl View for Gelu {
-    const KINDS: &[OpKind] = &[OpKind::Gelu];
-
     fn of(call: &Call) -> Result<Self> {
         Ok(Self { tanh: call.choice("approximate", &[("none", false), ("tanh", true)])? })
     }
@@ -77,6 +70,14 @@ fn result(call: &Call, dims: Vec<Dim>) -> Fact {
 
 pub(super) fn unary(call: &Call) -> Result<Fact> {
     Ok(result(call, call.shape(0)?.to_vec()))
+}
+
+pub(super) fn identity(call: &Call) -> Result<Fact> {
+    call.input(0).cloned()
+}
+
+pub(super) fn stop_gradient(call: &Call) -> Result<Fact> {
+    call.input(0).map(Fact::without_contents)
 }
 
 pub(super) fn clip(call: &Call) -> Result<Fact> {

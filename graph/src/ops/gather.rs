@@ -13,8 +13,6 @@ pub struct Gather {
 }
 
 impl View for Gather {
-    const KINDS: &[OpKind] = &[OpKind::Gather, OpKind::GatherElements, OpKind::ScatterElements];
-
     fn of(call: &Call) -> Result<Self> {
         Ok(Self { axis: call.axis(0)? })
     }
@@ -68,8 +66,6 @@ pub struct GatherNd {
 }
 
 impl View for GatherNd {
-    const KINDS: &[OpKind] = &[OpKind::GatherND, OpKind::ScatterND];
-
     fn of(call: &Call) -> Result<Self> {
         let (dims, picks) = (call.shape(0)?, indices(call)?);
         let batch_axes = axis(call.op.int("batch_dims").unwrap_or(0), picks.len())?;
@@ -100,8 +96,6 @@ pub enum Scatter {
 }
 
 impl View for Scatter {
-    const KINDS: &[OpKind] = &[OpKind::ScatterElements, OpKind::ScatterND];
-
     fn of(call: &Call) -> Result<Self> {
         let others = [("add", Self::Add), ("mul", Self::Mul), ("max", Self::Max), ("min", Self::Min)];
         call.choice("reduction", &[&[("none", Self::Replace), ("mean", Self::Mean)][..], &others].concat())
@@ -129,8 +123,6 @@ pub struct OneHot {
 }
 
 impl View for OneHot {
-    const KINDS: &[OpKind] = &[OpKind::OneHot];
-
     fn of(call: &Call) -> Result<Self> {
         Ok(Self { axis: axis(call.op.int("axis").unwrap_or(-1), call.shape(0)?.len() + 1)? })
     }

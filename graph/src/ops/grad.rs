@@ -15,8 +15,6 @@ pub struct Grad {
 }
 
 impl View for Grad {
-    const KINDS: &[OpKind] = &[OpKind::Grad];
-
     fn of(call: &Call) -> Result<Self> {
         let input = call.op.int("input").and_then(|slot| usize::try_from(slot).ok());
         let input = input.filter(|&slot| slot < call.inputs.len().saturating_sub(1));

@@ -30,8 +30,6 @@ pub struct Pad {
 }
 
 impl View for Pad {
-    const KINDS: &[OpKind] = &[OpKind::Pad];
-
     fn of(call: &Call) -> Result<Self> {
         use PadMode::*;
         let known = |pair: &[Dim; 2]| Some([pair[0].number()?, pair[1].number()?]);
@@ -96,8 +94,6 @@ pub struct Blocks {
 }
 
 impl View for Blocks {
-    const KINDS: &[OpKind] = &[OpKind::DepthToSpace, OpKind::SpaceToDepth];
-
     fn of(call: &Call) -> Result<Self> {
         let pixels_adjacent = call.choice("mode", &[("DCR", false), ("CRD", true)])?;
         Ok(Self { size: call.positive("blocksize")?, pixels_adjacent })

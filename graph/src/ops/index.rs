@@ -2,7 +2,7 @@
 
 use super::call::axes;
 use super::elementwise::show;
-use super::{Call, OpKind, Result, View};
+use super::{Call, Result, View};
 use crate::{Dim, Fact, OpError, require};
 
 /// The settings of a Transpose.
@@ -13,8 +13,6 @@ pub struct Transpose {
 }
 
 impl View for Transpose {
-    const KINDS: &[OpKind] = &[OpKind::Transpose];
-
     fn of(call: &Call) -> Result<Self> {
         let rank = call.shape(0)?.len();
         let perm = call.op.ints("perm").map_or(Ok((0..rank).rev().collect()), |perm| axes(perm, rank))?;
@@ -36,8 +34,6 @@ pub struct Concat {
 }
 
 impl View for Concat {
-    const KINDS: &[OpKind] = &[OpKind::Concat];
-
     fn of(call: &Call) -> Result<Self> {
         Ok(Self { axis: call.axis(1)? })
     }
@@ -111,8 +107,6 @@ fn cuts(call: &Call) -> Result<Vec<(usize, [Dim; 3])>> {
 }
 
 impl View for Slice {
-    const KINDS: &[OpKind] = &[OpKind::Slice];
-
     fn of(call: &Call) -> Result<Self> {
         let mut slice = Self { cuts: vec![None; call.shape(0)?.len()] };
         for (axis, cut) in cuts(call)? {
@@ -166,8 +160,6 @@ pub struct Split {
 }
 
 impl View for Split {
-    const KINDS: &[OpKind] = &[OpKind::Split];
-
     fn of(call: &Call) -> Result<Self> {
         let (axis, parts) = (call.axis(0)?, call.outputs.max(1));
         let whole = &call.shape(0)?[axis];

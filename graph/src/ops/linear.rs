@@ -18,8 +18,6 @@ pub struct Gemm {
 }
 
 impl View for Gemm {
-    const KINDS: &[OpKind] = &[OpKind::Gemm];
-
     fn of(call: &Call) -> Result<Self> {
         let op = call.op;
         let [alpha, beta] = ["alpha", "beta"].map(|name| op.float(name).unwrap_or(1.0));
@@ -79,8 +77,6 @@ pub struct BatchNorm {
 }
 
 impl View for BatchNorm {
-    const KINDS: &[OpKind] = &[OpKind::BatchNormalization];
-
     fn of(call: &Call) -> Result<Self> {
         let op = call.op;
         if op.int("spatial") == Some(0) {

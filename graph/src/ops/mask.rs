@@ -13,8 +13,6 @@ pub struct SelectMask {
 }
 
 impl View for SelectMask {
-    const KINDS: &[OpKind] = &[OpKind::SelectMask];
-
     fn of(call: &Call) -> Result<Self> {
         let decay = call.op.tensor("decay").map_or(Ok(0.0), Tensor::item)?;
         require!((0.0..1.0).contains(&decay), "decay={decay} is not at least 0 and below 1");
@@ -52,8 +50,6 @@ pub struct SelectMByN {
 }
 
 impl View for SelectMByN {
-    const KINDS: &[OpKind] = &[OpKind::SelectMByN];
-
     fn of(call: &Call) -> Result<Self> {
         let [m, n] = ["m", "n"].map(|name| call.op.int(name).unwrap_or(0));
         require!((0..n).contains(&m), "there cannot be {m} zeros in every {n}");
@@ -83,8 +79,6 @@ pub struct DropoutMask {
 }
 
 impl View for DropoutMask {
-    const KINDS: &[OpKind] = &[OpKind::DropoutMask];
-
     fn of(call: &Call) -> Result<Self> {
         let rate = call.op.float("rate").unwrap_or(0.5);
         require!((0.0..1.0).contains(&rate), "rate={rate} is not at least 0 and below 1");

@@ -1,4 +1,4 @@
-//! Ops: their kinds, typed views of their settings, and their shape rules.
+//! Ops: the table of them, typed views of their settings, and their shape rules.
 //!
 //! Each family has a file with its views and rules. A view knows the defaults and the opset, so no other
 //! code asks whether `axes` is an attribute or an input.
@@ -13,6 +13,7 @@ mod gather;
 mod grad;
 mod grid;
 mod index;
+mod infer;
 mod kind;
 mod linear;
 mod mask;
@@ -24,9 +25,10 @@ mod recurrent;
 mod reduce;
 mod reshape;
 mod resize;
-mod rules;
+mod row;
 mod search;
 mod symbolic;
+mod table;
 mod window;
 
 pub use call::{Call, View};
@@ -39,7 +41,7 @@ pub use gather::{Gather, GatherNd, OneHot, Scatter};
 pub use grad::Grad;
 pub use grid::{Blocks, Pad, PadMode};
 pub use index::{Concat, Slice, Split, Stride, Transpose};
-pub use kind::OpKind;
+pub use infer::infer;
 pub use linear::{BatchNorm, Gemm};
 pub use mask::{DropoutMask, SelectMByN, SelectMask};
 pub use norm::{Lrn, Norm, Over};
@@ -49,10 +51,11 @@ pub use quant::{FakeQuant, Grid, Quantize, Rounding};
 pub use recurrent::{Gate, Recurrent};
 pub use reduce::{CumSum, Reduce, Softmax};
 pub use resize::Resize;
-pub use rules::infer;
+pub use row::{AttrType, Class, Property};
 pub use search::Ranking;
+pub use table::OpKind;
 pub use window::Axis;
 
-use rules::output_type;
+use infer::output_type;
 
 type Result<T> = std::result::Result<T, crate::OpError>;

@@ -27,13 +27,6 @@ pub enum Over {
 }
 
 impl View for Norm {
-    const KINDS: &[OpKind] = &[
-        OpKind::LayerNormalization,
-        OpKind::RMSNormalization,
-        OpKind::InstanceNormalization,
-        OpKind::GroupNormalization,
-    ];
-
     fn of(call: &Call) -> Result<Self> {
         let over = match call.op.kind() {
             OpKind::InstanceNormalization => Over::Channels,
@@ -90,8 +83,6 @@ pub struct Lrn {
 }
 
 impl View for Lrn {
-    const KINDS: &[OpKind] = &[OpKind::LRN];
-
     fn of(call: &Call) -> Result<Self> {
         let [alpha, beta, bias] = [("alpha", 1e-4), ("beta", 0.75), ("bias", 1.0)]
             .map(|(name, default)| call.op.float(name).unwrap_or(default));

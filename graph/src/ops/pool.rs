@@ -1,7 +1,7 @@
 //! Pooling.
 
 use super::window::{Axis, Window, numbers};
-use super::{Call, OpKind, Result, View};
+use super::{Call, Result, View};
 use crate::{DType, Dim, Fact, OpError};
 
 /// The settings of a MaxPool or an AveragePool.
@@ -13,8 +13,6 @@ pub struct Pool {
 }
 
 impl View for Pool {
-    const KINDS: &[OpKind] = &[OpKind::MaxPool, OpKind::AveragePool];
-
     fn of(call: &Call) -> Result<Self> {
         let op = call.op;
         let kernel = numbers(op, "kernel_shape", op.ints("kernel_shape").map_or(0, <[i64]>::len), 1)?;

@@ -14,8 +14,6 @@ pub struct Quantize {
 }
 
 impl View for Quantize {
-    const KINDS: &[OpKind] = &[OpKind::QuantizeLinear, OpKind::DequantizeLinear];
-
     fn of(call: &Call) -> Result<Self> {
         let per_tensor = Dim::product(call.shape(1)?) == Dim::Fixed(1);
         let blocked = call.op.flag("block_size") && !per_tensor;
@@ -34,7 +32,7 @@ pub(super) fn quantize(call: &Call) -> Result<Fact> {
     }
 }
 
-pub(super) fn dynamic(call: &Call) -> Result<Vec<Fact>> {
+pub(super) fn dynamic_quantize(call: &Call) -> Result<Vec<Fact>> {
     let scalar = |slot| Fact::shaped(output_type(call, slot), Some(Vec::new()));
     Ok(vec![
         Fact::shaped(output_type(call, 0), call.input(0)?.shape().map(<[Dim]>::to_vec)),
@@ -89,8 +87,6 @@ pub struct FakeQuant {
 }
 
 impl View for FakeQuant {
-    const KINDS: &[OpKind] = &[OpKind::FakeQuant];
-
     fn of(call: &Call) -> Result<Self> {
         let op = call.op;
         let bits = op.int("bits").unwrap_or(8);

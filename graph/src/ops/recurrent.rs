@@ -35,8 +35,6 @@ pub enum Gate {
 }
 
 impl View for Recurrent {
-    const KINDS: &[OpKind] = &[OpKind::LSTM, OpKind::GRU];
-
     fn of(call: &Call) -> Result<Self> {
         let op = call.op;
         let directions = [("forward", &[false][..]), ("reverse", &[true]), ("bidirectional", &[false, true])];

@@ -14,20 +14,6 @@ pub struct Reduce {
 }
 
 impl View for Reduce {
-    const KINDS: &[OpKind] = &[
-        OpKind::ReduceSum,
-        OpKind::ReduceMean,
-        OpKind::ReduceMax,
-        OpKind::ReduceMin,
-        OpKind::ReduceProd,
-        OpKind::ReduceL1,
-        OpKind::ReduceL2,
-        OpKind::ReduceSumSquare,
-        OpKind::ReduceLogSumExp,
-        OpKind::GlobalAveragePool,
-        OpKind::GlobalMaxPool,
-    ];
-
     fn of(call: &Call) -> Result<Self> {
         let rank = call.shape(0)?.len();
         if matches!(call.op.kind(), OpKind::GlobalAveragePool | OpKind::GlobalMaxPool) {
@@ -66,8 +52,6 @@ pub struct CumSum {
 }
 
 impl View for CumSum {
-    const KINDS: &[OpKind] = &[OpKind::CumSum];
-
     fn of(call: &Call) -> Result<Self> {
         let axis = axis(call.tensor(1)?.item()? as i64, call.shape(0)?.len())?;
         Ok(Self { axis, exclusive: call.op.flag("exclusive"), reverse: call.op.flag("reverse") })
@@ -87,8 +71,6 @@ pub struct Softmax {
 }
 
 impl View for Softmax {
-    const KINDS: &[OpKind] = &[OpKind::Softmax, OpKind::LogSoftmax];
-
     fn of(call: &Call) -> Result<Self> {
         let axes = match call.opset {
             13.. => vec![call.axis(-1)?],

@@ -105,8 +105,6 @@ pub(super) fn resize(call: &Call) -> Result<Fact> {
 }
 
 impl View for Resize {
-    const KINDS: &[OpKind] = &[OpKind::Resize, OpKind::Upsample];
-
     fn of(call: &Call) -> Result<Self> {
         use {Filter::*, Mapping::*};
         let mappings = [

@@ -15,8 +15,6 @@ pub struct Ranking {
 }
 
 impl View for Ranking {
-    const KINDS: &[OpKind] = &[OpKind::ArgMax, OpKind::ArgMin, OpKind::TopK];
-
     fn of(call: &Call) -> Result<Self> {
         let op = call.op;
         Ok(Self {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Index;
 
 use super::{Form, Pattern};
+use crate::ops::Property;
 use crate::{DType, Node, OpKind, Outcome, Reader, Skip, Value};
 
 /// The values that a pattern captured. `found["x"]` panics if it has captured no `x`.
@@ -97,7 +98,6 @@ fn match_inputs<'g>(
     node: Node<'g>,
     shared: bool,
 ) -> Vec<Match<'g>> {
-    use OpKind::{Add, And, Equal, Max, Min, Mul, Or, Sum, Xor};
     if found.nodes.iter().all(|&(other, _)| other != node) {
         found.nodes.push((node, shared));
     }
@@ -110,8 +110,7 @@ fn match_inputs<'g>(
                 .collect()
         })
     };
-    let commutes =
-        inputs.len() == 2 && matches!(node.kind(), Add | Mul | And | Or | Equal | Min | Max | Sum | Xor);
+    let commutes = inputs.len() == 2 && node.kind().has(Property::Commutes);
     if commutes { [in_order(false), in_order(true)].concat() } else { in_order(false) }
 }
 

@@ -12,6 +12,7 @@ mod samples;
 mod shapes;
 mod subgraphs;
 mod symbols;
+mod table;
 mod tensors;
 mod text;
 

@@ -1,21 +1,20 @@
-//! How channels pass through each op. An op that is not named here, or that declines, keeps them all.
+//! How channels pass through each op. An op that is not named here by kind or class, or that declines, keeps them all.
 
-use regraft_graph::ops::{Concat, Gather, Pad, Reduce, Slice, Softmax, Split, Transpose};
+use regraft_graph::ops::{Class, Concat, Gather, Pad, Property, Reduce, Slice, Softmax, Split, Transpose};
 use regraft_graph::{Dim, Node, OpKind, Outcome, Skip, Value};
 
 use super::trace::{Edit, FIXED, Lane, Trace};
 use super::{axes, energy, layers};
 
 pub(super) fn follow<'g>(trace: &mut Trace<'g>, node: Node<'g>) -> Outcome {
-    use OpKind::*;
+    let class = node.kind().class();
     match node.kind() {
-        Conv | ConvTranspose | Gemm | MatMul => layers::follow(trace, node),
+        _ if class == Class::Linear => layers::follow(trace, node),
         _ if node.inputs().all(|input| trace.lane(input).is_none()) => Ok(()),
-        Add | Sub | Mul | Div | Pow | Min | Max | Sum | Mean | PRelu | Where | Less | LessOrEqual
-        | Greater | GreaterOrEqual => join(trace, node, None),
-        Concat => concat(trace, node),
+        _ if matches!(class, Class::Broadcast | Class::Compare) => join(trace, node, None),
+        OpKind::Concat => concat(trace, node),
         _ if node.inputs().skip(1).any(|input| trace.lane(input).is_some()) => Err(Skip::NoMatch),
-        Split => split(trace, node),
+        OpKind::Split => split(trace, node),
         _ if node.outputs().flatten().skip(1).any(|output| output.uses() > 0) => Err(Skip::NoMatch),
         _ => {
             let lane = trace.lane(node.input(0)).ok_or(Skip::NoMatch)?;
@@ -27,24 +26,21 @@ pub(super) fn follow<'g>(trace: &mut Trace<'g>, node: Node<'g>) -> Outcome {
 /// What becomes of the lane of an op's only data input.
 fn pass<'g>(trace: &mut Trace<'g>, node: Node<'g>, lane: Lane) -> Outcome<Option<Lane>> {
     use OpKind::*;
-    let axis = lane.axis;
+    let (axis, class) = (lane.axis, node.kind().class());
     let on = |axis: Option<usize>, lane| Ok(Some(Lane { axis: axis.ok_or(Skip::NoMatch)?, ..lane }));
     let kept_if = |holds: bool, lane| on(holds.then_some(axis), lane);
     match node.kind() {
-        Identity | Cast | Dropout | Relu | LeakyRelu | Clip | Elu | Selu | Gelu | Mish | HardSwish | Tanh
-        | Erf | Abs | Neg | Sqrt | Sin | Sign | Floor | Ceil | Round => Ok(Some(lane)),
-        // These give something even where there was nothing.
-        Sigmoid | HardSigmoid | Softplus | Exp | Log | Cos | Reciprocal => {
-            Ok(Some(Lane { energy: vec![1.0; lane.channels.len()], ..lane }))
-        }
+        kind if class == Class::Unary && kind.has(Property::KeepsZero) => Ok(Some(lane)),
+        // The other unary ops give something even where there was nothing.
+        _ if class == Class::Unary => Ok(Some(Lane { energy: vec![1.0; lane.channels.len()], ..lane })),
         BatchNormalization | InstanceNormalization if axis == 1 => {
             (1..node.inputs().len()).try_for_each(|slot| trace.parameter(node, slot, 0, &lane.channels))?;
             Ok(Some(Lane { energy: energy::normalised(node, &lane.energy)?, ..lane }))
         }
-        MaxPool | AveragePool | GlobalAveragePool | GlobalMaxPool => kept_if(axis == 1, lane),
+        _ if class == Class::Pool => kept_if(axis == 1, lane),
         Softmax | LogSoftmax => kept_if(!node.view::<self::Softmax>()?.axes.contains(&axis), lane),
         Pad => kept_if(node.view::<self::Pad>()?.pads[axis] == [0; 2], lane),
-        ReduceSum | ReduceMean | ReduceMax | ReduceMin | ReduceL1 | ReduceL2 | ReduceSumSquare => {
+        _ if class == Class::Reduce => {
             let Reduce { axes, keep_dims } = node.view()?;
             let gone = axes.iter().filter(|&&other| other < axis && !keep_dims).count();
             on((!axes.contains(&axis)).then_some(axis - gone), lane)
@@ -57,7 +53,7 @@ fn pass<'g>(trace: &mut Trace<'g>, node: Node<'g>, lane: Lane) -> Outcome<Option
             gathered => kept_if(gathered > axis, lane),
         },
         Slice => slice(trace, node, lane).map(Some),
-        Reshape | Flatten | Squeeze | Unsqueeze => axes::reshape(trace, node, &lane).map(Some),
+        _ if class == Class::Reshape => axes::reshape(trace, node, &lane).map(Some),
         Resize | Upsample | Expand => axes::stretch(trace, node, lane).map(Some),
         Shape => axes::report(trace, node, &lane).map(|()| None),
         _ => Err(Skip::NoMatch),

@@ -112,13 +112,13 @@ impl Surgery<'_, '_> {
                     .map(|parts| kept_before(sizes[..parts].iter().sum()))
                     .collect::<Vec<_>>();
                 self.op = self.op.clone().without("num_outputs");
-                self.set_list("split", 1, 13, ends.windows(2).map(|ends| ends[1] - ends[0]).collect());
+                self.set_list("split", ends.windows(2).map(|ends| ends[1] - ends[0]).collect());
             }
             Edit::Range { index, bounds } => {
                 for ((name, slot), bound) in [("starts", 1), ("ends", 2)].into_iter().zip(bounds) {
                     let mut entries = list(self.node, name, slot).ok().flatten().unwrap_or_default();
                     entries[index] = kept_before(bound);
-                    self.set_list(name, slot, 10, entries);
+                    self.set_list(name, entries);
                 }
             }
         }
@@ -140,12 +140,12 @@ impl Surgery<'_, '_> {
         Ok(())
     }
 
-    /// Sets a list that is an attribute before the opset `input_since`. As an input, it keeps its type.
-    fn set_list(&mut self, name: &str, slot: usize, input_since: i64, entries: Vec<i64>) {
-        if self.node.graph().opset() < input_since {
+    /// Sets a list, as an attribute or as an input, whichever the opset has. An input keeps its type.
+    fn set_list(&mut self, name: &str, entries: Vec<i64>) {
+        let Some(slot) = self.node.kind().slot_of(name, self.node.graph().opset()) else {
             self.op = self.op.clone().with(name, entries);
             return;
-        }
+        };
         self.inputs.resize(self.inputs.len().max(slot + 1), None);
         let list = self.patch.constant(Tensor::vector(entries));
         self.inputs[slot] = Some(self.inputs[slot].map_or(list, |old| list.cast(old.dtype())));

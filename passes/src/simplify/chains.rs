@@ -93,7 +93,7 @@ fn merge_slices<'p>(found: &Match, patch: &'p Patch) -> Outcome<Expr<'p>> {
         lists.iter_mut().zip([start, end, axis, step]).for_each(|(list, entry)| list.push(entry));
     }
     let (x, op) = (patch.value(found["x"]), Op::new(OpKind::Slice));
-    if found.node().graph().opset() < 10 {
+    if OpKind::Slice.slot_of("starts", found.node().graph().opset()).is_none() {
         let [starts, ends, axes, _] = lists;
         return Ok(x.apply(op.with("starts", starts).with("ends", ends).with("axes", axes)));
     }
@@ -112,7 +112,7 @@ fn merge_pads<'p>(found: &Match, patch: &'p Patch) -> Outcome<Expr<'p>> {
     let side =
         |side: usize| first.pads.iter().zip(&second.pads).map(move |(a, b)| a[side].saturating_add(b[side]));
     let (x, pads) = (patch.value(found["x"]), side(0).chain(side(1)).collect::<Vec<_>>());
-    if node.graph().opset() < 11 {
+    if OpKind::Pad.slot_of("pads", node.graph().opset()).is_none() {
         return Ok(x.apply(node.op().clone().with("pads", pads)));
     }
     let inputs = [Some(x), Some(patch.constant(Tensor::vector(pads))), patch.input_of(node, 2).ok()];

@@ -15,8 +15,10 @@ fn x() -> Pattern {
     any("x").when("f32 or f16", |x| matches!(x.fact().dtype(), DType::F32 | DType::F16))
 }
 
-fn since(opset: i64, found: &Match) -> Outcome {
-    if found.node().graph().opset() >= opset { Ok(()) } else { Err(Skip::NoMatch) }
+/// A new op of this kind, if the graph's opset has it.
+fn fused(kind: OpKind, found: &Match) -> Outcome<Op> {
+    let exists = kind.row().is_some_and(|row| row.opsets.contains(&found.node().graph().opset()));
+    if exists { Ok(Op::new(kind)) } else { Err(Skip::NoMatch) }
 }
 
 /// The product of `factors`, in any order and grouping.
@@ -41,7 +43,7 @@ fn layer_norm() -> Rule<'static> {
     let sigma = (mean(square).named("variance") + constant("epsilon")).apply(OpKind::Sqrt);
     let pattern = (centered.clone() / sigma.clone()).or(centered * sigma.apply(OpKind::Reciprocal));
     Rule::replacing("fuse-layer-norm", pattern, |found, patch| {
-        since(17, found)?;
+        let op = fused(OpKind::LayerNormalization, found)?;
         let (reduce, fact): (Reduce, _) = (found.producer("mean")?.view()?, found["x"].fact());
         let dims = fact.shape().ok_or(Skip::NoMatch)?;
         let first = dims.len() - reduce.axes.len();
@@ -56,7 +58,7 @@ fn layer_norm() -> Rule<'static> {
         if Tensor::count(&shape)? > super::MOST_GROWTH {
             return Err(Skip::NoMatch);
         }
-        let op = Op::new(OpKind::LayerNormalization).with("axis", -(shape.len() as i64));
+        let op = op.with("axis", -(shape.len() as i64));
         let ones = Tensor::full(fact.dtype(), &shape, 1.0)?;
         Ok(patch.value(found["x"]).apply_with(op.with("epsilon", epsilon.item()? as f32), ones))
     })
@@ -67,8 +69,10 @@ fn gelu() -> Rule<'static> {
     let cubic = (power(x(), 3.0) * 0.044715).or(product(&[0.044715.into(), x(), x(), x()]));
     let approximate = ((x() + cubic) * FRAC_2_PI.sqrt()).apply(OpKind::Tanh).named("tanh");
     Rule::replacing("fuse-gelu", product(&[x(), exact.or(approximate) + 1.0, 0.5.into()]), |found, patch| {
-        since(20, found)?;
-        let op = found.get("tanh").iter().fold(Op::new(OpKind::Gelu), |op, _| op.with("approximate", "tanh"));
+        let mut op = fused(OpKind::Gelu, found)?;
+        if found.get("tanh").is_some() {
+            op = op.with("approximate", "tanh");
+        }
         Ok(patch.value(found["x"]).apply(op))
     })
 }
@@ -95,10 +99,10 @@ fn hard_sigmoid() -> Rule<'static> {
 
 fn hard_swish() -> Rule<'static> {
     fn build<'p>(found: &Match, patch: &'p Patch) -> Outcome<Expr<'p>> {
-        since(14, found)?;
+        let op = fused(OpKind::HardSwish, found)?;
         let Activation { alpha, beta } = found.producer("gate")?.view()?;
         let is_swish = (6.0 * alpha - 1.0).abs() < 1e-6 && beta == 0.5;
-        is_swish.then(|| patch.value(found["x"]).apply(OpKind::HardSwish)).ok_or(Skip::NoMatch)
+        is_swish.then(|| patch.value(found["x"]).apply(op)).ok_or(Skip::NoMatch)
     }
     Rule::replacing("fuse-hard-swish", x() * x().apply(OpKind::HardSigmoid).named("gate"), build)
 }

@@ -1,6 +1,6 @@
 //! Reshapes: their targets as constants while axes stay dynamic, and a chain of them as one.
 
-use regraft_graph::ops::Transpose;
+use regraft_graph::ops::{Class, Transpose};
 use regraft_graph::{Dim, Fact, Node, OpKind, Outcome, Patch, Rule, Skip, Tensor, Value};
 
 pub(super) fn rules() -> Vec<Rule<'static>> {
@@ -15,11 +15,10 @@ pub(super) fn same_shape(a: &Fact, b: &Fact) -> bool {
 /// Whether a node keeps its input's elements in their order.
 pub(super) fn is_reshape(node: Node) -> bool {
     match (node.kind(), node.input(0).and_then(|input| input.fact().shape())) {
-        (OpKind::Reshape | OpKind::Flatten | OpKind::Squeeze | OpKind::Unsqueeze, _) => true,
         (OpKind::Transpose, Some(dims)) => node.view().is_ok_and(|Transpose { perm }| {
             perm.into_iter().filter(|&axis| dims[axis].size() != Some(1)).is_sorted()
         }),
-        _ => false,
+        (kind, _) => kind.class() == Class::Reshape,
     }
 }
 

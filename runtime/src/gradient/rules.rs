@@ -1,6 +1,6 @@
 //! Which gradient rule each kind of op has, and what the rules share.
 
-use regraft_graph::ops::Grad;
+use regraft_graph::ops::{Class, Grad};
 use regraft_graph::{Dim, Expr, Node, Op, OpError, OpKind, Operand, Patch, require};
 
 use super::{elementwise, layers, layout, norm, scatter};
@@ -13,34 +13,18 @@ pub(super) fn rule<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Option<Expr<'
         CastLike | Dropout if slot > 0 => return Ok(None),
         OneHot if slot < 2 => return Ok(None),
         Range if slot == 1 => return Ok(None),
-        Abs | Neg | Sqrt | Exp | Log | Reciprocal | Erf | Tanh | Sigmoid | Relu | LeakyRelu | HardSigmoid
-        | HardSwish | Sin | Cos | Elu | Selu | Gelu | Mish | Softplus | Identity | Dropout | Cast
-        | CastLike => elementwise::unary(step)?,
-        Add | Sum | Mean | PRelu | Sub | Mul | ApplyMask | Div | Pow | Mod | Min | Max | Where | Clip => {
-            unbroadcast(elementwise::broadcasting(step, slot)?, step.x(slot)?)
-        }
-        Reshape | Flatten | Squeeze | Unsqueeze => reshape_like(step.dy, step.x(0)?),
+        Clip => unbroadcast(elementwise::broadcasting(step, slot)?, step.x(slot)?),
         Transpose => layout::transpose(step)?,
         Concat => layout::concat(step, slot)?,
-        ReduceSum | ReduceMean | ReduceMax | ReduceMin | ReduceProd | ReduceL1 | ReduceL2
-        | ReduceSumSquare | ReduceLogSumExp | GlobalAveragePool | GlobalMaxPool => layout::reduce(step)?,
         CumSum => layout::cum_sum(step)?,
         Range => layout::range(step, slot)?,
         Trilu => step.patch.op(step.node.op().clone(), [&[Some(step.dy)], &step.inputs[1..]].concat()),
         ScatterElements | ScatterND => scatter::scatter(step, slot)?,
         Pad if slot == 2 => reshape_like(step.dy.sum(&[]) - step.kernel(0).sum(&[]), step.x(2)?),
-        Pad | Tile | DepthToSpace | SpaceToDepth | GatherElements | GatherND | TopK | Resize | Upsample
-            if slot == 0 =>
-        {
-            step.kernel(0)
-        }
-        LayerNormalization | RMSNormalization | InstanceNormalization | GroupNormalization => {
-            norm::norm(step, slot)?
-        }
+        GatherElements | GatherND | TopK | Resize | Upsample if slot == 0 => step.kernel(0),
         Softmax | LogSoftmax => layout::softmax(step)?,
         Conv | ConvTranspose if slot == 2 => layers::channel_sum(step.dy)?,
-        Expand | Slice | Gather | Conv | ConvTranspose | MaxPool | AveragePool | LRN | Einsum | OneHot
-        | FakeQuant => step.kernel(slot),
+        Conv | ConvTranspose | MaxPool | AveragePool | LRN | Einsum | OneHot | FakeQuant => step.kernel(slot),
         Gemm => layers::gemm(step, slot)?,
         MatMul => layers::matmul(step, slot)?,
         BatchNormalization => layers::batch_norm(step, slot)?,
@@ -55,7 +39,15 @@ pub(super) fn rule<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Option<Expr<'
             require!(found.agrees_with(&input), "its rule gives {found} as the gradient of {input}");
             gradient
         }
-        _ => return Err(no_rule()),
+        kind => match kind.class() {
+            Class::Unary => elementwise::unary(step)?,
+            Class::Broadcast => unbroadcast(elementwise::broadcasting(step, slot)?, step.x(slot)?),
+            Class::Reshape => reshape_like(step.dy, step.x(0)?),
+            Class::Move if slot == 0 => step.kernel(0),
+            Class::Reduce => layout::reduce(step)?,
+            Class::Norm => norm::norm(step, slot)?,
+            _ => return Err(no_rule()),
+        },
     }))
 }
 

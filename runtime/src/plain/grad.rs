@@ -1,6 +1,6 @@
 //! The plain kernels of Grad. Each sends the upstream gradient back along what the forward kernel reads.
 
-use regraft_graph::ops::{Call, Clip, FakeQuant, Grad, Pool, Resize, Rounding, View};
+use regraft_graph::ops::{Call, Class, Clip, FakeQuant, Grad, Pool, Resize, Rounding, View};
 use regraft_graph::{OpError, OpKind, Tensor};
 use regraft_kernels::OUTSIDE;
 
@@ -21,16 +21,7 @@ pub(super) fn grad(call: &Call, out: &Out) -> Result<Tensor> {
     };
     match (call.op.kind(), grad.input) {
         _ if dy.is_empty() => {}
-        (
-            OpKind::Expand
-            | OpKind::Slice
-            | OpKind::Gather
-            | OpKind::Pad
-            | OpKind::Tile
-            | OpKind::DepthToSpace
-            | OpKind::SpaceToDepth,
-            0,
-        ) => {
+        (kind, 0) if kind.class() == Class::Move => {
             scatter(positions(offsets(call, &strides(&shape), &dy_shape)?));
         }
         (OpKind::GatherElements | OpKind::GatherND, 0) => scatter(gather::named(call)?),

@@ -20,7 +20,7 @@ mod resize;
 mod search;
 mod window;
 
-use regraft_graph::ops::{self, Call};
+use regraft_graph::ops::{self, Call, Class};
 use regraft_graph::{CustomOp, DType, Fact, OpError, OpKind, Tensor, require};
 
 pub(crate) use index::interleave;
@@ -62,9 +62,7 @@ pub(crate) fn run(call: &Call, facts: &[Fact]) -> Result<Vec<Tensor>> {
         }
         Split => moves::split(call, outs),
         ArgMax | ArgMin | TopK => search::rank(call, outs),
-        LayerNormalization | RMSNormalization | InstanceNormalization | GroupNormalization => {
-            norm::norm(call, outs)
-        }
+        kind if kind.class() == Class::Norm => norm::norm(call, outs),
         LSTM | GRU => recurrent::recurrent(call, outs),
         MaxPool => window::max_pool(call, out),
         DynamicQuantizeLinear => quant::dynamic(call, outs),
@@ -76,31 +74,20 @@ pub(crate) fn run(call: &Call, facts: &[Fact]) -> Result<Vec<Tensor>> {
 fn single(call: &Call, out: &Out) -> Result<Tensor> {
     use OpKind::*;
     match call.op.kind() {
-        Abs | Neg | Sqrt | Exp | Log | Reciprocal | Erf | Tanh | Sigmoid | Floor | Ceil | Round | Sign
-        | Not | Sin | Cos | Softplus | Mish | Gelu => elementwise::unary(call, out),
         IsInf | IsNaN => elementwise::classify(call, out),
-        LeakyRelu | HardSigmoid | HardSwish | Elu | Selu => elementwise::activation(call, out),
+        kind if kind.has_view::<ops::Activation>() => elementwise::activation(call, out),
         Clip | Relu => elementwise::clip(call, out),
         Cast | CastLike | StopGradient => Ok(call.tensor(0)?.cast(out.dtype)?),
-        Add | Sub | Mul | Div | Pow | Mod | Min | Max | Sum | Mean | And | Or | Xor | PRelu | ApplyMask => {
-            elementwise::arithmetic(call, out)
-        }
-        Equal | Less | LessOrEqual | Greater | GreaterOrEqual => elementwise::comparison(call, out),
         Where => index::select(call, out),
         ConstantOfShape => index::fill(call, out),
         Range => index::range(call, out),
         Concat => index::concat(call, out),
         Trilu => index::trilu(call, out),
         OneHot => Ok(call.tensor(2)?.take(&out.shape, &index::hot(call, &out.shape)?)?),
-        Expand | Transpose | Slice | Gather | Pad | Tile | DepthToSpace | SpaceToDepth => {
-            moves::run(call, out)
-        }
         GatherElements | GatherND => Ok(call.tensor(0)?.take(&out.shape, &gather::named(call)?)?),
         ScatterElements | ScatterND => gather::scatter(call, out),
         Resize | Upsample => resize::resize(call, out),
         NonZero => search::non_zero(call, out),
-        ReduceSum | ReduceMean | ReduceMax | ReduceMin | ReduceProd | ReduceL1 | ReduceL2
-        | ReduceSumSquare | ReduceLogSumExp | GlobalAveragePool | GlobalMaxPool => reduce::reduce(call, out),
         CumSum => reduce::cum_sum(call, out),
         Softmax | LogSoftmax => reduce::softmax(call, out),
         LRN => out.floats(norm::Responses::of(call)?.forward()),
@@ -122,8 +109,15 @@ fn single(call: &Call, out: &Out) -> Result<Tensor> {
         SelectMByN => mask::m_by_n(call, out),
         DropoutMask => mask::dropout(call, out),
         ZeroFraction => mask::zero_fraction(call),
-        // Constant, Identity, Switch, Shape and the reshapes are computed by their shape rules.
-        _ => Err(OpError::Unsupported("this op".into())),
+        kind => match kind.class() {
+            Class::Unary => elementwise::unary(call, out),
+            Class::Broadcast => elementwise::arithmetic(call, out),
+            Class::Compare => elementwise::comparison(call, out),
+            Class::Move => moves::run(call, out),
+            Class::Reduce => reduce::reduce(call, out),
+            // Constant, Switch, Shape and the reshapes are computed by their shape rules.
+            _ => Err(OpError::Unsupported("this op".into())),
+        },
     }
 }
 

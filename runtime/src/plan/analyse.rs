@@ -1,7 +1,7 @@
 //! Which nodes a request needs, and what is known of their values before it runs.
 
 use foldhash::{HashMap, HashSet};
-use regraft_graph::ops::{self, Call};
+use regraft_graph::ops::{self, Call, Class};
 use regraft_graph::{Evaluator, Fact, Graph, Node, NodeId, OpError, OpKind, Source, Value, ValueId};
 
 use super::{Request, control};
@@ -94,9 +94,7 @@ impl<'g> Analysis<'g> {
         let facts = match self.passes_on(node) {
             Some(input) => vec![self.fact(input).clone()],
             // What a subgraph returns shows when it runs.
-            None if matches!(node.kind(), OpKind::If | OpKind::Loop) => {
-                ops::infer_node(node).map(|_| Vec::new())?
-            }
+            None if node.kind().class() == Class::Control => ops::infer_node(node).map(|_| Vec::new())?,
             None => {
                 let call = self.call(node);
                 match call.inputs.iter().flatten().all(|fact| fact.constant().is_some()) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use regraft_graph::ops::{Clip, View};
+use regraft_graph::ops::{Class, Clip, View};
 use regraft_graph::{Node, NodeId, OpKind, Value, ValueId};
 
 use super::analyse::Analysis;
@@ -76,7 +76,7 @@ impl<'a> Lowering<'a> {
             let outputs = node.outputs().flatten().map(|output| self.place(output, Layout::Plain)).collect();
             let fixed = |&value: &Value<'a>| (value.id(), self.analysis.fact(value).constant().is_some());
             let action = match node.kind() {
-                OpKind::If | OpKind::Loop => Action::Control(Control {
+                kind if kind.class() == Class::Control => Action::Control(Control {
                     captures: captures.iter().map(fixed).collect(),
                     plain: request.plain,
                     plans: Default::default(),
@@ -88,9 +88,8 @@ impl<'a> Lowering<'a> {
     }
 
     fn reshape(&mut self, node: Node<'a>) -> Option<()> {
-        matches!(node.kind(), OpKind::Reshape | OpKind::Flatten | OpKind::Squeeze | OpKind::Unsqueeze)
-            .then_some(())?;
-        let (input, output) = (node.input(0)?, node.output(0)?);
+        let input = node.input(0).filter(|_| node.kind().class() == Class::Reshape)?;
+        let output = node.output(0)?;
         // With the input's shape unknown, only the plain kernel checks that the two fit.
         let shape = self.analysis.fact(input).sizes().and(self.analysis.fact(output).sizes())?;
         let (from, to) = (self.elements(input, Layout::Plain), self.place(output, Layout::Plain));
@@ -156,7 +155,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn clamp_after(&self, value: Value<'a>) -> Option<(Node<'a>, (f32, f32))> {
-        let clip = self.analysis.sole_reader(value).filter(|node| Clip::KINDS.contains(node.kind()))?;
+        let clip = self.analysis.sole_reader(value).filter(|node| node.kind().has_view::<Clip>())?;
         let bounds = Clip::of(&self.analysis.call(clip)).ok().filter(|bounds| bounds.min <= bounds.max)?;
         Some((clip, (bounds.min as f32, bounds.max as f32)))
     }

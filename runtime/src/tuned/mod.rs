@@ -17,7 +17,7 @@ mod window;
 
 use std::sync::Arc;
 
-use regraft_graph::ops::Call;
+use regraft_graph::ops::{Call, Class};
 use regraft_graph::{DType, Fact, OpError, OpKind};
 use regraft_kernels::Epilogue;
 
@@ -132,7 +132,7 @@ pub(crate) fn select(site: &Site) -> Option<Tuned> {
     match site.call.op.kind() {
         _ if site.call.outputs != 1 => None,
         Conv | ConvTranspose => window::conv(site),
-        MaxPool | AveragePool => window::pool(site),
+        kind if kind.class() == Class::Pool => window::pool(site),
         Gemm => linear::gemm(site),
         MatMul => linear::matmul(site),
         BatchNormalization => norm::batch_norm(site),
@@ -144,9 +144,7 @@ pub(crate) fn select(site: &Site) -> Option<Tuned> {
         Slice | Pad | Tile | Resize | Upsample => moves::pick(site),
         Concat => moves::concat(site),
         Softmax => reduce::softmax(site),
-        LayerNormalization | RMSNormalization | InstanceNormalization | GroupNormalization => {
-            reduce::norm(site)
-        }
+        kind if kind.class() == Class::Norm => reduce::norm(site),
         Add | Sub | Mul | Div | Min | Max | ApplyMask => elementwise::binary(site),
         FakeQuant => quant::fake_quant(site),
         ReduceSum | ReduceMean | GlobalAveragePool => reduce::sum(site),

@@ -1,5 +1,6 @@
 //! Every gradient rule against finite differences, in f64.
 
+use regraft_graph::ops::Grad;
 use regraft_graph::{Builder, DType, Dim, Fact, Graph, Op, OpKind, Tensor};
 use regraft_runtime::{Interpreter, Tensors, gradients};
 
@@ -130,5 +131,24 @@ fn every_op_has_a_case_or_a_reason_to_have_none() {
         let has_case = graphs.iter().flat_map(Graph::nodes).any(|node| node.kind() == kind);
         let reason = reasons.iter().find(|(_, kinds)| kinds.contains(kind));
         assert!(has_case != reason.is_some(), "{kind}: has a case: {has_case}, has a reason: {reason:?}");
+    }
+}
+
+/// A view ignores an attribute of another name or type, so a slip in a rule would pass for the default.
+#[test]
+fn the_cases_and_their_gradients_set_only_attributes_that_the_table_lists() {
+    for case in cases() {
+        let graph = gradients(&case.graph(18, false), &["y"], &["x0"]).unwrap();
+        for node in graph.nodes() {
+            // A Grad also carries the attributes of the op that it differentiates.
+            let forward = node.view::<Grad>().map(|grad| grad.forward.kind().clone());
+            let rows = [node.kind()].into_iter().chain(&forward).filter_map(OpKind::row);
+            let listed: Vec<_> = rows.flat_map(|row| row.attributes).collect();
+            for (name, value) in node.op().attrs() {
+                let has_type = |value_type| format!("{value:?}").starts_with(&format!("{value_type:?}("));
+                let is_listed = listed.iter().any(|known| known.name == name && has_type(known.value_type));
+                assert!(is_listed, "{} has {name}={value:?}", node.kind());
+            }
+        }
     }
 }

@@ -1,0 +1,211 @@
+//! The table of ops. A row has this form, in which only the first four columns must be there:
+//!
+//! ```text
+//! Name: opsets, Class + Property, shape_rule as View { attribute: Type, moved: Type => input 1 since 13 };
+//! ```
+//!
+//! A row's place is its discriminant in [`OpKind`], so new rows go at the end.
+
+use std::any::TypeId;
+use std::sync::Arc;
+
+use super::custom::Definition;
+use super::row::{AttrType, Attribute, Class, InputForm, Property, Row, table};
+use super::{
+    control::*, conv::*, einsum::*, elementwise::*, gather::*, grad::*, grid::*, index::*, linear::*,
+    mask::*, norm::*, pool::*, quant::*, recurrent::*, reduce::*, reshape::*, resize::*, search::*,
+};
+
+table! {
+ONNX in "" {
+    Abs: 1.., Unary + KeepsZero, unary;
+    Add: 1.., Broadcast + Commutes, broadcasting;
+    And: 1.., Broadcast + Commutes, broadcasting;
+    ArgMax: 1.., Special, arg_extreme as Ranking { axis: Int, keepdims: Int, select_last_index: Int };
+    ArgMin: 1.., Special, arg_extreme as Ranking { axis: Int, keepdims: Int, select_last_index: Int };
+    AveragePool: 1.., Pool, pool as Pool { kernel_shape: Ints, strides: Ints, dilations: Ints, pads: Ints,
+        auto_pad: String, ceil_mode: Int, count_include_pad: Int };
+    BatchNormalization: 1.., Special, batch_norm as BatchNorm { epsilon: Float, momentum: Float,
+        spatial: Int, training_mode: Int, bessel: Int };
+    Cast: 1.., Unary + KeepsZero, cast { to: Int, saturate: Int, round_mode: String };
+    CastLike: 15.., Unary + KeepsZero, cast { saturate: Int, round_mode: String };
+    Ceil: 1.., Unary + KeepsZero, unary;
+    Clip: 1.., Unary + KeepsZero, clip as Clip { min: Float => input 1 since 11,
+        max: Float => input 2 since 11 };
+    Concat: 1.., Special, concat as Concat { axis: Int };
+    Constant: 1.., Special, constant { value: Tensor, value_int: Int, value_ints: Ints, value_float: Float,
+        value_floats: Floats, value_string: String, value_strings: Strings };
+    ConstantOfShape: 9.., Special, constant_of_shape { value: Tensor };
+    Conv: 1.., Linear + KeepsRank, conv as Conv { kernel_shape: Ints, strides: Ints, dilations: Ints,
+        pads: Ints, auto_pad: String, group: Int };
+    ConvInteger: 10.., Special + KeepsRank, conv { kernel_shape: Ints, strides: Ints, dilations: Ints,
+        pads: Ints, auto_pad: String, group: Int };
+    ConvTranspose: 1.., Linear + KeepsRank, conv_transpose as ConvTranspose { kernel_shape: Ints,
+        strides: Ints, dilations: Ints, pads: Ints, auto_pad: String, group: Int, output_padding: Ints,
+        output_shape: Ints };
+    Cos: 7.., Unary, unary;
+    CumSum: 11.., Special + KeepsRank, cum_sum as CumSum { exclusive: Int, reverse: Int };
+    DepthToSpace: 1.., Move, blocks as Blocks { blocksize: Int, mode: String };
+    DequantizeLinear: 10.., Quantizer, quantize as Quantize { axis: Int, block_size: Int, output_dtype: Int };
+    Div: 1.., Broadcast, broadcasting;
+    Dropout: 1.., Unary + KeepsZero, dropout { ratio: Float, seed: Int };
+    DynamicQuantizeLinear: 11.., Special, dynamic_quantize;
+    Einsum: 12.., Special, einsum as Einsum { equation: String };
+    Elu: 1.., Unary + KeepsZero, unary as Activation { alpha: Float };
+    Equal: 1.., Compare + Commutes, broadcasting;
+    Erf: 9.., Unary + KeepsZero, unary;
+    Exp: 1.., Unary, unary;
+    Expand: 8.., Move, expand;
+    Flatten: 1.., Reshape, flatten { axis: Int };
+    Floor: 1.., Unary + KeepsZero, unary;
+    GRU: 1.., Special, recurrent as Recurrent { hidden_size: Int, direction: String, layout: Int, clip: Float,
+        activations: Strings, activation_alpha: Floats, activation_beta: Floats, linear_before_reset: Int };
+    Gather: 1.., Move, gather as Gather { axis: Int };
+    GatherElements: 11.., Special, gather_elements as Gather { axis: Int };
+    GatherND: 11.., Special, gather_nd as GatherNd { batch_dims: Int };
+    Gelu: 20.., Unary + KeepsZero, unary as Gelu { approximate: String };
+    Gemm: 1.., Linear, gemm as Gemm { alpha: Float, beta: Float, transA: Int, transB: Int };
+    GlobalAveragePool: 1.., Reduce, reduce as Reduce;
+    GlobalMaxPool: 1.., Reduce, reduce as Reduce;
+    Greater: 1.., Compare, broadcasting;
+    GreaterOrEqual: 12.., Compare, broadcasting;
+    GroupNormalization: 18.., Norm, norm as Norm { num_groups: Int, epsilon: Float, stash_type: Int };
+    HardSigmoid: 1.., Unary, unary as Activation { alpha: Float, beta: Float };
+    HardSwish: 14.., Unary + KeepsZero, unary as Activation;
+    Identity: 1.., Unary + KeepsZero, identity;
+    If: 1.., Control, needs_graph as If { then_branch: Graph, else_branch: Graph };
+    InstanceNormalization: 1.., Norm, norm as Norm { epsilon: Float };
+    IsInf: 10.., Unary + KeepsZero, unary { detect_negative: Int, detect_positive: Int };
+    IsNaN: 9.., Unary + KeepsZero, unary;
+    LRN: 1.., Special, lrn as Lrn { size: Int, alpha: Float, beta: Float, bias: Float };
+    LSTM: 1.., Special, recurrent as Recurrent { hidden_size: Int, direction: String, layout: Int,
+        clip: Float, activations: Strings, activation_alpha: Floats, activation_beta: Floats,
+        input_forget: Int };
+    LayerNormalization: 17.., Norm, norm as Norm { axis: Int, epsilon: Float, stash_type: Int };
+    LeakyRelu: 1.., Unary + KeepsZero, unary as Activation { alpha: Float };
+    Less: 1.., Compare, broadcasting;
+    LessOrEqual: 12.., Compare, broadcasting;
+    Log: 1.., Unary, unary;
+    LogSoftmax: 1.., Special, softmax as Softmax { axis: Int };
+    Loop: 1.., Control, needs_graph as Loop { body: Graph };
+    MatMul: 1.., Linear, matmul;
+    MatMulInteger: 10.., Special, matmul;
+    Max: 1.., Broadcast + Commutes, broadcasting;
+    MaxPool: 1.., Pool, pool as Pool { kernel_shape: Ints, strides: Ints, dilations: Ints, pads: Ints,
+        auto_pad: String, ceil_mode: Int, storage_order: Int };
+    Mean: 1.., Broadcast, broadcasting;
+    Min: 1.., Broadcast + Commutes, broadcasting;
+    Mish: 18.., Unary + KeepsZero, unary;
+    Mod: 10.., Broadcast, broadcasting { fmod: Int };
+    Mul: 1.., Broadcast + Commutes, broadcasting;
+    Neg: 1.., Unary + KeepsZero, unary;
+    NonZero: 9.., Special, non_zero;
+    Not: 1.., Unary, unary;
+    OneHot: 9.., Special, one_hot as OneHot { axis: Int };
+    Or: 1.., Broadcast + Commutes, broadcasting;
+    PRelu: 1.., Broadcast, prelu;
+    Pad: 1.., Move + KeepsRank, pad as Pad { mode: String, pads: Ints => input 1 since 11,
+        value: Float => input 2 since 11 };
+    Pow: 1.., Broadcast, broadcasting;
+    QuantizeLinear: 10.., Quantizer, quantize as Quantize { axis: Int, block_size: Int, output_dtype: Int,
+        saturate: Int, precision: Int };
+    RMSNormalization: 23.., Norm, norm as Norm { axis: Int, epsilon: Float, stash_type: Int };
+    Range: 11.., Special, range { stash_type: Int };
+    Reciprocal: 1.., Unary, unary;
+    ReduceL1: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int,
+        axes: Ints => input 1 since 18 };
+    ReduceL2: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int,
+        axes: Ints => input 1 since 18 };
+    ReduceLogSumExp: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int,
+        axes: Ints => input 1 since 18 };
+    ReduceMax: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int,
+        axes: Ints => input 1 since 18 };
+    ReduceMean: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int,
+        axes: Ints => input 1 since 18 };
+    ReduceMin: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int,
+        axes: Ints => input 1 since 18 };
+    ReduceProd: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int,
+        axes: Ints => input 1 since 18 };
+    ReduceSum: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int,
+        axes: Ints => input 1 since 13 };
+    ReduceSumSquare: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int,
+        axes: Ints => input 1 since 18 };
+    Relu: 1.., Unary + KeepsZero, unary as Clip;
+    Reshape: 1.., Reshape, reshape { allowzero: Int };
+    Resize: 10.., Special + KeepsRank, resize as Resize { mode: String, nearest_mode: String, axes: Ints,
+        coordinate_transformation_mode: String, keep_aspect_ratio_policy: String, cubic_coeff_a: Float,
+        exclude_outside: Int, extrapolation_value: Float, antialias: Int };
+    Round: 11.., Unary + KeepsZero, unary;
+    ScatterElements: 11.., Special, scatter as Scatter + Gather { axis: Int, reduction: String };
+    ScatterND: 11.., Special, scatter as Scatter + GatherNd { reduction: String };
+    Selu: 1.., Unary + KeepsZero, unary as Activation { alpha: Float, gamma: Float };
+    Shape: 1.., Special, shape { start: Int, end: Int };
+    Sigmoid: 1.., Unary, unary;
+    Sign: 9.., Unary + KeepsZero, unary;
+    Sin: 7.., Unary + KeepsZero, unary;
+    Size: 1.., Special, size;
+    Slice: 1.., Move + KeepsRank, slice as Slice { starts: Ints => input 1 since 10,
+        ends: Ints => input 2 since 10, axes: Ints => input 3 since 10 };
+    Softmax: 1.., Special, softmax as Softmax { axis: Int };
+    Softplus: 1.., Unary, unary;
+    SpaceToDepth: 1.., Move, blocks as Blocks { blocksize: Int, mode: String };
+    Split: 1.., Special + KeepsRank, split as Split { axis: Int, num_outputs: Int,
+        split: Ints => input 1 since 13 };
+    Sqrt: 1.., Unary + KeepsZero, unary;
+    Squeeze: 1.., Reshape, squeeze { axes: Ints => input 1 since 13 };
+    Sub: 1.., Broadcast, broadcasting;
+    Sum: 1.., Broadcast + Commutes, broadcasting;
+    Tanh: 1.., Unary + KeepsZero, unary;
+    Tile: 1.., Move + KeepsRank, tile;
+    TopK: 1.., Special, top_k as Ranking { axis: Int, largest: Int, sorted: Int, k: Int => input 1 since 10 };
+    Transpose: 1.., Move, transpose as Transpose { perm: Ints };
+    Trilu: 14.., Special, trilu { upper: Int };
+    Unsqueeze: 1.., Reshape, unsqueeze { axes: Ints => input 1 since 13 };
+    Upsample: 1..10, Special + KeepsRank, resize as Resize { mode: String, scales: Floats => input 1 since 9 };
+    Where: 9.., Broadcast, broadcasting;
+    Xor: 1.., Broadcast + Commutes, broadcasting;
+}
+regraft in "regraft" {
+    /// `ApplyMask(weight, mask)`: their product, marked as pruning.
+    ApplyMask: 1.., Broadcast, broadcasting;
+    /// `SelectMask(sparsity, threshold, scores..)`: the new threshold, and for each tensor of scores the
+    /// mask that keeps the highest of them all. Among equals, the lower index stays.
+    SelectMask: 1.., Special, select_mask as SelectMask { decay: Tensor, keep_ties: Int };
+    /// `SelectMByN(scores)`: the mask that drops the `m` lowest of every `n` scores along `axis`.
+    SelectMByN: 1.., Special, select_m_by_n as SelectMByN { m: Int, n: Int, axis: Int };
+    /// `DropoutMask(x, step)`: in the shape of `x`, 0 with probability `rate` and else `1 / (1 − rate)`.
+    DropoutMask: 1.., Special, dropout_mask as DropoutMask { rate: Float, seed: Int };
+    /// `ZeroFraction(x..)`: the share of zeros among all their elements.
+    ZeroFraction: 1.., Special, zero_fraction;
+    /// `FakeQuant(x, min, max)`: `x` rounded to an integer grid, and still a float.
+    FakeQuant: 1.., Quantizer, fake_quant as FakeQuant { bits: Int, narrow_range: Int, axis: Int,
+        block_size: Int, rounding: String };
+    /// `Switch(condition, a, b)`: `a` if the boolean scalar is true, else `b`. The other is not computed.
+    Switch: 1.., Special, switch;
+    /// `StopGradient(x)`: `x`, which gradients treat as a constant.
+    StopGradient: 1.., Unary + KeepsZero, stop_gradient;
+    /// `Moments(x)`: the mean and the biased variance of each channel, as `[2, channels]`.
+    Moments: 1.., Special, moments;
+    /// `ScaleShift(x, center, scale, shift)`: `(x − center)·scale + shift`, with one of each per channel.
+    ScaleShift: 1.., Special, scale_shift;
+    /// `Grad(inputs.., dy)`: the gradient of the input `input` of the op `of`, by its backward kernel.
+    Grad: 1.., Special, grad as Grad { of: String, input: Int };
+}
+[
+    /// A user's own op, from [`custom`](Self::custom).
+    #[non_exhaustive]
+    Custom {
+        #[doc(hidden)]
+        definition: Definition,
+    },
+    /// An op that regraft keeps as it is. Make one with [`parse`](Self::parse), and tell them
+    /// apart by [`name`](Self::name): a later release may know it.
+    #[non_exhaustive]
+    Other {
+        /// Its domain; empty for the standard one.
+        domain: Arc<str>,
+        /// Its name.
+        name: Arc<str>,
+    },
+]
+}
