@@ -208,4 +208,7 @@ regraft in "regraft" {
         name: Arc<str>,
     },
 ]
+ONNX in "" {
+    Softsign: 1.., Unary + KeepsZero, unary;
+}
 }

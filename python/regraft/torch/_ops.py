@@ -130,6 +130,7 @@ OPS: dict[str, Op] = {
     "Slice": layout.cut,
     "Softmax": arithmetic.softmax(torch.softmax),
     "Softplus": _plain(functional.softplus),
+    "Softsign": _plain(functional.softsign),
     "SpaceToDepth": layout.space_to_depth,
     "Split": layout.split,
     "Sqrt": _plain(torch.sqrt),

@@ -25,6 +25,7 @@ pub(super) fn unary<'p>(step: &Step<'_, 'p>) -> Result<Expr<'p>, OpError> {
         OpKind::Sin => dy * x.apply(OpKind::Cos),
         OpKind::Cos => -dy * x.apply(OpKind::Sin),
         OpKind::Softplus => dy * x.sigmoid(),
+        OpKind::Softsign => dy / (1.0 + x.abs()).pow(2.0),
         OpKind::Mish => {
             let gate = x.apply(OpKind::Softplus).tanh();
             dy * (gate + x * (1.0 - gate * gate) * x.sigmoid())

@@ -73,6 +73,7 @@ pub(super) fn unary(call: &Call, out: &Out) -> Result<Tensor> {
         OpKind::Sin => f64::sin,
         OpKind::Cos => f64::cos,
         OpKind::Softplus => softplus,
+        OpKind::Softsign => |x| x / (1.0 + x.abs()),
         OpKind::Mish => |x| x * softplus(x).tanh(),
         OpKind::Gelu if Gelu::of(call)?.tanh => {
             |x| x * sigmoid(2.0 * FRAC_2_PI.sqrt() * (x + 0.044_715 * x.powi(3)))

@@ -29,7 +29,7 @@ fn elementwise() -> Vec<Case> {
         [Abs, Neg, Exp, Erf, Tanh, Sigmoid, Relu, LeakyRelu, HardSigmoid, HardSwish, Identity, Dropout];
     let unary = anywhere
         .into_iter()
-        .chain([Sin, Cos, Elu, Selu, Gelu, Mish, Softplus, Floor, Ceil, Round, Sign])
+        .chain([Sin, Cos, Elu, Selu, Gelu, Mish, Softplus, Softsign, Floor, Ceil, Round, Sign])
         .map(Op::new);
     let mut cases: Vec<_> = unary
         .chain([LeakyRelu, HardSigmoid].map(|kind| Op::new(kind).with("alpha", 1.5f32)))

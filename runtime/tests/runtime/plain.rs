@@ -47,6 +47,7 @@ fn elementwise() {
         (op("Relu"), vec![row(&[-1.0, 2.0, nan])], row(&[0.0, 2.0, nan])),
         (op("HardSwish"), vec![row(&[-4.0, 1.5, 4.0])], row(&[0.0, 1.125, 4.0])),
         (op("Sigmoid"), vec![row(&[0.0, 3f32.ln(), -1e4])], row(&[0.5, 0.75, 0.0])),
+        (op("Softsign"), vec![row(&[-3.0, 0.0, 1.0])], row(&[-0.75, 0.0, 0.5])),
         (op("Sub"), vec![ramp(&[2, 1]), ramp(&[2])], floats(&[2, 2], &[0.0, -1.0, 1.0, 0.0])),
         (op("Max"), vec![row(&[1.0, nan]), row(&[3.0]), row(&[2.0, 0.0])], row(&[3.0, nan])),
         (op("Div"), vec![ints(&[7, -7]), ints(&[2])], ints(&[3, -3])),
