@@ -24,6 +24,21 @@ impl View for Quantize {
     }
 }
 
+impl Quantize {
+    /// Which of the scales an element has, by its position in a tensor of this shape.
+    pub fn parameter_at(self, shape: &[usize]) -> impl Fn(usize) -> usize + use<> {
+        let along = self.axis.map(|axis| (shape[axis], shape[axis + 1..].iter().product::<usize>()));
+        move |position| match (along, self.block) {
+            (None, _) => 0,
+            (Some((size, stride)), None) => position / stride % size,
+            (Some((size, stride)), Some(block)) => {
+                let (outer, index) = (position / stride / size, position / stride % size);
+                (outer * size.div_ceil(block) + index / block) * stride + position % stride
+            }
+        }
+    }
+}
+
 pub(super) fn quantize(call: &Call) -> Result<Fact> {
     let dims = call.shape(0)?;
     match Quantize::of(call) {
@@ -156,16 +171,7 @@ impl FakeQuant {
 
     /// Which of the [grids](Self::grids) an element has, by its position in a tensor of this shape.
     pub fn grid_at(&self, shape: &[usize]) -> impl Fn(usize) -> usize + use<> {
-        let along = self.axis.map(|axis| (shape[axis], shape[axis + 1..].iter().product::<usize>()));
-        let block = self.block;
-        move |position| match (along, block) {
-            (None, _) => 0,
-            (Some((size, stride)), None) => position / stride % size,
-            (Some((size, stride)), Some(block)) => {
-                let (outer, index) = (position / stride / size, position / stride % size);
-                (outer * size.div_ceil(block) + index / block) * stride + position % stride
-            }
-        }
+        Quantize { axis: self.axis, block: self.block }.parameter_at(shape)
     }
 
     /// The grid of each channel, or the only one, from tensors of range ends.

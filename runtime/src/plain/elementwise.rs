@@ -7,11 +7,7 @@ use regraft_graph::ops::{Activation, Call, Clip, Gelu, View};
 use regraft_graph::{Fact, OpError, OpKind, Tensor, require};
 
 use super::moves::expand;
-use super::{Out, Result, floats};
-
-fn unsupported(out: &Out) -> OpError {
-    OpError::Unsupported(format!("the element type {}", out.dtype))
-}
+use super::{Out, Result, floats, unsupported};
 
 /// The greater of two numbers, or NaN if either is.
 pub(super) fn max(a: f64, b: f64) -> f64 {
@@ -56,7 +52,7 @@ pub(super) fn unary(call: &Call, out: &Out) -> Result<Tensor> {
             OpKind::Neg => |x| -x,
             OpKind::Sign => i128::signum,
             OpKind::Not => |x| (x == 0).into(),
-            _ => return Err(unsupported(out)),
+            _ => return Err(unsupported(out.dtype)),
         };
         return out.ints(call.tensor(0)?.to_ints()?.into_iter().map(f));
     }
@@ -83,7 +79,7 @@ pub(super) fn unary(call: &Call, out: &Out) -> Result<Tensor> {
         OpKind::Ceil => f64::ceil,
         OpKind::Round => f64::round_ties_even,
         OpKind::Sign => |x| if x == 0.0 { 0.0 } else { x.signum() },
-        _ => return Err(unsupported(out)),
+        _ => return Err(unsupported(out.dtype)),
     };
     out.floats(floats(call, 0)?.into_iter().map(f))
 }
@@ -155,7 +151,7 @@ pub(super) fn arithmetic(call: &Call, out: &Out) -> Result<Tensor> {
             OpKind::Mod => floored_remainder,
             OpKind::Min => min,
             OpKind::Max => max,
-            _ => return Err(unsupported(out)),
+            _ => return Err(unsupported(out.dtype)),
         };
         let count = if *kind == OpKind::Mean { operands.len() as f64 } else { 1.0 };
         return out.floats(fold(operands.iter().map(Tensor::to_floats), f)?.into_iter().map(|x| x / count));
@@ -177,7 +173,7 @@ pub(super) fn arithmetic(call: &Call, out: &Out) -> Result<Tensor> {
         OpKind::Max | OpKind::Or => i128::max,
         OpKind::Xor => |a, b| a ^ b,
         OpKind::PRelu => |x, slope| if x < 0 { x * slope } else { x },
-        _ => return Err(unsupported(out)),
+        _ => return Err(unsupported(out.dtype)),
     };
     out.ints(fold(operands.iter().map(Tensor::to_ints), f)?)
 }

@@ -1,19 +1,18 @@
 //! The plain kernels of Grad. Each sends the upstream gradient back along what the forward kernel reads.
 
+use ndarray::Axis;
 use regraft_graph::ops::{Call, Class, Clip, FakeQuant, Grad, Pool, Resize, Rounding, View};
 use regraft_graph::{OpError, OpKind, Tensor};
 use regraft_kernels::OUTSIDE;
 
+use super::arrays::along;
 use super::window::{Contacts, for_each_product, winners};
-use super::{
-    Out, Result, einsum, floats, gather, index, indices_along, norm, offsets, positions, resize, search,
-    strides,
-};
+use super::{Out, Result, einsum, floats, gather, index, norm, offsets, positions, resize, search, strides};
 
 pub(super) fn grad(call: &Call, out: &Out) -> Result<Tensor> {
     let grad = Grad::of(call)?;
     let (forward, last) = grad.split(call);
-    let (call, dy, dy_shape) = (&forward, floats(call, last)?, call.sizes(last)?);
+    let (call, mut dy, dy_shape) = (&forward, floats(call, last)?, call.sizes(last)?);
     let (shape, mut dx) = (call.sizes(0)?, vec![0.0; out.len()]);
     let mut scatter = |positions: Vec<usize>| {
         let inside = positions.into_iter().zip(&dy).filter(|&(at, _)| at != OUTSIDE);
@@ -30,15 +29,12 @@ pub(super) fn grad(call: &Call, out: &Out) -> Result<Tensor> {
         (OpKind::Resize | OpKind::Upsample, 0) => {
             dx = resize::sweep(&Resize::of(call)?, dy, dy_shape, &shape, true)
         }
-        (OpKind::LRN, 0) => norm::Responses::of(call)?.backward(&dy, &mut dx),
+        (OpKind::LRN, 0) => norm::LocalResponse::of(call)?.backward(dy, &mut dx)?,
         (OpKind::Einsum, input) => einsum::Terms::of(call)?.backward(call, input, &dy, &mut dx)?,
         (OpKind::Relu | OpKind::Clip, 0) => {
             let Clip { min, max } = Clip::of(call)?;
-            dx = floats(call, 0)?
-                .iter()
-                .zip(dy)
-                .map(|(&x, dy)| if min < x && x < max { dy } else { 0.0 })
-                .collect();
+            let passes = |(x, dy)| if min < x && x < max { dy } else { 0.0 };
+            dx = floats(call, 0)?.into_iter().zip(dy).map(passes).collect();
         }
         (OpKind::Conv | OpKind::ConvTranspose, 0) => {
             let weight = floats(call, 1)?;
@@ -50,11 +46,7 @@ pub(super) fn grad(call: &Call, out: &Out) -> Result<Tensor> {
         }
         (OpKind::MaxPool, 0) => {
             let winners = winners(&floats(call, 0)?, &shape, &Pool::of(call)?.axes(&shape)?, dy.len());
-            winners
-                .into_iter()
-                .zip(dy)
-                .filter_map(|(at, dy)| Some((at?, dy)))
-                .for_each(|(at, dy)| dx[at] += dy);
+            scatter(winners.into_iter().map(|at| at.unwrap_or(OUTSIDE)).collect());
         }
         (OpKind::AveragePool, 0) => {
             let pool = Pool::of(call)?;
@@ -64,11 +56,11 @@ pub(super) fn grad(call: &Call, out: &Out) -> Result<Tensor> {
                 .pool(&shape, |at| dx[at.input] += dy[at.output] / counts[at.output % counts.len()] as f64);
         }
         (OpKind::ScaleShift, 2) => {
-            let (x, center) = (floats(call, 0)?, floats(call, 1)?);
-            x.iter()
-                .zip(dy)
-                .zip(indices_along(&shape, Some(1)))
-                .for_each(|((x, dy), c)| dx[c] += dy * (x - center[c]));
+            let (mut x, center) = (floats(call, 0)?, floats(call, 1)?);
+            let (x, dy) = (along(1..=1, &shape, &mut x)?, along(1..=1, &shape, &mut dy)?);
+            for (c, (x, dy)) in x.axis_iter(Axis(1)).zip(dy.axis_iter(Axis(1))).enumerate() {
+                x.iter().zip(dy).for_each(|(x, dy)| dx[c] += dy * (x - center[c]));
+            }
         }
         (OpKind::FakeQuant, input) => fake_quant(call, input, &dy, &mut dx)?,
         (kind, input) => {

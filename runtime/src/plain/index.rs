@@ -1,10 +1,12 @@
 //! Kernels that fill, join or choose between tensors.
 
+use ndarray::Axis;
 use regraft_graph::ops::{Call, Concat, OneHot, View};
 use regraft_graph::{OpError, Tensor};
 
+use super::arrays::along;
 use super::moves::expand;
-use super::{Out, Result, floats, strides};
+use super::{Out, Result, floats, unsupported};
 
 pub(super) fn fill(call: &Call, out: &Out) -> Result<Tensor> {
     let value = call.op.tensor("value").map_or(Ok(Tensor::scalar(0f32)), |value| value.reshape(&[]))?;
@@ -24,7 +26,7 @@ pub(super) fn range(call: &Call, out: &Out) -> Result<Tensor> {
 pub(crate) fn interleave(parts: &[&Tensor], rows: usize, shape: &[usize]) -> Result<Tensor> {
     let dtype = parts[0].dtype();
     if dtype.bits() < 8 {
-        return Err(OpError::Unsupported(format!("the element type {dtype}")));
+        return Err(unsupported(dtype));
     }
     let parts: Vec<_> = parts.iter().map(|part| part.bytes()).collect();
     let mut bytes = Vec::with_capacity(parts.iter().map(|part| part.len()).sum());
@@ -70,12 +72,12 @@ pub(super) fn trilu(call: &Call, out: &Out) -> Result<Tensor> {
 /// For each element of a OneHot's result, 1 if it is on and else 0.
 pub(super) fn hot(call: &Call, shape: &[usize]) -> Result<Vec<usize>> {
     let OneHot { axis } = OneHot::of(call)?;
-    let (depth, inner) = (shape[axis], strides(shape)[axis]);
-    let mut hot = vec![0; shape.iter().product()];
-    for (at, index) in floats(call, 0)?.into_iter().map(f64::trunc).enumerate() {
-        let index = if index < 0.0 { index + depth as f64 } else { index };
-        if (0.0..depth as f64).contains(&index) {
-            hot[(at / inner * depth + index as usize) * inner + at % inner] = 1;
+    let (depth, mut hot) = (shape[axis] as f64, vec![0; shape.iter().product()]);
+    let indices = floats(call, 0)?.into_iter().map(f64::trunc);
+    for (index, mut lane) in indices.zip(along(axis..=axis, shape, &mut hot)?.lanes_mut(Axis(1))) {
+        let index = if index < 0.0 { index + depth } else { index };
+        if (0.0..depth).contains(&index) {
+            lane[index as usize] = 1;
         }
     }
     Ok(hot)

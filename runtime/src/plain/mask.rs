@@ -1,11 +1,12 @@
 //! Kernels that choose which elements become 0, in time linear in their number.
 
+use ndarray::Axis;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use regraft_graph::ops::{Call, DropoutMask, SelectMByN, SelectMask, View};
 use regraft_graph::{Tensor, require};
 
-use super::reduce::groups;
+use super::arrays::along;
 use super::{Out, Result, floats};
 
 fn inputs(call: &Call, from: usize) -> Result<Vec<Tensor>> {
@@ -53,13 +54,14 @@ fn kept(count: usize, sparsity: f32) -> usize {
 }
 
 pub(super) fn m_by_n(call: &Call, out: &Out) -> Result<Tensor> {
-    let (SelectMByN { m, n, axis }, scores) = (SelectMByN::of(call)?, floats(call, 0)?);
+    let (SelectMByN { m, n, axis }, mut mask) = (SelectMByN::of(call)?, floats(call, 0)?);
     require!(call.tensor(0)?.is_finite(), "a weight holds NaN or infinity");
-    let mut mask = vec![1.0; scores.len()];
-    for mut line in groups(&out.shape, &[axis]) {
-        for group in line.chunks_mut(n).filter(|group| group.len() > n - m) {
-            group.select_nth_unstable_by(n - m, |&a, &b| scores[b].total_cmp(&scores[a]).then(a.cmp(&b)));
-            group[n - m..].iter().for_each(|&at| mask[at] = 0.0);
+    for mut lane in along(axis..=axis, &out.shape, &mut mask)?.lanes_mut(Axis(1)) {
+        let mut scores: Vec<(f64, usize)> = lane.iter().copied().zip(0..).collect();
+        lane.fill(1.0);
+        for group in scores.chunks_mut(n).filter(|group| group.len() > n - m) {
+            group.select_nth_unstable_by(n - m, |a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+            group[n - m..].iter().for_each(|&(_, index)| lane[index] = 0.0);
         }
     }
     out.floats(mask)

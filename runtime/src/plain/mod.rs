@@ -3,6 +3,7 @@
 //! Floats are computed in f64 and integers in i128, and rounded or wrapped once at the end. The op's shape
 //! rule has accepted the inputs before a kernel sees them.
 
+mod arrays;
 mod einsum;
 mod elementwise;
 mod gather;
@@ -26,7 +27,7 @@ use regraft_graph::{CustomOp, DType, Fact, OpError, OpKind, Tensor, require};
 pub(crate) use index::interleave;
 pub(crate) use moves::{filler, offsets};
 pub(crate) use positions::{broadcast_positions, strides};
-use positions::{indices_along, positions, steps};
+use positions::{positions, steps};
 pub(crate) use quant::centered_levels;
 
 use crate::checked_shape;
@@ -90,15 +91,12 @@ fn single(call: &Call, out: &Out) -> Result<Tensor> {
         NonZero => search::non_zero(call, out),
         CumSum => reduce::cum_sum(call, out),
         Softmax | LogSoftmax => reduce::softmax(call, out),
-        LRN => out.floats(norm::Responses::of(call)?.forward()),
-        Conv | ConvTranspose => window::conv(call, out),
-        ConvInteger => window::conv_integer(call, out),
+        LRN => out.floats(norm::LocalResponse::of(call)?.forward()),
+        Conv | ConvTranspose | ConvInteger => window::conv(call, out),
         AveragePool => window::average_pool(call, out),
         Gemm => linear::gemm(call, out),
-        MatMul => out.floats(linear::matmul(call.tensor(0)?, call.tensor(1)?, out)?),
-        MatMulInteger => {
-            out.floats(linear::matmul(&centered_levels(call, 0)?, &centered_levels(call, 1)?, out)?)
-        }
+        MatMul => linear::matmul(call.tensor(0)?, call.tensor(1)?, out),
+        MatMulInteger => linear::matmul(&centered_levels(call, 0)?, &centered_levels(call, 1)?, out),
         Einsum => einsum::einsum(call, out),
         Moments => linear::channel_moments(call, out),
         ScaleShift => linear::scale_shift(call, out),
@@ -162,4 +160,13 @@ impl Out {
 
 fn floats(call: &Call, slot: usize) -> Result<Vec<f64>> {
     Ok(call.tensor(slot)?.to_floats()?)
+}
+
+/// The elements of an optional input, or `len` times the default.
+fn floats_or(call: &Call, slot: usize, default: f64, len: usize) -> Result<Vec<f64>> {
+    if call.optional(slot).is_some() { floats(call, slot) } else { Ok(vec![default; len]) }
+}
+
+fn unsupported(dtype: DType) -> OpError {
+    OpError::Unsupported(format!("the element type {dtype}"))
 }

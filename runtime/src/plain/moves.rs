@@ -3,10 +3,10 @@
 //! The plain kernel, the tuned one and the gradient of such an op all read the same table.
 
 use regraft_graph::ops::{Blocks, Call, Gather, Pad, PadMode, Resize, Slice, Split, Transpose, View};
-use regraft_graph::{DType, Fact, OpError, OpKind, Tensor, require};
+use regraft_graph::{DType, Fact, OpKind, Tensor, require};
 use regraft_kernels::OUTSIDE;
 
-use super::{Out, Result, positions, steps, strides};
+use super::{Out, Result, positions, steps, strides, unsupported};
 use crate::checked_shape;
 
 /// For each axis of a result of this `shape`, the offsets into an input whose axes have these `strides`.
@@ -71,9 +71,8 @@ fn padded(size: usize, count: usize, pads: [i64; 2], mode: PadMode) -> Result<Ve
         PadMode::Wrap => Some(i.rem_euclid(kept)),
         PadMode::Reflect => Some(kept - 1 - (i.rem_euclid((2 * kept - 2).max(1)) - (kept - 1)).abs()),
     };
-    Ok((0..count as i128)
-        .map(|i| source(i - before.max(0)).map_or(OUTSIDE, |i| (first + i) as usize))
-        .collect())
+    let index = |i| source(i - before.max(0)).map_or(OUTSIDE, |i| (first + i) as usize);
+    Ok((0..count as i128).map(index).collect())
 }
 
 /// A DepthToSpace or a SpaceToDepth is a transpose of six axes.
@@ -144,7 +143,7 @@ pub(super) fn pick(x: &Tensor, axes: &[Vec<usize>], fill: Option<Tensor>, shape:
         _ if axes.iter().flatten().all(|&offset| offset != OUTSIDE) => {
             return Ok(x.take(shape, &positions(axes.iter().cloned()))?);
         }
-        _ => return Err(OpError::Unsupported(format!("the element type {}", x.dtype()))),
+        _ => return Err(unsupported(x.dtype())),
     };
     let bytes = by_width(x.bytes(), axes, fill.as_ref().map_or(&[], Tensor::bytes));
     Ok(Tensor::from_bytes(x.dtype(), shape, bytes.into())?)

@@ -1,10 +1,14 @@
 //! Kernels that normalise by statistics of their own input.
 
+use std::ops::{AddAssign, Range, SubAssign};
+
+use ndarray::{Array3, Axis, s};
 use regraft_graph::Tensor;
 use regraft_graph::ops::{Call, Lrn, Norm, Over, View};
 
+use super::arrays::along;
 use super::moves::expand;
-use super::{Out, Result, floats, strides};
+use super::{Out, Result, floats};
 
 pub(super) fn norm(call: &Call, outs: &[Out]) -> Result<Vec<Tensor>> {
     let (norm, mut x, shape) = (Norm::of(call)?, floats(call, 0)?, &outs[0].shape);
@@ -29,45 +33,44 @@ pub(super) fn norm(call: &Call, outs: &[Out]) -> Result<Vec<Tensor>> {
     outs.iter().zip([y.collect(), means, factors]).map(|(out, values)| out.floats(values)).collect()
 }
 
-/// An LRN's input, with what each element is divided by a power of.
-pub(super) struct Responses {
+/// An LRN's input as `[batch, channels, pixels]`, with what each element is divided by a power of.
+pub(super) struct LocalResponse {
     lrn: Lrn,
-    x: Vec<f64>,
-    bases: Vec<f64>,
-    channels: usize,
-    inner: usize,
+    x: Array3<f64>,
+    bases: Array3<f64>,
 }
 
-impl Responses {
+impl LocalResponse {
     pub fn of(call: &Call) -> Result<Self> {
-        let (lrn, x, shape) = (Lrn::of(call)?, floats(call, 0)?, call.sizes(0)?);
-        let all = Self { lrn, x, bases: Vec::new(), channels: shape[1], inner: strides(&shape)[1] };
-        let energy = |at| all.neighbours(at).map(|other| all.x[other].powi(2)).sum::<f64>();
-        let bases = (0..all.x.len()).map(|at| f64::from(lrn.bias) + all.share() * energy(at)).collect();
-        Ok(Self { bases, ..all })
-    }
-
-    fn share(&self) -> f64 {
-        f64::from(self.lrn.alpha) / self.lrn.size as f64
-    }
-
-    fn neighbours(&self, at: usize) -> impl Iterator<Item = usize> + use<> {
-        let (inner, size, channel) = (self.inner, self.lrn.size, at / self.inner % self.channels);
-        let near = channel.saturating_sub((size - 1) / 2)..self.channels.min(channel + size / 2 + 1);
-        near.map(move |other| at - channel * inner + other * inner)
-    }
-
-    pub fn forward(&self) -> impl Iterator<Item = f64> {
-        self.x.iter().zip(&self.bases).map(|(x, base)| x / base.powf(self.lrn.beta.into()))
-    }
-
-    pub fn backward(&self, dy: &[f64], dx: &mut [f64]) {
-        let beta = f64::from(self.lrn.beta);
-        for (at, (dy, base)) in dy.iter().zip(&self.bases).enumerate() {
-            let direct = dy / base.powf(beta);
-            dx[at] += direct;
-            let through_base = 2.0 * beta * self.share() * direct * self.x[at] / base;
-            self.neighbours(at).for_each(|other| dx[other] -= through_base * self.x[other]);
+        let (lrn, x) = (Lrn::of(call)?, along(1..=1, &call.sizes(0)?, &mut floats(call, 0)?)?.to_owned());
+        let mut bases = Array3::zeros(x.raw_dim());
+        for (channel, mut base) in bases.axis_iter_mut(Axis(1)).enumerate() {
+            let near = x.slice(s![.., neighbours(lrn, channel, x.dim().1), ..]);
+            let energy = near.fold_axis(Axis(1), 0.0, |sum, x| sum + x.powi(2));
+            base.assign(&(f64::from(lrn.bias) + f64::from(lrn.alpha) / lrn.size as f64 * energy));
         }
+        Ok(Self { lrn, x, bases })
     }
+
+    pub fn forward(self) -> Array3<f64> {
+        self.x / self.bases.powf(self.lrn.beta.into())
+    }
+
+    pub fn backward(self, mut dy: Vec<f64>, dx: &mut [f64]) -> Result<()> {
+        let (Self { lrn, x, bases }, beta) = (&self, f64::from(self.lrn.beta));
+        let direct = &along(1..=1, x.shape(), &mut dy)? / bases.powf(beta);
+        let through_base = 2.0 * beta * (f64::from(lrn.alpha) / lrn.size as f64) * &direct * x / bases;
+        let mut dx = along(1..=1, x.shape(), dx)?;
+        for channel in 0..x.dim().1 {
+            let (own, near) =
+                (s![.., channel..=channel, ..], s![.., neighbours(*lrn, channel, x.dim().1), ..]);
+            dx.slice_mut(own).add_assign(&direct.slice(own));
+            dx.slice_mut(near).sub_assign(&(&through_base.slice(own) * &x.slice(near)));
+        }
+        Ok(())
+    }
+}
+
+fn neighbours(lrn: Lrn, channel: usize, channels: usize) -> Range<usize> {
+    channel.saturating_sub((lrn.size - 1) / 2)..channels.min(channel + lrn.size / 2 + 1)
 }

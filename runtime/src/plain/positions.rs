@@ -26,9 +26,3 @@ pub(super) fn steps(count: usize, stride: usize) -> Vec<usize> {
 pub(crate) fn broadcast_positions(from: &[usize], to: &[usize]) -> Vec<usize> {
     positions(broadcast(from, to))
 }
-
-/// For each element of `shape`, its index along `axis`; all 0 without one.
-pub(super) fn indices_along(shape: &[usize], axis: Option<usize>) -> impl Iterator<Item = usize> + use<> {
-    let (size, stride) = axis.map_or((1, 1), |axis| (shape[axis], strides(shape)[axis]));
-    (0..shape.iter().product()).map(move |position: usize| position / stride % size)
-}

@@ -1,33 +1,22 @@
 //! Quantizers. They compute in f32, since a wider type would round some values the other way.
 
 use regraft_graph::ops::{Call, FakeQuant, Quantize, View};
-use regraft_graph::{DType, OpError, OpKind, Tensor, require};
+use regraft_graph::{DType, OpKind, Tensor, require};
 
 use super::moves::expand;
-use super::{Out, Result, floats, indices_along, positions, steps, strides};
+use super::{Out, Result, floats, floats_or, unsupported};
 
 /// Applies `f` to each element with its scale and zero point.
 fn with_parameters(call: &Call, out: &Out, f: impl Fn(f64, f32, f64) -> f64) -> Result<Tensor> {
     let scales = floats(call, 1)?;
-    let zero_points = call.optional(2).map_or(Ok(vec![0.0; scales.len()]), |_| floats(call, 2))?;
-    let channels: Box<dyn Iterator<Item = usize>> = match Quantize::of(call)? {
-        Quantize { axis: Some(axis), block: Some(block) } => {
-            let strides = strides(&call.sizes(1)?);
-            let mut axes: Vec<_> =
-                out.shape.iter().zip(&strides).map(|(&size, &stride)| steps(size, stride)).collect();
-            axes[axis] = (0..out.shape[axis]).map(|index| index / block * strides[axis]).collect();
-            Box::new(positions(axes).into_iter())
-        }
-        Quantize { axis, .. } => Box::new(indices_along(&out.shape, axis)),
-    };
-    out.floats(
-        floats(call, 0)?.into_iter().zip(channels).map(|(x, c)| f(x, scales[c] as f32, zero_points[c])),
-    )
+    let zero_points = floats_or(call, 2, 0.0, scales.len())?;
+    let parameters = (0..).map(Quantize::of(call)?.parameter_at(&out.shape));
+    let elements = floats(call, 0)?.into_iter().zip(parameters);
+    out.floats(elements.map(|(x, at)| f(x, scales[at] as f32, zero_points[at])))
 }
 
 pub(super) fn quantize(call: &Call, out: &Out) -> Result<Tensor> {
-    let unsupported = || OpError::Unsupported(format!("the element type {}", out.dtype));
-    let (least, greatest) = out.dtype.int_range().ok_or_else(unsupported)?;
+    let (least, greatest) = out.dtype.int_range().ok_or_else(|| unsupported(out.dtype))?;
     with_parameters(call, out, |x, scale, zero_point| {
         (f64::from((x as f32 / scale).round_ties_even()) + zero_point).clamp(least as f64, greatest as f64)
     })

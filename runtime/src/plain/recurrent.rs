@@ -1,10 +1,12 @@
 //! Recurrent layers, one sequence and one step at a time.
 
+use ndarray::{Array4, ArrayD, aview1, s};
 use regraft_graph::ops::{Call, Gate, Recurrent, View};
 use regraft_graph::{OpKind, Tensor, require};
 
+use super::arrays::array;
 use super::elementwise::sigmoid;
-use super::{Out, Result, floats};
+use super::{Out, Result, floats, floats_or};
 
 /// The weights of one direction.
 struct Cell<'a> {
@@ -87,21 +89,22 @@ fn part<T>(all: &[T], index: usize, count: usize) -> &[T] {
 }
 
 pub(super) fn recurrent(call: &Call, outs: &[Out]) -> Result<Vec<Tensor>> {
-    let (settings, shape, weight) = (&Recurrent::of(call)?, call.sizes(0)?, call.sizes(2)?);
-    let (first, features) = (settings.batch_first, shape[2]);
-    let (steps, batch) = (shape[usize::from(first)], shape[usize::from(!first)]);
+    let (settings, weight) = (&Recurrent::of(call)?, call.sizes(2)?);
     let (ways, rows, size) = (weight[0], weight[1], weight[2]);
-    let or = |slot, len, value| call.optional(slot).map_or(Ok(vec![value; len]), |_| floats(call, slot));
-    let (x, input, recurrent) = (floats(call, 0)?, floats(call, 1)?, floats(call, 2)?);
-    let (biases, lengths, peepholes) =
-        (or(3, ways * 2 * rows, 0.0)?, or(4, batch, steps as f64)?, or(7, ways * 3 * size, 0.0)?);
-    require!(
-        lengths.iter().all(|length| (0.0..=steps as f64).contains(length)),
-        "a length is not within {steps} steps"
-    );
+    // Turns a batch-first input or state into one with the batch on axis 1, and back.
+    let turned = |x: ArrayD<f64>| if settings.batch_first { x.permuted_axes(vec![1, 0, 2]) } else { x };
+    let state = |slot| array(&outs[1].shape, floats_or(call, slot, 0.0, outs[1].len())?).map(turned);
+    let (x, mut hiddens, mut memories) =
+        (turned(array(&call.sizes(0)?, floats(call, 0)?)?), state(5)?, state(6)?);
+    let (steps, batch) = (x.shape()[0], x.shape()[1]);
+    let (input, recurrent) = (floats(call, 1)?, floats(call, 2)?);
+    let (biases, peepholes) =
+        (floats_or(call, 3, 0.0, ways * 2 * rows)?, floats_or(call, 7, 0.0, ways * 3 * size)?);
+    let lengths = floats_or(call, 4, steps as f64, batch)?;
+    let fits = lengths.iter().all(|length| (0.0..=steps as f64).contains(length));
+    require!(fits, "a length is not within {steps} steps");
 
-    let (mut all, mut hidden, mut cells) =
-        (vec![0.0; outs[0].len()], or(5, outs[1].len(), 0.0)?, or(6, outs[1].len(), 0.0)?);
+    let mut all = Array4::zeros([steps, ways, batch, size]);
     for (way, &reversed) in settings.reversed.iter().enumerate() {
         let cell = Cell {
             settings,
@@ -112,26 +115,25 @@ pub(super) fn recurrent(call: &Call, outs: &[Out]) -> Result<Vec<Tensor>> {
             peepholes: part(&peepholes, way, ways),
         };
         for (sample, &length) in lengths.iter().enumerate() {
-            let state = size * if first { sample * ways + way } else { way * batch + sample };
-            let (hidden, memory) = (&mut hidden[state..][..size], &mut cells[state..][..size]);
+            let own = s![way, sample, ..];
+            let (mut hidden, mut memory) = (hiddens.slice(own).to_vec(), memories.slice(own).to_vec());
             if length == 0.0 {
                 // The standard is silent on a sequence without steps, and onnxruntime ends it in zeros.
-                hidden.iter_mut().chain(&mut *memory).for_each(|state| *state = 0.0);
+                hidden.iter_mut().chain(&mut memory).for_each(|state| *state = 0.0);
             }
             for step in (0..length as usize).map(|i| if reversed { length as usize - 1 - i } else { i }) {
-                let (from, to) = match first {
-                    true => (sample * steps + step, (sample * steps + step) * ways + way),
-                    false => (step * batch + sample, (step * ways + way) * batch + sample),
-                };
-                let x = &x[from * features..][..features];
-                if *call.op.kind() == OpKind::LSTM {
-                    cell.lstm(x, hidden, memory)
-                } else {
-                    cell.gru(x, hidden)
+                let x = x.slice(s![step, sample, ..]).to_vec();
+                match call.op.kind() {
+                    OpKind::LSTM => cell.lstm(&x, &mut hidden, &mut memory),
+                    _ => cell.gru(&x, &mut hidden),
                 }
-                all[to * size..][..size].copy_from_slice(hidden);
+                all.slice_mut(s![step, way, sample, ..]).assign(&aview1(&hidden));
             }
+            hiddens.slice_mut(own).assign(&aview1(&hidden));
+            memories.slice_mut(own).assign(&aview1(&memory));
         }
     }
-    outs.iter().zip([all, hidden, cells]).map(|(out, values)| out.floats(values)).collect()
+    let all = if settings.batch_first { all.permuted_axes([2, 0, 1, 3]) } else { all };
+    let results = [all.into_dyn(), turned(hiddens), turned(memories)];
+    outs.iter().zip(&results).map(|(out, values)| out.floats(values.iter().copied())).collect()
 }

@@ -2,34 +2,21 @@
 
 use std::ops::Add;
 
+use ndarray::{Axis, s};
 use regraft_graph::ops::{Call, CumSum, Reduce, Softmax, View};
 use regraft_graph::{OpKind, Tensor};
 
+use super::arrays::{along, rows};
 use super::elementwise::{max, min};
-use super::{Out, Result, floats, positions, steps, strides};
-
-/// The positions of each group of elements that differ only along `axes`.
-pub(super) fn groups(shape: &[usize], axes: &[usize]) -> impl Iterator<Item = Vec<usize>> + use<> {
-    let strides = strides(shape);
-    let over = |inside| {
-        positions(
-            (0..shape.len())
-                .filter(|axis| axes.contains(axis) == inside)
-                .map(|axis| steps(shape[axis], strides[axis])),
-        )
-    };
-    let members = over(true);
-    over(false).into_iter().map(move |start| members.iter().map(|offset| start + offset).collect())
-}
+use super::{Out, Result, floats};
 
 pub(super) fn reduce(call: &Call, out: &Out) -> Result<Tensor> {
     let (x, kind) = (call.tensor(0)?, call.op.kind());
-    let groups = groups(x.shape(), &Reduce::of(call)?.axes);
+    let Reduce { axes, .. } = Reduce::of(call)?;
     let is_exact = !matches!(kind, OpKind::ReduceL2 | OpKind::ReduceLogSumExp);
     if out.dtype.is_float() || !is_exact {
-        let x = x.to_floats()?;
-        return out.floats(groups.map(|group| {
-            let values = group.iter().map(|&at| x[at]);
+        return out.floats(rows(&axes, x.shape(), x.to_floats()?)?.outer_iter().map(|group| {
+            let values = group.iter().copied();
             let sum = |term: &dyn Fn(f64) -> f64| values.clone().fold(0.0, |sum, x| sum + term(x));
             let peak = || values.clone().fold(f64::NEG_INFINITY, max);
             match kind {
@@ -48,9 +35,9 @@ pub(super) fn reduce(call: &Call, out: &Out) -> Result<Tensor> {
             }
         }));
     }
-    let (x, (least, greatest)) = (x.to_ints()?, out.dtype.int_range().unwrap_or((0, 1)));
-    out.ints(groups.map(|group| {
-        let values = group.iter().map(|&at| x[at]);
+    let (least, greatest) = out.dtype.int_range().unwrap_or((0, 1));
+    out.ints(rows(&axes, x.shape(), x.to_ints()?)?.outer_iter().map(|group| {
+        let values = group.iter().copied();
         match kind {
             OpKind::ReduceSum => values.sum(),
             OpKind::ReduceL1 => values.map(i128::abs).sum(),
@@ -64,35 +51,33 @@ pub(super) fn reduce(call: &Call, out: &Out) -> Result<Tensor> {
 }
 
 pub(super) fn cum_sum(call: &Call, out: &Out) -> Result<Tensor> {
-    fn sums<T: Copy + Default + Add<Output = T>>(mut x: Vec<T>, shape: &[usize], settings: CumSum) -> Vec<T> {
-        for mut line in groups(shape, &[settings.axis]) {
-            if settings.reverse {
-                line.reverse();
+    fn sums<T: Copy + Default + Add<Output = T>>(call: &Call, mut x: Vec<T>) -> Result<Vec<T>> {
+        let CumSum { axis, exclusive, reverse } = CumSum::of(call)?;
+        let order = s![..;if reverse { -1 } else { 1 }];
+        for mut lane in along(axis..=axis, &call.sizes(0)?, &mut x)?.lanes_mut(Axis(1)) {
+            let mut before = T::default();
+            for x in lane.slice_mut(order) {
+                let after = before + *x;
+                *x = if exclusive { before } else { after };
+                before = after;
             }
-            line.into_iter().fold(T::default(), |before, at| {
-                let after = before + x[at];
-                x[at] = if settings.exclusive { before } else { after };
-                after
-            });
         }
-        x
+        Ok(x)
     }
-    let (x, settings) = (call.tensor(0)?, CumSum::of(call)?);
-    match out.dtype.is_float() {
-        true => out.floats(sums(x.to_floats()?, &out.shape, settings)),
-        false => out.ints(sums(x.to_ints()?, &out.shape, settings)),
+    let x = call.tensor(0)?;
+    if out.dtype.is_float() {
+        out.floats(sums(call, x.to_floats()?)?)
+    } else {
+        out.ints(sums(call, x.to_ints()?)?)
     }
 }
 
 pub(super) fn softmax(call: &Call, out: &Out) -> Result<Tensor> {
-    let mut x = floats(call, 0)?;
-    for group in groups(&out.shape, &Softmax::of(call)?.axes) {
-        let peak = group.iter().map(|&at| x[at]).fold(f64::NEG_INFINITY, max);
-        let log_total = group.iter().map(|&at| (x[at] - peak).exp()).sum::<f64>().ln();
-        for at in group {
-            let log = x[at] - peak - log_total;
-            x[at] = if *call.op.kind() == OpKind::Softmax { log.exp() } else { log };
-        }
+    let (Softmax { axes }, mut x) = (Softmax::of(call)?, floats(call, 0)?);
+    for mut lane in along(axes[0]..=axes[axes.len() - 1], &out.shape, &mut x)?.lanes_mut(Axis(1)) {
+        let peak = lane.iter().copied().fold(f64::NEG_INFINITY, max);
+        let log_total = lane.iter().map(|x| (x - peak).exp()).sum::<f64>().ln();
+        lane.mapv_inplace(|x| x - peak - log_total);
     }
-    out.floats(x)
+    if *call.op.kind() == OpKind::Softmax { out.floats(x.into_iter().map(f64::exp)) } else { out.floats(x) }
 }

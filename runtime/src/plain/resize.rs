@@ -1,9 +1,11 @@
 //! Interpolation, one axis after the other.
 
+use ndarray::Axis;
 use regraft_graph::ops::{Call, Resize, View};
 use regraft_graph::{OpError, Tensor};
 
-use super::{Out, Result, floats, moves, positions, strides};
+use super::arrays::along;
+use super::{Out, Result, floats, moves, strides};
 
 pub(super) fn resize(call: &Call, out: &Out) -> Result<Tensor> {
     let resize = Resize::of(call)?;
@@ -14,12 +16,14 @@ pub(super) fn resize(call: &Call, out: &Out) -> Result<Tensor> {
         // Runtimes round such results in different ways.
         return Err(OpError::Unsupported(format!("interpolating {}", out.dtype)));
     }
-    let y = sweep(&resize, floats(call, 0)?, call.sizes(0)?, &out.shape, false);
-    let outside = |axis| resize.taps(axis).map(|taps| taps.is_empty().into()).collect();
-    let outside = positions((0..out.shape.len()).map(outside));
-    out.floats(
-        y.into_iter().zip(outside).map(|(y, axes)| if axes > 0 { resize.extrapolation.into() } else { y }),
-    )
+    let mut y = sweep(&resize, floats(call, 0)?, call.sizes(0)?, &out.shape, false);
+    for axis in 0..out.shape.len() {
+        let mut y = along(axis..=axis, &out.shape, &mut y)?;
+        for (outside, _) in resize.taps(axis).enumerate().filter(|(_, taps)| taps.is_empty()) {
+            y.index_axis_mut(Axis(1), outside).fill(resize.extrapolation.into());
+        }
+    }
+    out.floats(y)
 }
 
 /// Brings `x` from one shape to the other. `backward` sends it from the output to the input.

@@ -2,10 +2,11 @@
 
 use std::cmp::Ordering;
 
+use ndarray::{Axis, aview1};
 use regraft_graph::Tensor;
 use regraft_graph::ops::{Call, Ranking, View};
 
-use super::reduce::groups;
+use super::arrays::along;
 use super::{Out, Result, floats, strides};
 
 /// The positions in input 0 of the best elements along the ranking's axis, laid out as a result of `len`.
@@ -17,12 +18,16 @@ pub(super) fn best(call: &Call, len: usize) -> Result<Vec<usize>> {
     let order =
         |a: &usize, b: &usize| flipped(keys[*a].cmp(&keys[*b]), largest).then(flipped(a.cmp(b), last_wins));
 
-    let (inner, k) = (strides(x.shape())[axis], len / (x.len() / x.shape()[axis]));
-    let mut best = vec![0; len];
-    for (line, mut group) in groups(x.shape(), &[axis]).enumerate() {
-        group.select_nth_unstable_by(k - 1, order);
-        group[..k].sort_unstable_by(order);
-        (0..k).for_each(|place| best[(line / inner * k + place) * inner + line % inner] = group[place]);
+    let (mut positions, mut best) = (Vec::from_iter(0..x.len()), vec![0; len]);
+    let positions = along(axis..=axis, x.shape(), &mut positions)?;
+    let (before, _, after) = positions.dim();
+    let k = len / (before * after);
+    let mut places = along(1..=1, &[before, k, after], &mut best)?;
+    for (lane, mut places) in positions.lanes(Axis(1)).into_iter().zip(places.lanes_mut(Axis(1))) {
+        let mut lane = lane.to_vec();
+        lane.select_nth_unstable_by(k - 1, order);
+        lane[..k].sort_unstable_by(order);
+        places.assign(&aview1(&lane[..k]));
     }
     Ok(best)
 }

@@ -3,7 +3,8 @@
 use regraft_graph::ops::{Axis, Call, Pool, View};
 use regraft_graph::{OpKind, Tensor};
 
-use super::{Out, Result, centered_levels, floats, indices_along, strides};
+use super::arrays::{along, column};
+use super::{Out, Result, centered_levels, floats, floats_or, strides};
 
 /// A tap of the window that lies on the input, by row-major positions within one channel.
 #[derive(Clone, Copy, Default)]
@@ -54,10 +55,9 @@ impl Contacts {
         for output in 0..batch * outputs {
             let group = output / (outputs / groups);
             for i in 0..inputs {
-                self.visit(
-                    Contact { input: group * inputs + i, tap: output % outputs * inputs + i, output },
-                    &mut visit,
-                );
+                let channel =
+                    Contact { input: group * inputs + i, tap: output % outputs * inputs + i, output };
+                self.visit(channel, &mut visit);
             }
         }
     }
@@ -80,16 +80,13 @@ pub(super) fn for_each_product(call: &Call, mut visit: impl FnMut(usize, usize, 
 }
 
 pub(super) fn conv(call: &Call, out: &Out) -> Result<Tensor> {
-    let (x, weight) = (floats(call, 0)?, floats(call, 1)?);
-    let bias = call.optional(2).map_or(Ok(vec![0.0; out.shape[1]]), |_| floats(call, 2))?;
-    let mut y: Vec<f64> = indices_along(&out.shape, Some(1)).map(|channel| bias[channel]).collect();
-    for_each_product(call, |from, tap, to| y[to] += x[from] * weight[tap])?;
-    out.floats(y)
-}
-
-pub(super) fn conv_integer(call: &Call, out: &Out) -> Result<Tensor> {
-    let (x, weight) = (centered_levels(call, 0)?.to_floats()?, centered_levels(call, 1)?.to_floats()?);
     let mut y = vec![0.0; out.len()];
+    let (x, weight) = if *call.op.kind() == OpKind::ConvInteger {
+        (centered_levels(call, 0)?.to_floats()?, centered_levels(call, 1)?.to_floats()?)
+    } else {
+        along(1..=1, &out.shape, &mut y)?.assign(&column(&floats_or(call, 2, 0.0, 1)?));
+        (floats(call, 0)?, floats(call, 1)?)
+    };
     for_each_product(call, |from, tap, to| y[to] += x[from] * weight[tap])?;
     out.floats(y)
 }
