@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
-use regraft_graph::ops::{FakeQuant, Gemm};
+use regraft_graph::ops::{FakeQuant, macs};
 use regraft_passes::Layer;
 use serde::Serialize;
 
@@ -68,13 +68,12 @@ impl Summary {
         }
         let fixed = with_one_sample(graph);
         let weights = weights(graph, &fixed);
-        let sizes = || {
-            weights
-                .iter()
-                .filter_map(|weight| Some((weight.shape.iter().product::<usize>() as f64, weight.sparsity?)))
-        };
-        let (zeros, elements) =
-            sizes().fold((0.0, 0.0), |(zeros, all), (size, share)| (zeros + size * share, all + size));
+        let (mut zeros, mut elements) = (0.0, 0.0);
+        for weight in &weights {
+            let Some(share) = weight.sparsity else { continue };
+            let size = weight.shape.iter().product::<usize>() as f64;
+            (zeros, elements) = (zeros + size * share, elements + size);
+        }
         Self {
             inputs: graph.inputs().map(|input| typed(input.name(), input.fact())).collect(),
             outputs: graph.outputs().map(|output| typed(output.name, output.declared)).collect(),
@@ -139,19 +138,5 @@ fn with_one_sample(graph: &Graph) -> Cow<'_, Graph> {
 }
 
 fn node_macs(node: Node) -> Option<u64> {
-    let sizes = |value: Option<Value>| value?.fact().sizes();
-    let product =
-        |sizes: &[usize]| sizes.iter().try_fold(1u64, |product, &size| product.checked_mul(size as u64));
-    // Each element on one side of the node takes part in this many products.
-    let (side, each) = match node.kind() {
-        OpKind::Conv => (node.output(0), product(sizes(node.input(1))?.get(1..)?)?),
-        OpKind::ConvTranspose => (node.input(0), product(sizes(node.input(1))?.get(1..)?)?),
-        OpKind::MatMul => (node.output(0), *sizes(node.input(0))?.last()? as u64),
-        OpKind::Gemm => (
-            node.output(0),
-            *sizes(node.input(1))?.get(usize::from(node.view::<Gemm>().ok()?.trans_b))? as u64,
-        ),
-        _ => return Some(0),
-    };
-    product(&sizes(side)?)?.checked_mul(each)
+    macs(node, |value| value.fact().sizes())
 }

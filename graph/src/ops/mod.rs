@@ -6,6 +6,7 @@
 mod call;
 mod control;
 mod conv;
+mod cost;
 mod custom;
 mod einsum;
 mod elementwise;
@@ -34,6 +35,7 @@ mod window;
 pub use call::{Call, View};
 pub use control::{If, Loop, infer_node};
 pub use conv::{Conv, ConvTranspose};
+pub use cost::macs;
 pub use custom::CustomOp;
 pub use einsum::Einsum;
 pub use elementwise::{Activation, Clip, Gelu};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use regraft_graph::{Graph, ScopeId, Tensor};
+use regraft_graph::{Graph, ScopeId, Tensor, Value, ops};
 use regraft_passes::Layer;
 use regraft_runtime::{Interpreter, Tensors};
 
@@ -36,14 +36,15 @@ impl Probe {
         let interpreter = Interpreter::new(float);
         let first = samples.batches(1).next().ok_or(Error::Data(DataError::Empty))??;
         let layers: Vec<_> = Layer::all(float).filter(|layer| layer.node.scope() == ScopeId::MAIN).collect();
-        let names: Vec<_> = layers.iter().map(|layer| layer.output.name()).collect();
-        let mut sizes = BTreeMap::new();
-        let see = |name: &str, tensor: &Tensor| sizes.extend([(name.to_owned(), tensor.len())]);
+        let names: Vec<_> =
+            layers.iter().flat_map(|layer| [layer.input.name(), layer.output.name()]).collect();
+        let mut seen = BTreeMap::new();
+        let see = |name: &str, tensor: &Tensor| seen.extend([(name.to_owned(), tensor.shape().to_vec())]);
         let outputs = interpreter.with().watch(&names, see).run(&first.inputs)?;
         let rows = samples.fixed_batch().unwrap_or(1);
+        let sizes = |value: Value| seen.get(value.name()).cloned().or_else(|| value.fact().sizes());
         let macs = layers.iter().map(|layer| {
-            let each = layer.shape.iter().product::<usize>() / layer.channels();
-            (layer.node.label().to_owned(), (sizes[layer.output.name()] / rows) as f64 * each as f64)
+            (layer.node.label().to_owned(), ops::macs(layer.node, sizes).unwrap_or(0) as f64 / rows as f64)
         });
         let macs: BTreeMap<_, _> = macs.collect();
         let bytes = outputs.values().map(|output| output.bytes().len() / rows).sum::<usize>()

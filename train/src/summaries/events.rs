@@ -61,11 +61,8 @@ fn fault(path: &Path, cause: io::Error) -> regraft_graph::Error {
 
 /// CRC-32C, rotated and offset as TFRecords have it.
 fn checksum(bytes: &[u8]) -> [u8; 4] {
-    const POLYNOMIAL: u32 = 0x82f6_3b78;
     const OFFSET: u32 = 0xa282_ead8;
-    let shift = |crc: u32, _| (crc >> 1) ^ ((crc & 1) * POLYNOMIAL);
-    let crc = !bytes.iter().fold(!0, |crc, &byte| (0..8).fold(crc ^ u32::from(byte), shift));
-    crc.rotate_right(15).wrapping_add(OFFSET).to_le_bytes()
+    crc32c::crc32c(bytes).rotate_right(15).wrapping_add(OFFSET).to_le_bytes()
 }
 
 #[derive(Message)]
