@@ -129,10 +129,10 @@ fn with_one_sample(graph: &Graph) -> Cow<'_, Graph> {
     let mut fixed = Cow::Borrowed(graph);
     for input in graph.inputs().filter(|input| input.fact().sizes().is_none()) {
         let Some([batch, rest @ ..]) = input.fact().shape() else { continue };
-        let sizes: Option<Vec<_>> =
-            [batch.size().or(Some(1))].into_iter().chain(rest.iter().map(Dim::size)).collect();
+        let sizes = [batch.size().or(Some(1))].into_iter().chain(rest.iter().map(Dim::size));
+        let Some(sizes) = sizes.collect::<Option<Vec<_>>>() else { continue };
         // The shape agrees with the declared one, so this cannot fail.
-        let _ = sizes.map(|sizes| fixed.to_mut().set_input_shape(input.name(), &sizes));
+        let _ = fixed.to_mut().set_input_shape(input.name(), &sizes);
     }
     fixed
 }

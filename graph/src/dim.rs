@@ -114,7 +114,8 @@ impl Dim {
         Ok(quotient)
     }
 
-    pub(crate) fn product<'a>(dims: impl IntoIterator<Item = &'a Self>) -> Self {
+    #[doc(hidden)]
+    pub fn product<'a>(dims: impl IntoIterator<Item = &'a Self>) -> Self {
         dims.into_iter().fold(Self::Fixed(1), |product, dim| &product * dim)
     }
 

@@ -37,10 +37,8 @@ impl Folders {
         if self.0.is_empty() {
             return Err("cannot be found from a model in memory; load the model from its file".into());
         }
-        if !Path::new(location)
-            .components()
-            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-        {
+        let stays_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+        if !Path::new(location).components().all(stays_inside) {
             return Err("must be named by a relative path without `..`".into());
         }
         match self.0.iter().find_map(|folder| folder.join(location).canonicalize().ok()) {
@@ -89,9 +87,9 @@ fn slice(tensor: &TensorProto, file: &Bytes) -> Result<Bytes, String> {
 pub fn relocated(model: &ModelProto, location: &str) -> ModelProto {
     let mut model = model.clone();
     let entries = model.tensors().into_iter().flat_map(|tensor| &mut tensor.external_data);
-    entries
-        .filter(|entry| entry.key() == "location")
-        .for_each(|entry| entry.value = Some(location.to_owned()));
+    for entry in entries.filter(|entry| entry.key() == "location") {
+        entry.value = Some(location.to_owned());
+    }
     model
 }
 

@@ -165,11 +165,8 @@ impl<'p> Raised<'p> {
         if to >= 11 {
             self.inputs
                 .insert(self.inputs.len().min(1), Some(self.patch.constant(Tensor::vector([0f32; 0]))));
-            self.op = self
-                .op
-                .clone()
-                .with("coordinate_transformation_mode", "asymmetric")
-                .with("nearest_mode", rounding);
+            let op = self.op.clone().with("coordinate_transformation_mode", "asymmetric");
+            self.op = op.with("nearest_mode", rounding);
         }
         Ok(())
     }

@@ -4,11 +4,16 @@ use std::fmt;
 
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
-use regraft_graph::{DType, Graph, ScopeId, Tensor};
+use regraft_graph::{DType, Graph, Node, Tensor, Value};
 use serde::Serialize;
 
+use crate::interpreter::flowing;
 use crate::random::uniform;
 use crate::{Error, Interpreter, Result, Tensors, gradients};
+
+/// What rounding explains in 16-bit floats, as a share of the largest magnitude.
+const F16_ATOL: f64 = 1e-2;
+const BF16_ATOL: f64 = 5e-2;
 
 /// How far a float `b` may lie from `a`: `atol + rtol·|a|`. Integers must be equal.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,8 +55,8 @@ impl Tolerance {
         match (dtype, self.scaled) {
             _ if !dtype.is_float() => (0.0, 0.0),
             (_, false) => (self.atol, self.rtol),
-            (DType::F16, _) => (self.atol.max(1e-2) * peak(), self.rtol),
-            (DType::BF16, _) => (self.atol.max(5e-2) * peak(), self.rtol),
+            (DType::F16, _) => (self.atol.max(F16_ATOL) * peak(), self.rtol),
+            (DType::BF16, _) => (self.atol.max(BF16_ATOL) * peak(), self.rtol),
             _ => (self.atol * peak(), self.rtol),
         }
     }
@@ -167,17 +172,8 @@ pub fn compare(a: &Graph, b: &Graph, inputs: &Tensors, tolerance: Tolerance) -> 
     Ok(comparison)
 }
 
-fn between(
-    names: &[impl AsRef<str>],
-    want: &Tensors,
-    got: &Tensors,
-    tolerance: Tolerance,
-) -> Vec<Difference> {
-    names
-        .iter()
-        .map(AsRef::as_ref)
-        .map(|name| Difference::between(name, &want[name], &got[name], tolerance))
-        .collect()
+fn between(names: &[&str], want: &Tensors, got: &Tensors, tolerance: Tolerance) -> Vec<Difference> {
+    names.iter().map(|&name| Difference::between(name, &want[name], &got[name], tolerance)).collect()
 }
 
 /// Fails if most elements are NaN, since any two graphs that give NaN would count as equal.
@@ -220,7 +216,8 @@ pub fn compare_gradients(
     let [want, got] =
         [a, b].map(|graph| Interpreter::new(&gradients(graph, &of, &sources)?).fetch(&feeds, &names));
     let (want, got) = (want?, got?);
-    comparison.outputs.extend(between(&names, &want, &got, tolerance));
+    let differences = names.iter().map(|name| Difference::between(name, &want[name], &got[name], tolerance));
+    comparison.outputs.extend(differences);
     comparison.first =
         comparison.first.or_else(|| comparison.outputs.iter().find(|output| !output.agrees).cloned());
     Ok(comparison)
@@ -228,14 +225,7 @@ pub fn compare_gradients(
 
 /// The names of the values that both graphs compute from their inputs, in the order of `a`.
 fn common_values<'a>(a: &'a Graph, b: &Graph) -> Vec<&'a str> {
-    let mut flowing: foldhash::HashSet<_> = a.inputs().map(|input| input.id()).collect();
-    let mut names = Vec::new();
-    for node in a.nodes().filter(|node| node.scope() == ScopeId::MAIN) {
-        if node.inputs().flatten().any(|input| flowing.contains(&input.id())) {
-            flowing.extend(node.outputs().flatten().map(|output| output.id()));
-            names.extend(node.outputs().flatten().map(|output| output.name()));
-        }
-    }
-    names.retain(|name| b.value_named(name).is_ok());
-    names
+    let flowing = flowing(a);
+    let computed = a.nodes().flat_map(Node::outputs).flatten().filter(|value| flowing.contains(&value.id()));
+    computed.map(Value::name).filter(|name| b.value_named(name).is_ok()).collect()
 }

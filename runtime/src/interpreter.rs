@@ -45,15 +45,11 @@ impl Interpreter {
     }
 
     fn of(graph: Graph, plain: bool) -> Self {
-        let mut flowing: HashSet<_> = graph.inputs().map(Value::id).collect();
-        let mut switches = Vec::new();
-        for node in graph.nodes().filter(|node| node.scope() == ScopeId::MAIN) {
-            if node.inputs().flatten().any(|input| flowing.contains(&input.id())) {
-                flowing.extend(node.outputs().flatten().map(Value::id));
-            }
-            let condition = node.input(0).filter(|_| *node.kind() == OpKind::Switch).map(Value::id);
-            switches.extend(condition.filter(|condition| !flowing.contains(condition)));
-        }
+        let flowing = flowing(&graph);
+        let switches =
+            graph.nodes().filter(|node| node.scope() == ScopeId::MAIN && *node.kind() == OpKind::Switch);
+        let conditions = switches.filter_map(|node| node.input(0)).map(Value::id);
+        let switches = conditions.filter(|condition| !flowing.contains(condition)).collect();
         let variables = graph.variables().map(Value::id).collect();
         Self { graph, variables, switches, plain, plans: Plans::default(), buffers: Mutex::default() }
     }
@@ -111,6 +107,17 @@ impl fmt::Debug for Interpreter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Interpreter").finish_non_exhaustive()
     }
+}
+
+/// The inputs, and the values of the main scope that are computed from them.
+pub(crate) fn flowing(graph: &Graph) -> HashSet<ValueId> {
+    let mut flowing: HashSet<_> = graph.inputs().map(Value::id).collect();
+    for node in graph.nodes().filter(|node| node.scope() == ScopeId::MAIN) {
+        if node.inputs().flatten().any(|input| flowing.contains(&input.id())) {
+            flowing.extend(node.outputs().flatten().map(Value::id));
+        }
+    }
+    flowing
 }
 
 /// Where a function cannot be inlined, its calls stay, and are reported if they are run.

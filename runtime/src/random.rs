@@ -30,15 +30,12 @@ pub fn random_inputs(graph: &Graph, batch: usize, seed: u64) -> Result<Tensors> 
         };
         tensor.cast(dtype).ok()
     };
-    needed()
-        .map(|input| {
-            let name = input.name().to_owned();
-            match make_up(input) {
-                Some(tensor) => Ok((name, tensor)),
-                None => Err(Error::Unguessable { name, fact: input.fact().to_string() }),
-            }
-        })
-        .collect()
+    let mut inputs = Tensors::new();
+    for input in needed() {
+        let refusal = || Error::Unguessable { name: input.name().to_owned(), fact: input.fact().to_string() };
+        inputs.insert(input.name().to_owned(), make_up(input).ok_or_else(refusal)?);
+    }
+    Ok(inputs)
 }
 
 pub(crate) fn uniform(shape: &[usize], rng: &mut Xoshiro256PlusPlus) -> Tensor {

@@ -57,10 +57,8 @@ impl<'r> Run<'r> {
             names.iter().map(|name| Ok(graph.value_named(name)?.id())).collect::<Result<Vec<_>>>()
         };
         let feeds = self.feeds(feeds)?;
-        let names = self
-            .fetches
-            .take()
-            .unwrap_or_else(|| graph.outputs().map(|output| output.name.to_owned()).collect());
+        let outputs = || graph.outputs().map(|output| output.name.to_owned()).collect();
+        let names = self.fetches.take().unwrap_or_else(outputs);
         let (watched, mut callback) = self.watch.take().unwrap_or_else(|| (Vec::new(), Box::new(|_, _| {})));
         let mut hooks = Hooks {
             watch: &mut |index, tensor| callback(&watched[index], tensor),
@@ -75,13 +73,11 @@ impl<'r> Run<'r> {
         conditions.extend(updates.iter().filter_map(|update| update.condition.map(Value::id)));
         conditions.sort_unstable();
         conditions.dedup();
-        let decisions = match conditions.is_empty() {
-            true => Vec::new(),
-            false => interpreter.execute(
-                Request { fetches: conditions.clone(), ..Request::default() },
-                &feeds,
-                &mut hooks,
-            )?,
+        let deciding = Request { fetches: conditions.clone(), ..Request::default() };
+        let decisions = if conditions.is_empty() {
+            Vec::new()
+        } else {
+            interpreter.execute(deciding, &feeds, &mut hooks)?
         };
         let holds = |condition: Value| {
             conditions.binary_search(&condition.id()).is_ok_and(|at| decisions[at] == Tensor::scalar(true))
@@ -98,10 +94,9 @@ impl<'r> Run<'r> {
         let updated = fetched.split_off(names.len());
         updates.iter().zip(&updated).try_for_each(|(update, tensor)| check_fits(update.variable, tensor))?;
         if let Some(state) = self.state {
-            updates
-                .iter()
-                .zip(updated)
-                .for_each(|(update, tensor)| state.set(update.variable.name(), tensor));
+            for (update, tensor) in updates.iter().zip(updated) {
+                state.set(update.variable.name(), tensor);
+            }
         }
         Ok(names.into_iter().zip(fetched).collect())
     }
@@ -134,9 +129,6 @@ fn check_fits(value: Value, tensor: &Tensor) -> Result<()> {
     if expected.agrees_with(&found) {
         return Ok(());
     }
-    Err(Error::WrongTensor {
-        name: value.name().to_owned(),
-        expected: expected.to_string(),
-        found: found.to_string(),
-    })
+    let (expected, found) = (expected.to_string(), found.to_string());
+    Err(Error::WrongTensor { name: value.name().to_owned(), expected, found })
 }

@@ -1,6 +1,6 @@
 //! The values of a graph's variables between runs.
 
-use regraft_graph::{Graph, Tensor};
+use regraft_graph::{Graph, Tensor, Value};
 
 use crate::{Error, Result, Tensors};
 
@@ -11,12 +11,8 @@ pub struct State(Tensors);
 impl State {
     /// The initial tensors of all the variables of `graph`.
     pub fn of(graph: &Graph) -> Self {
-        Self(
-            graph
-                .variables()
-                .filter_map(|value| Some((value.name().to_owned(), value.stored()?.clone())))
-                .collect(),
-        )
+        let initial = |value: Value| Some((value.name().to_owned(), value.stored()?.clone()));
+        Self(graph.variables().filter_map(initial).collect())
     }
 
     /// One variable's tensor.

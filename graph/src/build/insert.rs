@@ -17,7 +17,9 @@ pub(crate) struct Inserted {
 impl Graph {
     /// Checks the draft and adds its values and nodes. After an error the graph is as it was.
     pub(crate) fn insert(&mut self, mut draft: Draft) -> Result<Inserted> {
-        draft.error.take().map_or(Ok(()), Err)?;
+        if let Some(error) = draft.error.take() {
+            return Err(error);
+        }
         self.check_draft(&draft)?;
         let mut values = Vec::with_capacity(draft.values.len());
         for value in draft.values {
@@ -48,10 +50,8 @@ impl Graph {
         }
 
         // Inputs and outputs are how callers find things, so they get no suffix.
-        let new_inputs = draft
-            .values
-            .iter()
-            .filter(|value| value.naming != Naming::Existing && value.data.role == Role::Input);
+        let new_values = draft.values.iter().filter(|value| value.naming != Naming::Existing);
+        let new_inputs = new_values.filter(|value| value.data.role == Role::Input);
         let new_outputs = draft.ports.iter().filter_map(|(port, _)| match port {
             Port::Output { name, .. } => Some(name),
             _ => None,

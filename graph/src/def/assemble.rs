@@ -81,10 +81,8 @@ impl Graph {
         }
         for output in def.outputs {
             let value = self.look_up(scope, &output.value, || format!("the output `{}`", output.name))?;
-            self.add_port(
-                Port::Output { name: output.name.into(), declared: output.fact, scope },
-                &[Some(value)],
-            );
+            let port = Port::Output { name: output.name.into(), declared: output.fact, scope };
+            self.add_port(port, &[Some(value)]);
         }
         Ok(())
     }

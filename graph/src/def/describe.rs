@@ -20,10 +20,6 @@ impl<'g> Layout<'g> {
         layout
     }
 
-    pub fn inputs(&self, scope: ScopeId) -> impl Iterator<Item = Value<'g>> {
-        self.graph.scopes[scope.0].inputs.iter().map(|&at| self.graph.value_at(at))
-    }
-
     pub fn nodes(&self, scope: ScopeId) -> impl Iterator<Item = Node<'g>> {
         self.nodes[scope.0].iter().copied()
     }
@@ -45,13 +41,10 @@ impl<'g> Layout<'g> {
         let declared = &self.graph.scopes[scope.0].declared;
         let as_declared =
             |(slot, (name, fact)): (usize, _)| (name, declared.get(slot).cloned().unwrap_or(fact));
+        let constants = self.stored(scope).filter(|value| value.source() != Source::Variable);
         ScopeDef {
-            inputs: self.inputs(scope).map(typed).enumerate().map(as_declared).collect(),
-            constants: self
-                .stored(scope)
-                .filter(|value| value.source() != Source::Variable)
-                .filter_map(tensor)
-                .collect(),
+            inputs: self.graph.inputs_of(scope).map(typed).enumerate().map(as_declared).collect(),
+            constants: constants.filter_map(tensor).collect(),
             nodes: self.nodes(scope).map(|node| self.node(node)).collect(),
             outputs: outputs.collect(),
             hints: hinted.map(typed).collect(),
@@ -96,11 +89,8 @@ fn name(value: Value) -> String {
 }
 
 fn tensor(value: Value) -> Option<TensorDef> {
-    Some(TensorDef {
-        name: name(value),
-        tensor: value.stored()?.clone(),
-        residue: value.data().residue.clone(),
-    })
+    let tensor = value.stored()?.clone();
+    Some(TensorDef { name: name(value), tensor, residue: value.data().residue.clone() })
 }
 
 impl Graph {

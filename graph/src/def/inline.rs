@@ -23,9 +23,9 @@ impl Graph {
         }
         let mut def = self.to_def();
         let mut overloads = HashMap::<_, Vec<_>>::default();
-        self.functions
-            .iter()
-            .for_each(|function| overloads.entry(function.key()).or_default().push(function));
+        for function in self.functions.iter() {
+            overloads.entry(function.key()).or_default().push(function);
+        }
         def.functions.retain(|function| overloads[&function.key()].len() > 1);
         for import in self.functions.iter().flat_map(|function| &function.opsets) {
             if !crate::graph::is_standard(&import.0)
@@ -76,10 +76,8 @@ impl Inliner<'_> {
             };
             self.nodes += 1;
             if depth > MOST_DEPTH || self.nodes > MOST_NODES {
-                return Err(Error::Format(format!(
-                    "the calls of the function `{}` do not end",
-                    function.name
-                )));
+                let name = &function.name;
+                return Err(Error::Format(format!("the calls of the function `{name}` do not end")));
             }
             let mut body = instantiate(function, &node, format!("{}_{}", function.name, self.nodes));
             self.scope(&mut body, depth + 1)?;
@@ -127,10 +125,10 @@ struct Instance<'a> {
 
 impl Instance<'_> {
     fn rename(&self, name: &mut String) {
-        *name = self
-            .names
-            .get(name.as_str())
-            .map_or_else(|| format!("{}/{name}", self.prefix), |&outer| outer.into());
+        *name = match self.names.get(name.as_str()) {
+            Some(&outer) => outer.into(),
+            None => format!("{}/{name}", self.prefix),
+        };
     }
 
     fn adapt(&self, scope: &mut ScopeDef) {

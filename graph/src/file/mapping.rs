@@ -56,8 +56,11 @@ pub fn release_pages() {
 
 /// `bytes` in pieces, for one pass over what may be a large part of a mapped file. The memory is that of a piece.
 pub fn pieces(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    bytes.chunks(1 << 24).inspect(|piece| {
-        if piece.len() >= 1 << 16 {
+    const PIECE: usize = 1 << 24;
+    // Releasing pages is a system call, which a shorter piece is not worth.
+    const WORTH_RELEASING: usize = 1 << 16;
+    bytes.chunks(PIECE).inspect(|piece| {
+        if piece.len() >= WORTH_RELEASING {
             release_pages();
         }
     })

@@ -98,7 +98,8 @@ impl Arena {
             self.set_input(at, slot, input);
         }
         for (slot, output) in outputs.iter().enumerate() {
-            output.map(|output| self.graph.add_edge(at, output, Some(slot)));
+            let Some(output) = *output else { continue };
+            self.graph.add_edge(at, output, Some(slot));
         }
         self.graph[at].outputs = outputs;
         at

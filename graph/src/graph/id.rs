@@ -45,11 +45,8 @@ impl Counterpart for NodeId {
     fn counterpart(self, original: &Graph, copy: &Graph) -> Result<Self> {
         let node = original.node(self)?;
         let heir = || copy.value(node.output(0)?.id().counterpart(original, copy).ok()?).ok()?.producer();
-        Ok(copy
-            .node(self)
-            .or_else(|_| copy.node_named(node.label()))
-            .or_else(|error| heir().ok_or(error))?
-            .id())
+        let found = copy.node(self).or_else(|_| copy.node_named(node.label()));
+        found.or_else(|error| heir().ok_or(error)).map(|node| node.id())
     }
 }
 

@@ -7,6 +7,9 @@ use foldhash::{HashMap, HashSet};
 use super::{At, Graph, Item, ScopeId};
 use crate::{Error, Result};
 
+/// How many steps the walk from a target takes for each step of the search, so that it stays ahead.
+const UPSTREAM_LEAD: usize = 8;
+
 impl Graph {
     /// The nodes from oldest to newest, but each after what it needs, and after its subgraphs' nodes.
     pub(crate) fn order(&self) -> Result<&[At]> {
@@ -64,8 +67,9 @@ impl Graph {
             if value == target {
                 return true;
             }
-            for _ in 0..8 {
-                upstream.queue.pop_front().inspect(|&next| upstream.step(self, next));
+            for _ in 0..UPSTREAM_LEAD {
+                let Some(next) = upstream.queue.pop_front() else { break };
+                upstream.step(self, next);
             }
             if !upstream.seen.contains(&value) {
                 search.step(self, value);

@@ -31,9 +31,9 @@ impl Graph {
         }
         for update in self.updates() {
             self.check_update(update.variable.at, update.value.fact())?;
-            update
-                .condition
-                .map_or(Ok(()), |condition| check_condition(condition.name(), condition.fact()))?;
+            if let Some(condition) = update.condition {
+                check_condition(condition.name(), condition.fact())?;
+            }
         }
         Ok(())
     }

@@ -87,11 +87,8 @@ impl<'g> Value<'g> {
 
     /// Everything that reads it, oldest first.
     pub fn readers(self) -> impl Iterator<Item = Reader<'g>> {
-        self.graph
-            .arena
-            .readers(self.at)
-            .into_iter()
-            .map(move |(reader, slot)| self.graph.reader_at(reader, slot))
+        let readers = self.graph.arena.readers(self.at);
+        readers.into_iter().map(move |(reader, slot)| self.graph.reader_at(reader, slot))
     }
 
     /// The nodes that read it, once for each slot.

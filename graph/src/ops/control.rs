@@ -60,11 +60,8 @@ pub fn infer_node(node: Node) -> Result<Vec<Fact>> {
         OpKind::If => {
             let If { then, otherwise } = If::of(&call)?;
             let (a, b) = (results(then), results(otherwise));
-            require!(
-                [a.len(), b.len()] == [call.outputs; 2],
-                "its branches do not have {} outputs",
-                call.outputs
-            );
+            let count = call.outputs;
+            require!(a.len() == count && b.len() == count, "its branches do not have {count} outputs");
             require!(inputs(then) + inputs(otherwise) == 0, "a branch has inputs");
             Ok(a.into_iter().zip(b).map(|(a, b)| a.join(b)).collect())
         }

@@ -44,12 +44,8 @@ impl View for ConvTranspose {
         let listed = call.op.ints("output_shape").map(<[i64]>::len).filter(|&len| len > 0);
         let shape = listed.map(|len| numbers(call.op, "output_shape", len.max(rank), 1)).transpose()?;
         let output_shape = shape.map(|shape| shape[shape.len() - rank..].to_vec());
-        Ok(Self {
-            window,
-            output_padding: numbers(call.op, "output_padding", rank, 0)?,
-            output_shape,
-            groups,
-        })
+        let output_padding = numbers(call.op, "output_padding", rank, 0)?;
+        Ok(Self { window, output_padding, output_shape, groups })
     }
 }
 
@@ -61,11 +57,8 @@ impl ConvTranspose {
         let full = (size - 1) * axis.stride + axis.extent() + self.output_padding[index];
         let same = (self.window.padding != Padding::Explicit).then_some(size * axis.stride);
         if let Some(wanted) = self.output_shape.as_ref().map(|shape| shape[index]).or(same) {
-            return Ok(Axis {
-                input: wanted,
-                pads: self.window.padding.split(full.saturating_sub(wanted)),
-                ..axis
-            });
+            let pads = self.window.padding.split(full.saturating_sub(wanted));
+            return Ok(Axis { input: wanted, pads, ..axis });
         }
         require!(full > axis.pads[0] + axis.pads[1], "its padding leaves no output");
         axis.input = full - axis.pads[0] - axis.pads[1];
@@ -97,10 +90,8 @@ fn check_channels(call: &Call, inputs: usize, outputs: usize) -> Result<()> {
     }
     call.same_type(0..3)?;
     if let Some(bias) = call.optional(2) {
-        require!(
-            bias.agrees_with(&Fact::new(bias.dtype(), [outputs])),
-            "its bias {bias} is not {outputs} long"
-        );
+        let fits = bias.agrees_with(&Fact::new(bias.dtype(), [outputs]));
+        require!(fits, "its bias {bias} is not {outputs} long");
     }
     Ok(())
 }

@@ -38,13 +38,10 @@ impl View for Einsum {
             inputs.push(labels);
         }
         let count = |list: &[i64], label| list.iter().filter(|&&other| other == label).count();
+        let is_kept = |&label: &i64| label < 0 || count(&inputs.concat(), label) == 1;
         let output = match right {
             Some(term) => labels(term, sizes.range(..0).count())?,
-            None => sizes
-                .keys()
-                .copied()
-                .filter(|&label| label < 0 || count(&inputs.concat(), label) == 1)
-                .collect(),
+            None => sizes.keys().copied().filter(is_kept).collect(),
         };
         let valid = output.iter().all(|&label| sizes.contains_key(&label) && count(&output, label) == 1);
         require!(valid, "the result of `{equation}` has a new or repeated label");

@@ -95,10 +95,8 @@ pub(super) fn prelu(call: &Call) -> Result<Fact> {
 
 pub(super) fn switch(call: &Call) -> Result<Fact> {
     let (condition, a, b) = (call.input(0)?, call.input(1)?, call.input(2)?);
-    require!(
-        condition.agrees_with(&Fact::shaped(DType::Bool, Some(Vec::new()))),
-        "its condition is {condition}"
-    );
+    let flag = Fact::shaped(DType::Bool, Some(Vec::new()));
+    require!(condition.agrees_with(&flag), "its condition is {condition}");
     require!(a.agrees_with(b), "its sides are {a} and {b}");
     match condition.constant() {
         Some(decision) => Ok(if decision.item()? != 0.0 { a.clone() } else { b.clone() }),

@@ -18,11 +18,8 @@ impl View for Grad {
     fn of(call: &Call) -> Result<Self> {
         let input = call.op.int("input").and_then(|slot| usize::try_from(slot).ok());
         let input = input.filter(|&slot| slot < call.inputs.len().saturating_sub(1));
-        let (name, input) = call
-            .op
-            .string("of")
-            .zip(input)
-            .ok_or_else(|| OpError::Invalid("it names no op and input".into()))?;
+        let named = call.op.string("of").zip(input);
+        let (name, input) = named.ok_or_else(|| OpError::Invalid("it names no op and input".into()))?;
         let kind = OpKind::KNOWN.iter().find(|kind| kind.name() == name && **kind != OpKind::Grad);
         let kind = kind.ok_or_else(|| OpError::Unsupported(format!("the gradient of {name}")))?;
         Ok(Self { forward: call.op.clone().with_kind(kind.clone()), input })
@@ -41,10 +38,8 @@ impl Grad {
     /// The call of the op that is differentiated, and the slot of its output's gradient.
     pub fn split<'a>(&'a self, call: &Call<'a>) -> (Call<'a>, usize) {
         let last = call.inputs.len() - 1;
-        (
-            Call { op: &self.forward, opset: call.opset, inputs: call.inputs[..last].to_vec(), outputs: 1 },
-            last,
-        )
+        let inputs = call.inputs[..last].to_vec();
+        (Call { op: &self.forward, opset: call.opset, inputs, outputs: 1 }, last)
     }
 }
 

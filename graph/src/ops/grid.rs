@@ -50,15 +50,11 @@ fn amounts(call: &Call) -> Result<Vec<[Dim; 2]>> {
     let rank = call.shape(0)?.len();
     let listed = call.dims("pads", 1)?.ok_or_else(|| OpError::Invalid("it has no pads".into()))?;
     let padded = call.list("axes", 3)?.map_or(Ok((0..rank).collect()), |list| axes(&list, rank))?;
-    require!(
-        listed.len() == 2 * padded.len(),
-        "the pads {} are not for {} axes",
-        show(&listed),
-        padded.len()
-    );
+    let count = padded.len();
+    require!(listed.len() == 2 * count, "the pads {} are not for {count} axes", show(&listed));
     let mut amounts = vec![[Dim::Fixed(0), Dim::Fixed(0)]; rank];
     for (i, &axis) in padded.iter().enumerate() {
-        amounts[axis] = [listed[i].clone(), listed[padded.len() + i].clone()];
+        amounts[axis] = [listed[i].clone(), listed[count + i].clone()];
     }
     Ok(amounts)
 }

@@ -173,12 +173,10 @@ impl View for Split {
             (None, None) => vec![whole.exact_div(&parts.into()); parts],
         };
         let total = sizes.iter().fold(Dim::Fixed(0), |total, size| &total + size);
+        let is_within = |size: i64| (0..=whole.number().unwrap_or(size)).contains(&size);
         let valid = sizes.len() == parts
             && total.may_equal(whole)
-            && sizes
-                .iter()
-                .filter_map(Dim::number)
-                .all(|size| (0..=whole.number().unwrap_or(size)).contains(&size));
+            && sizes.iter().filter_map(Dim::number).all(is_within);
         require!(valid, "{whole} cannot be split into {parts} parts of {}", show(&sizes));
         Ok(Self { axis, sizes })
     }

@@ -44,15 +44,15 @@ impl Pool {
 
     /// What an average divides by at each place of the window, in row-major order.
     pub fn divisors(&self, axes: &[Axis]) -> Vec<usize> {
-        axes.iter().fold(vec![1], |counts, &axis| {
+        let mut counts = vec![1];
+        for &axis in axes {
             let padded = Axis { input: axis.input + axis.pads[0] + axis.pads[1], pads: [0; 2], ..axis };
             let axis = if self.count_padding { padded } else { axis };
             let taps = move |place| (0..axis.kernel).filter_map(|tap| axis.source(place, tap)).count();
-            counts
-                .into_iter()
-                .flat_map(|count| (0..axis.output).map(move |place| count * taps(place)))
-                .collect()
-        })
+            let each = |count| (0..axis.output).map(move |place| count * taps(place));
+            counts = counts.into_iter().flat_map(each).collect();
+        }
+        counts
     }
 }
 

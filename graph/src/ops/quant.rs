@@ -49,11 +49,8 @@ pub(super) fn quantize(call: &Call) -> Result<Fact> {
 
 pub(super) fn dynamic_quantize(call: &Call) -> Result<Vec<Fact>> {
     let scalar = |slot| Fact::shaped(output_type(call, slot), Some(Vec::new()));
-    Ok(vec![
-        Fact::shaped(output_type(call, 0), call.input(0)?.shape().map(<[Dim]>::to_vec)),
-        scalar(1),
-        scalar(2),
-    ])
+    let levels = Fact::shaped(output_type(call, 0), call.input(0)?.shape().map(<[Dim]>::to_vec));
+    Ok(vec![levels, scalar(1), scalar(2)])
 }
 
 /// The output's fact, once inputs 1 and 2 are seen to hold one value, one for each index of `axis`, or one for

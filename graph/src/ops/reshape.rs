@@ -81,10 +81,8 @@ pub(super) fn reshape(call: &Call) -> Result<Fact> {
     for (i, dim) in dims.iter_mut().enumerate() {
         match dim.number() {
             Some(0) if !call.op.flag("allowzero") => {
-                *dim = input
-                    .shape()
-                    .map_or(Some(Dim::Unknown), |old| old.get(i).cloned())
-                    .ok_or_else(refusal)?;
+                let copied = input.shape().map_or(Some(Dim::Unknown), |old| old.get(i).cloned());
+                *dim = copied.ok_or_else(refusal)?;
             }
             Some(-1) if open.is_none() => (open, *dim) = (Some(i), Dim::Fixed(1)),
             Some(..0) => return Err(refusal()),
@@ -115,11 +113,8 @@ pub(super) fn squeeze(call: &Call) -> Result<Fact> {
         Some(list) => axes(&list, dims.len())?,
         None => call.sizes(0)?.iter().enumerate().filter(|&(_, &size)| size == 1).map(|(i, _)| i).collect(),
     };
-    require!(
-        dropped.iter().all(|&i| dims[i].may_equal(&Dim::Fixed(1))),
-        "axes {dropped:?} of {} are not 1",
-        show(dims)
-    );
+    let are_single = dropped.iter().all(|&i| dims[i].may_equal(&Dim::Fixed(1)));
+    require!(are_single, "axes {dropped:?} of {} are not 1", show(dims));
     reshaped(call, (0..dims.len()).filter(|i| !dropped.contains(i)).map(|i| dims[i].clone()).collect())
 }
 

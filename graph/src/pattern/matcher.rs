@@ -76,17 +76,16 @@ impl Pattern {
             Form::Shared(inner) => inner.extend(found, Place { shared: true, ..place }),
             Form::Named(inner, name) => each(inner, found, &|found| found.capture(name, value)),
             Form::When(inner, condition) => each(inner, found, &|found| {
-                found
-                    .faults
-                    .extend((!(condition.holds)(value)).then_some(Fault::Condition(value, condition.what)));
+                if !(condition.holds)(value) {
+                    found.faults.push(Fault::Condition(value, condition.what));
+                }
             }),
             Form::Op { kind, inputs, allows_more } => {
-                let node =
-                    value.producer().filter(|node| node.kind() == kind && node.output(0) == Some(value));
-                node.filter(|node| {
-                    *allows_more || node.inputs().skip(inputs.len()).all(|more| more.is_none())
-                })
-                .map_or_else(Vec::new, |node| match_inputs(inputs, found, node, place.shared))
+                let Some(node) = value.producer() else { return Vec::new() };
+                let fits = node.kind() == kind
+                    && node.output(0) == Some(value)
+                    && (*allows_more || node.inputs().skip(inputs.len()).all(|more| more.is_none()));
+                if fits { match_inputs(inputs, found, node, place.shared) } else { Vec::new() }
             }
         }
     }
@@ -102,13 +101,13 @@ fn match_inputs<'g>(
         found.nodes.push((node, shared));
     }
     let in_order = |swapped: bool| {
-        inputs.iter().enumerate().fold(vec![found.clone()], |tries, (slot, pattern)| {
+        let mut tries = vec![found.clone()];
+        for (slot, pattern) in inputs.iter().enumerate() {
             let Some(value) = node.input(slot ^ usize::from(swapped)) else { return Vec::new() };
-            tries
-                .into_iter()
-                .flat_map(|found| pattern.extend(found, Place { value, reader: node, shared }))
-                .collect()
-        })
+            let place = Place { value, reader: node, shared };
+            tries = tries.into_iter().flat_map(|found| pattern.extend(found, place)).collect();
+        }
+        tries
     };
     let commutes = inputs.len() == 2 && node.kind().has(Property::Commutes);
     if commutes { [in_order(false), in_order(true)].concat() } else { in_order(false) }

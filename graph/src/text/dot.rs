@@ -19,10 +19,8 @@ impl Graph {
         dot.scope(ScopeId::MAIN);
         for update in self.updates() {
             let (from, to) = (dot.source(update.value), dot.source(update.variable));
-            dot.edges.push(format!(
-                "n{from} -> n{to} [style=dashed, constraint=false, label={}]",
-                label([update.group])
-            ));
+            let label = label([update.group]);
+            dot.edges.push(format!("n{from} -> n{to} [style=dashed, constraint=false, label={label}]"));
         }
         let body: String = dot.lines.iter().chain(&dot.edges).map(|line| format!("  {line}\n")).collect();
         format!("digraph {{\n  node [shape=box, style=rounded]\n{body}}}\n")
@@ -40,7 +38,7 @@ struct Dot<'a> {
 impl Dot<'_> {
     fn scope(&mut self, scope: ScopeId) {
         let layout = self.layout;
-        for input in layout.inputs(scope) {
+        for input in layout.graph.inputs_of(scope) {
             self.vertex(input.at, [input.name()], "ellipse");
         }
         for value in layout.stored(scope).filter(|value| value.source() == Source::Variable) {

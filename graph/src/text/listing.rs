@@ -26,12 +26,9 @@ impl fmt::Display for Graph {
 
 fn scope(layout: &Layout, id: ScopeId) -> Vec<String> {
     let mut lines = Vec::new();
-    for input in layout.inputs(id) {
-        lines.push(format!(
-            "input  {}{}",
-            typed(input),
-            if input.stored().is_some() { ", optional" } else { "" }
-        ));
+    for input in layout.graph.inputs_of(id) {
+        let optional = if input.stored().is_some() { ", optional" } else { "" };
+        lines.push(format!("input  {}{optional}", typed(input)));
     }
     for (keyword, source) in [("const ", Source::Constant), ("var   ", Source::Variable)] {
         for value in layout.stored(id).filter(|value| value.source() == source) {
@@ -55,12 +52,10 @@ fn scope(layout: &Layout, id: ScopeId) -> Vec<String> {
     }
 
     for output in layout.graph.outputs_of(id) {
-        let value = if output.name == output.value.name() {
-            "".into()
-        } else {
-            format!(" = {}", output.value.name())
-        };
-        lines.push(format!("output {}{value}", output.name));
+        match output.value.name() {
+            value if value == output.name => lines.push(format!("output {value}")),
+            value => lines.push(format!("output {} = {value}", output.name)),
+        }
     }
     lines
 }

@@ -124,14 +124,13 @@ fn print(graph: GraphDef<TensorText>, tensors: Option<&str>) -> Result<String> {
 fn parse(text: &str, mut stored: impl FnMut(Option<&str>, &str) -> Result<Bytes>) -> Result<Graph> {
     let text = text.trim_start_matches('\u{feff}');
     let file = options().from_str::<File>(text);
-    let version = file
-        .as_ref()
-        .map(|file| file.version)
-        .or_else(|_| options().from_str(text).map(|header: Header| header.version));
+    let version = match &file {
+        Ok(file) => Ok(file.version),
+        Err(_) => options().from_str(text).map(|header: Header| header.version),
+    };
     if let Some(other) = version.ok().filter(|&version| version != VERSION) {
-        return Err(Error::Format(format!(
-            "its format is version {other}, and this release reads version {VERSION}"
-        )));
+        let cause = format!("its format is version {other}, and this release reads version {VERSION}");
+        return Err(Error::Format(cause));
     }
     let file = file.map_err(|error| Error::Format(format!("not a graph in RON: {error}")))?;
     Graph::from_def(file.graph.map_tensors(&mut |name, text| {

@@ -94,10 +94,8 @@ pub fn write(
             proto = AttributeProto { strings: x.into_iter().map(Bytes::from).collect(), ..start(STRINGS) }
         }
         AttrDef::Graphs(x) => {
-            proto = AttributeProto {
-                graphs: x.into_iter().map(subgraph).collect::<Result<_>>()?,
-                ..start(GRAPHS)
-            }
+            let graphs = x.into_iter().map(subgraph).collect::<Result<_>>()?;
+            proto = AttributeProto { graphs, ..start(GRAPHS) }
         }
         AttrDef::Parameter(x) => proto = AttributeProto { ref_attr_name: Some(x.into()), ..start(0) },
         AttrDef::Opaque(whole) => proto = from_residue(&whole)?,

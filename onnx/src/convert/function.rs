@@ -35,13 +35,8 @@ pub fn read(proto: &FunctionProto, version: Version) -> Result<FunctionDef> {
     let defaults = proto.attribute_proto.iter().map(default).collect::<Result<_>>()?;
     let imports =
         proto.opset_import.iter().filter_map(|bytes| OperatorSetIdProto::decode(bytes.clone()).ok());
-    Ok(FunctionDef {
-        domain,
-        name,
-        opsets: imports.map(|import| read_opset(&import)).collect(),
-        defaults,
-        body,
-    })
+    let opsets = imports.map(|import| read_opset(&import)).collect();
+    Ok(FunctionDef { domain, name, opsets, defaults, body })
 }
 
 /// Finds the attributes that stand for one of the call's.

@@ -33,18 +33,14 @@ struct ModelResidue {
 
 pub fn read(mut model: ModelProto) -> Result<Graph> {
     let mut main = model.graph.take().unwrap_or_default();
-    let claims = upkeep::Claims::of(&mut main);
+    let (claims, version) = (upkeep::Claims::of(&mut main), Version::of(&model));
     let mut graph = Graph::from_def(GraphDef {
         opsets: model.opset_import.iter().map(read_opset).collect(),
-        main: scope::read(main, Version::of(&model))?,
+        main: scope::read(main, version)?,
         variables: Vec::new(),
         updates: Vec::new(),
         collections: Default::default(),
-        functions: model
-            .functions
-            .iter()
-            .map(|each| function::read(each, Version::of(&model)))
-            .collect::<Result<_>>()?,
+        functions: model.functions.iter().map(|each| function::read(each, version)).collect::<Result<_>>()?,
         residue: Default::default(),
     })?;
     model.opset_import.retain(|import| *import != write_opset(read_opset(import)));

@@ -41,12 +41,8 @@ pub fn write(def: NodeDef, version: Version) -> Result<NodeProto> {
     put_text(&mut proto.domain, def.domain);
     let attrs =
         def.attrs.into_iter().map(|(name, value)| attr::write(name, value, &proto.attribute, version));
-    Ok(NodeProto {
-        input: def.inputs,
-        output: def.outputs,
-        attribute: attrs.collect::<Result<_>>()?,
-        ..proto
-    })
+    let attribute = attrs.collect::<Result<_>>()?;
+    Ok(NodeProto { input: def.inputs, output: def.outputs, attribute, ..proto })
 }
 
 /// An opaque node that defines the value of a sparse initializer.

@@ -17,8 +17,7 @@ fn shapes(node: Node<'_>) -> Outcome<(&[Dim], &[Dim])> {
 /// The channels' axis may merge with its neighbours, but not be split.
 pub(super) fn reshape<'g>(trace: &mut Trace<'g>, node: Node<'g>, lane: &Lane) -> Outcome<Lane> {
     let (before, after) = shapes(node)?;
-    let product = |dims: &[Dim]| dims.iter().fold(Dim::Fixed(1), |product, dim| &product * dim);
-    let same = |a: &[Dim], b: &[Dim]| product(a) == product(b) && product(a) != Dim::Unknown;
+    let same = |a: &[Dim], b: &[Dim]| Dim::product(a) == Dim::product(b) && Dim::product(a) != Dim::Unknown;
     let spans =
         (0..=lane.axis).rev().flat_map(|first| (lane.axis..before.len()).map(move |last| (first, last)));
     let mut merges = spans.flat_map(|span| (0..after.len()).map(move |axis| (span, axis)));
@@ -29,7 +28,7 @@ pub(super) fn reshape<'g>(trace: &mut Trace<'g>, node: Node<'g>, lane: &Lane) ->
         })
         .ok_or_else(|| Skip::because("which splits their axis"))?;
     let [Some(outer), Some(inner)] =
-        [&before[first..lane.axis], &before[lane.axis + 1..=last]].map(|dims| product(dims).size())
+        [&before[first..lane.axis], &before[lane.axis + 1..=last]].map(|dims| Dim::product(dims).size())
     else {
         return Err(Skip::because("which merges their axis with an open one"));
     };
@@ -65,7 +64,9 @@ pub(super) fn stretch<'g>(trace: &mut Trace<'g>, node: Node<'g>, lane: Lane) -> 
     {
         return Err(Skip::NoMatch);
     }
-    index.inspect(|&index| trace.change(node, &lane.channels, Edit::Size { slot, index }));
+    if let Some(index) = index {
+        trace.change(node, &lane.channels, Edit::Size { slot, index });
+    }
     Ok(Lane { axis, ..lane })
 }
 
@@ -73,7 +74,9 @@ pub(super) fn report<'g>(trace: &mut Trace<'g>, node: Node<'g>, lane: &Lane) -> 
     let (before, after) = shapes(node)?;
     let start = node.op().int("start").unwrap_or(0);
     let start = if start < 0 { (start + before.len() as i64).max(0) } else { start };
-    let index = lane.axis.checked_sub(start as usize).filter(|&index| Some(index) < after[0].size());
-    index.inspect(|&index| trace.change(node, &lane.channels, Edit::Reported { index }));
+    if let Some(index) = lane.axis.checked_sub(start as usize).filter(|&index| Some(index) < after[0].size())
+    {
+        trace.change(node, &lane.channels, Edit::Reported { index });
+    }
     Ok(())
 }

@@ -14,6 +14,9 @@ use crate::{Layer, Pruning, Result};
 const WIDE: usize = 32;
 const MULTIPLE: usize = 8;
 
+/// Keeps a share of a width that is a whole number, such as 0.29 of 100, from rounding down to one less.
+const SLACK: f64 = 1e-9;
+
 /// The channels of layers that are tied together.
 #[derive(Default)]
 struct Group<'t> {
@@ -49,11 +52,8 @@ pub(super) fn choose<'t>(trace: &'t Trace<'t>, pruning: &Pruning, scores: &[f64]
     while let Some(change) = trace.changes.iter().find(|change| is_lopsided(change, |c| kept[trace.root(c)]))
     {
         let roots: Vec<_> = change.channels.iter().map(|&channel| trace.root(channel)).collect();
-        for group in groups
-            .iter()
-            .filter(|group| group.channels().any(|c| !kept[c] && roots.contains(&c)))
-            .collect::<Vec<_>>()
-        {
+        let feeds = |group: &&Group| group.channels().any(|c| !kept[c] && roots.contains(&c));
+        for group in groups.iter().filter(feeds).collect::<Vec<_>>() {
             group.channels().for_each(|channel| kept[channel] = true);
             let reason = format!("the groups of `{}` would differ in size", change.node.label());
             log.skip(RULE, group.layers[0].node.label(), reason);
@@ -100,7 +100,7 @@ fn groups<'t>(trace: &'t Trace<'t>) -> Vec<Group<'t>> {
 fn counts_to_keep(sizes: &[usize], share: f64) -> Vec<usize> {
     let with_extra = |extra: usize| {
         let count = |&size: &usize| {
-            let count = (size - (share * size as f64 + 1e-9) as usize).max(1) + extra;
+            let count = (size - (share * size as f64 + SLACK) as usize).max(1) + extra;
             size.min(if size >= WIDE { count.next_multiple_of(MULTIPLE) } else { count })
         };
         sizes.iter().map(count).collect::<Vec<_>>()

@@ -32,12 +32,8 @@ pub(super) fn of_operand(operand: Value, axis: Option<usize>, count: usize) -> R
         Some(axis) => sums(tensor, tensor, axis, 1)?,
         None => sums(&tensor.reshape(&[1, tensor.len()])?, tensor, 0, 1)?,
     };
-    Ok(squares
-        .iter()
-        .cycle()
-        .take(count)
-        .map(|sum| sum * squares.len() as f64 / tensor.len() as f64)
-        .collect())
+    let means = squares.iter().map(|sum| sum * squares.len() as f64 / tensor.len() as f64);
+    Ok(means.cycle().take(count).collect())
 }
 
 /// The energy that a bias adds. Since a Relu tends to follow, a negative one adds none.

@@ -83,7 +83,9 @@ fn join<'g>(trace: &mut Trace<'g>, node: Node<'g>, apart: Option<usize>) -> Outc
             }
             (Some(lane), _) => trace.tie(&first, &lane).map(|()| energies.push(lane.energy))?,
             (None, axis) => {
-                axis.map_or(Ok(()), |axis| trace.parameter(node, slot, axis, &first.channels))?;
+                if let Some(axis) = axis {
+                    trace.parameter(node, slot, axis, &first.channels)?;
+                }
                 energies.push(energy::of_operand(input, axis, first.channels.len())?);
             }
         }
@@ -108,12 +110,9 @@ fn concat<'g>(trace: &mut Trace<'g>, node: Node<'g>) -> Outcome {
 
 /// The indices from `start` to before `end` as a lane of their own.
 fn part(trace: &mut Trace, lane: &Lane, [start, end]: [usize; 2]) -> Lane {
-    trace.parts.push(lane.channels[start..end].to_vec());
-    Lane {
-        axis: lane.axis,
-        channels: lane.channels[start..end].into(),
-        energy: lane.energy[start..end].to_vec(),
-    }
+    let channels = &lane.channels[start..end];
+    trace.parts.push(channels.to_vec());
+    Lane { axis: lane.axis, channels: channels.into(), energy: lane.energy[start..end].to_vec() }
 }
 
 fn split<'g>(trace: &mut Trace<'g>, node: Node<'g>) -> Outcome {

@@ -40,10 +40,8 @@ pub(super) fn follow<'g>(trace: &mut Trace<'g>, node: Node<'g>) -> Outcome {
                 (0..gains.len()).map(|output| lane.channels[source(output)]).collect();
             let rows = if layer.output_axis == 0 { &channels } else { &lane.channels };
             trace.parameter(node, 1, 0, rows)?;
-            (
-                channels,
-                gains.iter().enumerate().map(|(output, gain)| gain * lane.energy[source(output)]).collect(),
-            )
+            let energy = gains.iter().enumerate().map(|(output, gain)| gain * lane.energy[source(output)]);
+            (channels, energy.collect())
         }
         read => {
             if let Some(lane) = read {
@@ -63,8 +61,9 @@ pub(super) fn follow<'g>(trace: &mut Trace<'g>, node: Node<'g>) -> Outcome {
     let mut energies = vec![energy];
     if let Some(bias) = layer.bias {
         let shape = bias.fact().sizes().unwrap_or_default();
-        let axis = shape.len().checked_sub(1).filter(|&last| shape[last] > 1);
-        axis.map_or(Ok(()), |axis| trace.parameter(node, 2, axis, &channels))?;
+        if let Some(axis) = shape.len().checked_sub(1).filter(|&last| shape[last] > 1) {
+            trace.parameter(node, 2, axis, &channels)?;
+        }
         energies.push(energy::of_bias(bias, channels.len())?);
     }
     trace.emit(node, Lane { axis, channels, energy: energy::joined(&OpKind::Add, energies) })

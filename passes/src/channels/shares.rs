@@ -18,11 +18,8 @@ impl Shares {
         let all: Vec<_> = Layer::all(graph).flat_map(|layer| names(&layer)).collect();
         let by_layer =
             layers.into_iter().map(|(pattern, share)| Ok((Selection::among(&[pattern], &all)?, share)));
-        Ok(Self {
-            default,
-            skipped: Selection::among(&pruning.skip, &all)?,
-            by_layer: by_layer.collect::<Result<_>>()?,
-        })
+        let skipped = Selection::among(&pruning.skip, &all)?;
+        Ok(Self { default, skipped, by_layer: by_layer.collect::<Result<_>>()? })
     }
 
     /// The share for the group that these layers make, or why it has none. Of several, the least counts.
@@ -30,10 +27,8 @@ impl Shares {
         if let Some(pattern) = layers.iter().find_map(|layer| self.skipped.find(layer)) {
             return Err(format!("it matches `{pattern}`, or is tied to a layer that does"));
         }
-        let own = self
-            .by_layer
-            .iter()
-            .filter(|(chosen, _)| layers.iter().any(|layer| chosen.find(layer).is_some()));
+        let matches = |chosen: &Selection| layers.iter().any(|layer| chosen.find(layer).is_some());
+        let own = self.by_layer.iter().filter(|(chosen, _)| matches(chosen));
         Ok(own.map(|&(_, share)| share).reduce(f64::min).unwrap_or(self.default))
     }
 }

@@ -25,11 +25,8 @@ impl Removal<'_> {
             let pairs =
                 tensor.to_floats()?.into_iter().zip(indices(&layer.shape, layer.input_axis, layer.groups));
             let masked: Vec<_> = pairs.map(|(x, index)| if kept[index] { x } else { 0.0 }).collect();
-            patch.rewire(
-                layer.node,
-                1,
-                patch.constant(Tensor::from_floats(tensor.dtype(), &layer.shape, &masked)?),
-            );
+            let masked = Tensor::from_floats(tensor.dtype(), &layer.shape, &masked)?;
+            patch.rewire(layer.node, 1, patch.constant(masked));
         }
         self.applied(patch)
     }

@@ -125,10 +125,8 @@ impl<'g> Trace<'g> {
     ) -> Outcome {
         let input = node.input(slot).ok_or(Skip::NoMatch)?;
         if input.constant().is_none_or(|tensor| tensor.shape().get(axis) != Some(&channels.len())) {
-            return Err(Skip::because(format!(
-                "where they meet `{}`, which must keep its size",
-                input.name()
-            )));
+            let name = input.name();
+            return Err(Skip::because(format!("where they meet `{name}`, which must keep its size")));
         }
         self.change(node, channels, Edit::Parameter { slot, axis, groups: 1 });
         Ok(())

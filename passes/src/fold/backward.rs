@@ -6,7 +6,10 @@ use super::affine::Affine;
 use crate::Layer;
 use crate::simplify::MOST_GROWTH;
 
-/// Most such nodes are ordinary arithmetic, so that one stays is no news.
+/// A smaller factor may push the weights of an f16 layer among the subnormal numbers, which have few digits.
+const LEAST_F16_SCALE: f64 = 1.0 / 64.0;
+
+/// The rule gives no reasons, since most scales and shifts that stay are ordinary arithmetic.
 pub(crate) fn affine_rule() -> Rule<'static> {
     Rule::new("fold-scale-or-shift", fold_scale_or_shift).quiet()
 }
@@ -53,16 +56,13 @@ fn fold_scale_or_shift(node: Node, patch: &Patch) -> Outcome {
     Ok(())
 }
 
-/// Whether `scale` may push the weights of an f16 layer among the subnormal numbers, which have few digits.
 fn underflows(layer: &Layer, scale: Expr) -> bool {
     let factors = scale.constant().and_then(|scale| scale.to_floats().ok()).unwrap_or_default();
-    layer.weight.fact().dtype() == DType::F16 && factors.iter().all(|factor| factor.abs() < 1.0 / 64.0)
+    layer.weight.fact().dtype() == DType::F16 && factors.iter().all(|factor| factor.abs() < LEAST_F16_SCALE)
 }
 
 /// Whether the weight can change with no large copy of it stored, or computed in every run.
 pub(super) fn is_cheap_to_change(layer: &Layer) -> bool {
-    layer
-        .weight
-        .constant()
-        .is_some_and(|weight| layer.weight.uses() == 1 || weight.bytes().len() <= MOST_GROWTH)
+    let Some(weight) = layer.weight.constant() else { return false };
+    layer.weight.uses() == 1 || weight.bytes().len() <= MOST_GROWTH
 }

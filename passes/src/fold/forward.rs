@@ -16,7 +16,7 @@ const LARGEST_SHIFT: f64 = 32.0;
 pub(crate) fn forward_rule() -> Rule<'static> {
     Rule::new("fold-into-next-layer", |node, patch| {
         let affine = Affine::of(node)?;
-        // Only a batch norm that stays is news.
+        // A scale or shift that stays is ordinary arithmetic, so only a batch norm gets a reason in the log.
         fold(affine, patch).map_err(|skip| if affine.is_batch_norm() { skip } else { Skip::NoMatch })
     })
 }
@@ -82,17 +82,12 @@ fn input_axis(layer: &Layer) -> Option<usize> {
 
 fn check_shift(layer: Node, shift: Expr) -> Outcome {
     let is_padded = |conv: Conv| conv.pads().is_none_or(|pads| pads.iter().any(|&pads| pads != [0; 2]));
+    let label = layer.label();
     if layer.view().is_ok_and(is_padded) {
-        return Err(Skip::because(format!(
-            "`{}` pads with zeros, which the shift would change",
-            layer.label()
-        )));
+        return Err(Skip::because(format!("`{label}` pads with zeros, which the shift would change")));
     }
     if shift.constant().ok_or(Skip::NoMatch)?.to_floats()?.iter().any(|shift| shift.abs() > LARGEST_SHIFT) {
-        return Err(Skip::because(format!(
-            "its shift is so large that `{}` would lose digits",
-            layer.label()
-        )));
+        return Err(Skip::because(format!("its shift is so large that `{label}` would lose digits")));
     }
     Ok(())
 }

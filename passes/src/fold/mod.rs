@@ -94,18 +94,16 @@ fn fold_training<'p>(
     let correction = named(frozen.switch(filled(1.0), sigma / batch_sigma), "correction");
     let shift = named(frozen.switch(shift(mean, sigma), shift(batch.mean, batch_sigma)), "shift");
     let product = layer.rebuild(patch, layer.scaled_weight(patch, gamma / sigma)?, None)?;
-    let output = patch.rebuild(
-        node,
-        OpKind::ScaleShift.into(),
-        [product, filled(0.0), correction, shift].map(|x| x.cast(dtype)),
-    );
+    let inputs = [product, filled(0.0), correction, shift].map(|x| x.cast(dtype));
+    let output = patch.rebuild(node, OpKind::ScaleShift.into(), inputs);
 
     let moved = [mean, variance]
         .into_iter()
         .zip(batch.moved([mean, variance], norm))
         .map(|(old, new)| frozen.switch(old, new));
     for (old, new) in node.outputs().zip([output].into_iter().chain(moved)) {
-        old.inspect(|&old| patch.replace(old, new.cast(old.fact().dtype())));
+        let Some(old) = old else { continue };
+        patch.replace(old, new.cast(old.fact().dtype()));
     }
     Ok(())
 }

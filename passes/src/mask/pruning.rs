@@ -105,10 +105,10 @@ impl Pruning {
     pub(crate) fn channel_shares(&self) -> Result<(f64, Vec<(String, f64)>)> {
         let own = self.layers.iter().filter_map(|layer| Some((layer.matching.clone(), layer.channels?)));
         let own: Vec<_> = own.collect();
-        let mut shares = own.iter().map(|&(_, share)| share).chain([self.channels]);
-        shares
-            .try_for_each(|share| check_share("the share of channels", share))
-            .map(|()| (self.channels, own.clone()))
+        for share in own.iter().map(|&(_, share)| share).chain([self.channels]) {
+            check_share("the share of channels", share)?;
+        }
+        Ok((self.channels, own))
     }
 
     /// Sets whether all weights share one threshold, so that only their total has the sparsity.

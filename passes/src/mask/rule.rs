@@ -31,11 +31,8 @@ impl<'g> Target<'g> {
         selections: &[Selection],
         log: &mut Log,
     ) -> Result<Self> {
-        let own = pruning
-            .layers
-            .iter()
-            .zip(selections)
-            .filter(|(_, chosen)| chosen.find_in(&masked.names).is_some());
+        let entries = pruning.layers.iter().zip(selections);
+        let own = entries.filter(|(_, chosen)| chosen.find_in(&masked.names).is_some());
         let (own, name): (Vec<_>, _) = (own.map(|(layer, _)| layer).collect(), masked.weight.name());
         let amount =
             only(&own, "sparsity", name, |layer| layer.sparsity.is_some() || layer.m_by_n.is_some())?;
@@ -45,12 +42,8 @@ impl<'g> Target<'g> {
         let mut m_by_n = None;
         if let Some((m, n)) = amount.map_or(pruning.m_by_n, |layer| layer.m_by_n) {
             let rank = masked.axes.len();
-            check(
-                rank >= 2,
-                "the rank of a weight under m-by-n",
-                format!("{rank} for `{name}`"),
-                "at least 2",
-            )?;
+            let found = format!("{rank} for `{name}`");
+            check(rank >= 2, "the rank of a weight under m-by-n", found, "at least 2")?;
             m_by_n = Some(SelectMByN { m: m as usize, n: n as usize, axis: masked.axes[rank - 2] });
         }
         let mut blocks = None;
@@ -61,11 +54,8 @@ impl<'g> Target<'g> {
             }
         }
         for layer in masked.crosswise.iter().filter(|_| m_by_n.is_some() || blocks.is_some()) {
-            log.skip(
-                "align-pattern",
-                layer,
-                format!("its weight has the pattern of `{}`, along other axes", masked.names[0]),
-            );
+            let reason = format!("its weight has the pattern of `{}`, along other axes", masked.names[0]);
+            log.skip("align-pattern", layer, reason);
         }
         let keeps_zeros =
             pruning.keep_zeros && masked.weight.constant().is_some() && masked.tensor.count_zeros()? > 0;

@@ -34,13 +34,9 @@ impl<'a> Updates<'a> {
         })?;
         self.summarize(groups, sparsity, last);
         log.fired("update-mask", groups.iter().map(Vec::len).sum());
-        if let Some(steps) =
-            pruning.steps.filter(|&steps| steps + self.first_step() <= schedule.arrival().into())
-        {
-            let reason = format!(
-                "it reaches its sparsity at step {}, but training has {steps} steps",
-                schedule.arrival()
-            );
+        let arrival = schedule.arrival();
+        if let Some(steps) = pruning.steps.filter(|&steps| steps + self.first_step() <= arrival.into()) {
+            let reason = format!("it reaches its sparsity at step {arrival}, but training has {steps} steps");
             log.skip("finish-schedule", self.name(), reason);
         }
         Ok(())
@@ -71,7 +67,9 @@ impl<'a> Updates<'a> {
     }
 
     fn update(&self, due: Option<Expr>, variable: Expr, value: Expr) {
-        due.inspect(|&due| self.patch.update_if(due, PRUNE, variable, value));
+        if let Some(due) = due {
+            self.patch.update_if(due, PRUNE, variable, value);
+        }
         self.patch.update(PRUNE_NOW, variable, value);
     }
 

@@ -28,21 +28,18 @@ pub(super) fn rules() -> Vec<Rule<'static>> {
 pub(super) fn scales() -> Rule<'static> {
     let scaled = |x: Pattern, factor| (x.clone() * constant(factor)).or(x / constant(factor));
     let x = any("x").when("a wide float", |x| matches!(x.fact().dtype(), DType::F32 | DType::F64));
-    let rule = Rule::replacing(
-        "merge-scales",
-        scaled(scaled(x, "first").named("inner"), "second"),
-        |found, patch| {
-            let apply =
-                |factor, node: Node, name| patch.op(node.op().clone(), [factor, patch.value(found[name])]);
-            let (first, second) = (found["first"].constant(), found["second"].constant());
-            first.zip(second).filter(|(a, b)| a.len().min(b.len()) == 1).ok_or(Skip::NoMatch)?;
-            let one = patch.constant(Tensor::full(found["x"].fact().dtype(), &[], 1.0)?);
-            let factor = apply(apply(one, found.producer("inner")?, "first"), found.node(), "second");
-            let numbers = factor.constant().ok_or(Skip::NoMatch)?.to_floats()?;
-            let is_sound = numbers.iter().all(|&number| (number as f32).is_normal());
-            is_sound.then(|| patch.value(found["x"]) * factor).ok_or(Skip::NoMatch)
-        },
-    );
+    let pattern = scaled(scaled(x, "first").named("inner"), "second");
+    let rule = Rule::replacing("merge-scales", pattern, |found, patch| {
+        let apply =
+            |factor, node: Node, name| patch.op(node.op().clone(), [factor, patch.value(found[name])]);
+        let (first, second) = (found["first"].constant(), found["second"].constant());
+        first.zip(second).filter(|(a, b)| a.len().min(b.len()) == 1).ok_or(Skip::NoMatch)?;
+        let one = patch.constant(Tensor::full(found["x"].fact().dtype(), &[], 1.0)?);
+        let factor = apply(apply(one, found.producer("inner")?, "first"), found.node(), "second");
+        let numbers = factor.constant().ok_or(Skip::NoMatch)?.to_floats()?;
+        let is_sound = numbers.iter().all(|&number| (number as f32).is_normal());
+        is_sound.then(|| patch.value(found["x"]) * factor).ok_or(Skip::NoMatch)
+    });
     rule.quiet()
 }
 

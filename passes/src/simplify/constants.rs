@@ -23,7 +23,8 @@ pub(super) fn fold_constant(node: Node, patch: &Patch) -> Outcome {
     };
     check_growth(node, tensors.iter().take(node.outputs().len()).map(|tensor| tensor.bytes().len()))?;
     for (output, tensor) in node.outputs().zip(tensors) {
-        output.inspect(|&output| patch.replace(output, patch.constant(tensor)));
+        let Some(output) = output else { continue };
+        patch.replace(output, patch.constant(tensor));
     }
     Ok(())
 }

@@ -35,7 +35,7 @@ fn power(base: Pattern, exponent: f64) -> Pattern {
     op(OpKind::Pow, [base, exponent.into()])
 }
 
-/// The scale starts as ones. The Mul and the Add that follow are then folded in.
+/// The new layer norm has a scale of ones. Another rule then folds the Mul and the Add after it into that.
 fn layer_norm() -> Rule<'static> {
     let mean = |of| op_with_more(OpKind::ReduceMean, [of]);
     let centered = (x() - mean(x()).named("mean")).named("centered");

@@ -6,6 +6,9 @@ use regraft_graph::{Node, OpKind, Outcome, Patch, Rule, Skip, Value};
 
 use super::identities::fits_within;
 
+/// Larger amounts are left in their Pad, so that their sum with a Conv's own cannot overflow.
+const LARGEST_PAD: i64 = 1 << 24;
+
 pub(super) fn rules() -> Vec<Rule<'static>> {
     [pad_into_conv(), gemm(), Rule::new("fold-transpose", transpose_into_gemm)].map(Rule::quiet).into()
 }
@@ -17,7 +20,7 @@ fn pad_into_conv() -> Rule<'static> {
         let (own, (outer, spatial)) = (conv.view::<Conv>()?.pads(), pad.pads.split_at(pad.pads.len().min(2)));
         let adds_zeros = (pad.mode, pad.value) == (PadMode::Constant, Some(0.0))
             && outer == [[0; 2]; 2]
-            && spatial.as_flattened().iter().all(|amount| (0..1 << 24).contains(amount));
+            && spatial.as_flattened().iter().all(|amount| (0..LARGEST_PAD).contains(amount));
         let own = &own.filter(|_| adds_zeros).ok_or(Skip::NoMatch)?;
         let side =
             |side: usize| spatial.iter().zip(own).map(move |(added, own)| added[side] + own[side] as i64);

@@ -57,10 +57,8 @@ pub(super) fn nodes() -> Rule<'static> {
         match sizes(output).filter(|_| node.outputs().len() == 1) {
             Some(key) => {
                 let is_equal = |other: Value| other.fact() == output.fact();
-                patch.replace(
-                    output,
-                    patch.value(seen.twin(node.graph(), output, key, is_equal).ok_or(Skip::NoMatch)?),
-                );
+                let twin = seen.twin(node.graph(), output, key, is_equal).ok_or(Skip::NoMatch)?;
+                patch.replace(output, patch.value(twin));
                 Ok(())
             }
             None => merge_twins(seen, node, output, patch),

@@ -58,14 +58,16 @@ impl<'g, 'p> Sums<'g, 'p> {
         terms.sort_by_key(|(guard, _)| guard.len());
         let total = named(patch, value, || {
             let zeros = || filled(patch.value(value), 0.0);
-            let total = terms.iter().fold(None, |total: Option<Expr>, (guard, term)| {
-                let with = total.map_or(*term, |total| total + *term);
-                Some(guard[shared.len()..].iter().rfold(with, |with, &(condition, taken)| {
+            let mut total = None;
+            for (guard, term) in terms.iter() {
+                let mut with = total.map_or(*term, |total| total + *term);
+                for &(condition, taken) in guard[shared.len()..].iter().rev() {
                     let without = total.unwrap_or_else(zeros);
                     let [if_true, if_false] = if taken { [with, without] } else { [without, with] };
-                    patch.value(condition).switch(if_true, if_false)
-                }))
-            });
+                    with = patch.value(condition).switch(if_true, if_false);
+                }
+                total = Some(with);
+            }
             total.unwrap_or_else(zeros)
         });
         *terms = vec![(shared.to_vec(), total)];

@@ -43,10 +43,9 @@ impl Terms {
     /// Multiplies each term of the result's element `at` by the factor of operand `slot`.
     fn multiply<T: Copy>(&self, at: usize, slot: usize, x: &[T], terms: &mut [T], times: impl Fn(T, T) -> T) {
         let start = self.starts[slot][at];
-        terms
-            .iter_mut()
-            .zip(&self.offsets[slot])
-            .for_each(|(term, offset)| *term = times(*term, x[start + offset]));
+        for (term, offset) in terms.iter_mut().zip(&self.offsets[slot]) {
+            *term = times(*term, x[start + offset]);
+        }
     }
 
     fn sums<T: Copy>(
@@ -86,7 +85,6 @@ pub(super) fn einsum(call: &Call, out: &Out) -> Result<Tensor> {
         return out.floats(terms.sums(&operands, 1.0, |a, b| a * b, |terms| terms.iter().sum()));
     }
     let operands = slots.map(|slot| Ok(call.tensor(slot)?.to_ints()?)).collect::<Result<Vec<_>>>()?;
-    out.ints(
-        terms.sums(&operands, 1, i128::wrapping_mul, |terms| terms.iter().fold(0, |a, &b| a.wrapping_add(b))),
-    )
+    let sum = |terms: &[i128]| terms.iter().copied().fold(0, i128::wrapping_add);
+    out.ints(terms.sums(&operands, 1, i128::wrapping_mul, sum))
 }

@@ -123,17 +123,11 @@ fn single(call: &Call, out: &Out) -> Result<Tensor> {
 fn custom(op: &dyn CustomOp, call: &Call, facts: &[Fact]) -> Result<Vec<Tensor>> {
     let inputs = (0..call.inputs.len()).map(|slot| call.tensor(slot)).collect::<Result<Vec<_>>>()?;
     let outputs = op.run(call.op, &inputs)?;
-    require!(
-        outputs.len() == facts.len(),
-        "its kernel returned {} outputs, not {}",
-        outputs.len(),
-        facts.len()
-    );
+    let (found, promised) = (outputs.len(), facts.len());
+    require!(found == promised, "its kernel returned {found} outputs, not {promised}");
     for (found, promised) in outputs.iter().map(Fact::like).zip(facts) {
-        require!(
-            found.agrees_with(promised),
-            "its kernel returned {found}, but its shape rule says {promised}"
-        );
+        let agrees = found.agrees_with(promised);
+        require!(agrees, "its kernel returned {found}, but its shape rule says {promised}");
     }
     Ok(outputs)
 }

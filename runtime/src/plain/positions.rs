@@ -9,12 +9,14 @@ pub(crate) fn strides(shape: &[usize]) -> Vec<usize> {
 
 /// Every sum of one offset from each axis, in row-major order.
 pub(super) fn positions(axes: impl IntoIterator<Item = Vec<usize>>) -> Vec<usize> {
-    axes.into_iter().fold(vec![0], |outer, offsets| {
-        outer
-            .into_iter()
-            .flat_map(|start| offsets.iter().map(move |offset| offset.saturating_add(start)))
-            .collect()
-    })
+    let mut sums = vec![0];
+    for offsets in axes {
+        sums = sums
+            .iter()
+            .flat_map(|&sum| offsets.iter().map(move |offset| offset.saturating_add(sum)))
+            .collect();
+    }
+    sums
 }
 
 /// The offsets of `count` indices that lie `stride` apart.

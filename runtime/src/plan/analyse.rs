@@ -103,10 +103,12 @@ impl<'g> Analysis<'g> {
                 }
             }
         };
-        for (output, fact) in
-            node.outputs().zip(facts.into_iter().chain(std::iter::repeat_with(Fact::default)))
-        {
-            output.map(|output| self.facts.entry(output.id()).or_insert(fact));
+        let mut facts = facts.into_iter();
+        for output in node.outputs() {
+            let fact = facts.next().unwrap_or_default();
+            if let Some(output) = output {
+                self.facts.entry(output.id()).or_insert(fact);
+            }
         }
         Ok(())
     }
@@ -120,10 +122,8 @@ impl<'g> Analysis<'g> {
     }
 
     pub fn call(&self, node: Node<'g>) -> Call<'_> {
-        Call {
-            inputs: node.inputs().map(|input| input.map(|input| self.fact(input))).collect(),
-            ..node.call()
-        }
+        let inputs = node.inputs().map(|input| input.map(|input| self.fact(input))).collect();
+        Call { inputs, ..node.call() }
     }
 
     /// The node that reads `value`, if nothing else in the plan does.

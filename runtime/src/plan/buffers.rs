@@ -6,6 +6,9 @@ use regraft_kernels::{Buffer, LINE};
 /// A buffer that this many runs have not needed is freed, or inputs that keep growing would pile them up.
 const MOST_IDLE_RUNS: u8 = 8;
 
+/// How many times longer than its result a buffer may be. A result may outlive the run, and keeps its buffer.
+const MOST_OVERSIZE: usize = 8;
+
 /// Idle buffers, sorted by length, each with the number of runs since it was used.
 #[derive(Debug, Default)]
 pub(crate) struct Buffers(Vec<(Vec<f32>, u8)>);
@@ -14,8 +17,7 @@ impl Buffers {
     /// `len` floats of any contents.
     pub fn take(&mut self, len: usize) -> Buffer {
         let at = self.0.partition_point(|(storage, _)| storage.len() < len + LINE);
-        // A small result may outlive the run, and should not take a large buffer with it.
-        match self.0.get(at).is_some_and(|(storage, _)| storage.len() <= 8 * len + LINE) {
+        match self.0.get(at).is_some_and(|(storage, _)| storage.len() <= MOST_OVERSIZE * len + LINE) {
             true => Buffer::within(self.0.remove(at).0, len),
             false => Buffer::zeroed(len),
         }

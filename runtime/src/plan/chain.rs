@@ -17,7 +17,7 @@ use super::{Buffers, Hooks};
 use crate::Result;
 use crate::tuned::Kernel;
 
-/// Its values are numbered: first its step's inputs, and then the output of each link.
+/// Kernels that run together. A chain's values are numbered: first its step's inputs, and then the output of each link.
 pub(super) struct Chain {
     pub links: Vec<Link>,
     /// How many parts there are, and how many of them make a piece.
@@ -98,9 +98,8 @@ impl Chain {
         });
         let outputs = outputs.collect();
         if let Some(profile) = &mut hooks.profile {
-            let scale = started
-                .elapsed()
-                .div_duration_f64(times.iter().sum::<Duration>().max(Duration::from_nanos(1)));
+            let busy = times.iter().sum::<Duration>().max(Duration::from_nanos(1));
+            let scale = started.elapsed().div_duration_f64(busy);
             for (link, time) in self.links.iter().zip(times) {
                 profile.add(link.node.map(|node| graph.node(node)).transpose()?, time.mul_f64(scale));
             }

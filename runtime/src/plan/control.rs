@@ -22,10 +22,8 @@ pub(super) fn captures<'g>(nodes: &[Node<'g>]) -> HashMap<NodeId, Vec<Value<'g>>
             outer.extend(read.filter(|value| value.scope() != scope && seen.insert(value.id())));
         }
         if node.scope() != ScopeId::MAIN {
-            reads
-                .entry(node.scope())
-                .or_default()
-                .extend(node.inputs().flatten().chain(outer.iter().copied()));
+            let read = node.inputs().flatten().chain(outer.iter().copied());
+            reads.entry(node.scope()).or_default().extend(read);
         }
         if !outer.is_empty() {
             captures.insert(node.id(), outer);

@@ -42,11 +42,8 @@ impl Plan {
                 }
             }
             // The steps of a subgraph or a chain have added their own times.
-            if let Some(profile) = hooks
-                .profile
-                .as_mut()
-                .filter(|_| !matches!(step.action, Action::Control(_) | Action::Chain(_)))
-            {
+            let is_timed = matches!(step.action, Action::Control(_) | Action::Chain(_));
+            if !is_timed && let Some(profile) = &mut hooks.profile {
                 profile.add(node, started.elapsed());
             }
         }

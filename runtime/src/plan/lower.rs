@@ -29,11 +29,9 @@ pub(super) fn lower(analysis: &Analysis, request: &Request) -> Result<Plan> {
             lowering.node(node, request);
         }
         for output in node.outputs().flatten() {
-            watches
-                .remove(&output.id())
-                .into_iter()
-                .flatten()
-                .for_each(|index| lowering.watch(output, index));
+            for index in watches.remove(&output.id()).unwrap_or_default() {
+                lowering.watch(output, index);
+            }
         }
     }
     for (index, value) in request.watches.iter().enumerate().filter(|(_, value)| watches.contains_key(value))
@@ -63,28 +61,27 @@ impl<'a> Lowering<'a> {
         if let (Some(input), Some(output)) = (self.analysis.passes_on(node), node.output(0)) {
             self.slot(input, self.layout(input));
             self.places.insert(output.id(), self.places[&input.id()].clone());
-        } else if request.plain
-            || self
-                .reshape(node)
-                .or_else(|| self.round_trip(node))
-                .or_else(|| self.tuned(node, node.output(0)?, tuned::select))
-                .is_none()
-        {
-            let captures = self.analysis.captures(node);
-            let reads = node.inputs().flatten().chain(captures.iter().copied());
-            let inputs = reads.map(|input| self.slot(input, Layout::Plain)).collect();
-            let outputs = node.outputs().flatten().map(|output| self.place(output, Layout::Plain)).collect();
-            let fixed = |&value: &Value<'a>| (value.id(), self.analysis.fact(value).constant().is_some());
-            let action = match node.kind() {
-                kind if kind.class() == Class::Control => Action::Control(Control {
-                    captures: captures.iter().map(fixed).collect(),
-                    plain: request.plain,
-                    plans: Default::default(),
-                }),
-                _ => Action::Evaluate(request.evaluator()),
-            };
-            self.push(Some(node), action, inputs, outputs);
+            return;
         }
+        let lowered = !request.plain
+            && (self.reshape(node).is_some()
+                || self.round_trip(node).is_some()
+                || node.output(0).and_then(|output| self.tuned(node, output, tuned::select)).is_some());
+        if lowered {
+            return;
+        }
+        let captures = self.analysis.captures(node);
+        let reads = node.inputs().flatten().chain(captures.iter().copied());
+        let inputs = reads.map(|input| self.slot(input, Layout::Plain)).collect();
+        let outputs = node.outputs().flatten().map(|output| self.place(output, Layout::Plain)).collect();
+        let action = if node.kind().class() == Class::Control {
+            let fixed = |&value: &Value<'a>| (value.id(), self.analysis.fact(value).constant().is_some());
+            let captures = captures.iter().map(fixed).collect();
+            Action::Control(Control { captures, plain: request.plain, plans: Default::default() })
+        } else {
+            Action::Evaluate(request.evaluator())
+        };
+        self.push(Some(node), action, inputs, outputs);
     }
 
     fn reshape(&mut self, node: Node<'a>) -> Option<()> {

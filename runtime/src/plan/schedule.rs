@@ -120,7 +120,9 @@ pub(super) fn chain(plan: &mut Plan) {
                 continue;
             }
         }
-        open.take().into_iter().for_each(|open| open.close(&readers, &mut steps));
+        if let Some(open) = open.take() {
+            open.close(&readers, &mut steps);
+        }
         match grain {
             Some(grain) => {
                 let (cut, pending) = Default::default();
@@ -129,7 +131,9 @@ pub(super) fn chain(plan: &mut Plan) {
             None => steps.push(step),
         }
     }
-    open.into_iter().for_each(|open| open.close(&readers, &mut steps));
+    if let Some(open) = open {
+        open.close(&readers, &mut steps);
+    }
     plan.steps = steps;
 }
 
@@ -154,11 +158,6 @@ fn chained(steps: Vec<Step>, grain: Grain, readers: &[usize]) -> Step {
     let mut links: Vec<_> = links.collect();
     links.reverse();
     let action = Action::Chain(Chain { links, parts: grain.parts, size: grain.size() });
-    Step {
-        node: None,
-        action,
-        inputs,
-        outputs: made.iter().copied().filter(kept).collect(),
-        frees: Vec::new(),
-    }
+    let outputs = made.iter().copied().filter(kept).collect();
+    Step { node: None, action, inputs, outputs, frees: Vec::new() }
 }

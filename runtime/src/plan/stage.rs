@@ -7,14 +7,14 @@ use regraft_kernels::Epilogue;
 
 use crate::tuned::{Cut, Kernel, Prepare, Tuned};
 
-/// Its step's inputs are the settings, then what the kernel reads, and then any residual.
+/// The inputs of a stage's step are the settings, then what the kernel reads, and then any residual.
 #[derive(Clone)]
 pub(super) struct Stage {
     pub prepare: Arc<Prepare>,
     pub settings: usize,
     pub residual: bool,
     pub clamp: Option<(f32, f32)>,
-    /// Of the output.
+    /// The shape of the output.
     pub shape: Vec<usize>,
     pub cut: Cut,
     /// The length of the longest tensor that is cut.

@@ -9,7 +9,7 @@ pub(crate) struct Cut {
     pub parts: usize,
     /// Floats that each call goes through however few parts it gets, such as a weight.
     pub overhead: usize,
-    /// With one, the output is not cut: each piece gives a whole one.
+    /// With a merge, the output is not cut: each piece gives a whole output.
     pub merge: Option<Merge>,
     /// Whether computing a piece costs less than fetching it from memory.
     pub cheap: bool,
@@ -27,7 +27,7 @@ pub(crate) enum Merge {
     Sum,
     Min,
     Max,
-    /// Each is the channels' means, and then their variances.
+    /// Each piece's output is the channels' means, and then their variances.
     Moments,
 }
 

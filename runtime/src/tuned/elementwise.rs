@@ -36,11 +36,8 @@ pub(super) fn unary(site: &Site) -> Option<Tuned> {
         }
         _ => return None,
     };
-    Some(
-        Tuned::new(site.layouts[0], move |x, _, out| kernels::unary(op, x[0], out))
-            .cheap()
-            .in_parts(site.len()),
-    )
+    let tuned = Tuned::new(site.layouts[0], move |x, _, out| kernels::unary(op, x[0], out));
+    Some(tuned.cheap().in_parts(site.len()))
 }
 
 pub(super) fn binary(site: &Site) -> Option<Tuned> {

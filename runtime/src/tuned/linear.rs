@@ -7,6 +7,10 @@ use regraft_kernels::{self as kernels, Epilogue, Matrix, Packed};
 use super::{Layout, Site, Tuned, kernel};
 use crate::plain::{broadcast_positions, centered_levels};
 
+fn row_major(data: &[f32], rows: usize, cols: usize) -> Matrix<'_> {
+    Matrix { data, rows, cols, transposed: false }
+}
+
 /// The product of input 0 and the matrix that is input 1, with input 2 as a bias of each column.
 fn product(site: &Site, inner: usize, [trans_a, trans_b]: [bool; 2]) -> Tuned {
     let cols = site.shape[site.shape.len() - 1];
@@ -41,21 +45,13 @@ pub(super) fn matmul(site: &Site) -> Option<Tuned> {
             let [left, right] = [left, right].map(|own| broadcast_positions(own, batch));
             let tuned = Tuned::new(Layout::Plain, move |x, _, out| {
                 for ((i, j), out) in left.iter().zip(&right).zip(out.chunks_mut(rows * cols)) {
-                    let [a, b] =
-                        [(x[0], i, rows, inner), (x[1], j, inner, cols)].map(|(x, at, rows, cols)| Matrix {
-                            data: &x[at * rows * cols..][..rows * cols],
-                            rows,
-                            cols,
-                            transposed: false,
-                        });
+                    let a = row_major(&x[0][i * rows * inner..][..rows * inner], rows, inner);
+                    let b = row_major(&x[1][j * inner * cols..][..inner * cols], inner, cols);
                     kernels::matmul(a, &Packed::new(b), Epilogue::default(), out);
                 }
             });
-            Some(tuned.reading([0, 1].map(|slot| (slot, Layout::Plain))).in_parts(if paired {
-                count
-            } else {
-                1
-            }))
+            let parts = if paired { count } else { 1 };
+            Some(tuned.reading([0, 1].map(|slot| (slot, Layout::Plain))).in_parts(parts))
         }
         _ => None,
     }
@@ -74,13 +70,8 @@ pub(super) fn matmul_integer(call: &Call, shape: &[usize]) -> Result<Option<Tens
     for (block, b) in b.as_slice()?.chunks(MOST_TERMS * cols).enumerate() {
         let terms = b.len() / cols;
         let a = a.chunks(inner).map(|row| &row[block * MOST_TERMS..][..terms]).collect::<Vec<_>>().concat();
-        let b = Packed::new(Matrix { data: b, rows: terms, cols, transposed: false });
-        kernels::matmul(
-            Matrix { data: &a, rows, cols: terms, transposed: false },
-            &b,
-            Epilogue::default(),
-            &mut part,
-        );
+        let b = Packed::new(row_major(b, terms, cols));
+        kernels::matmul(row_major(&a, rows, terms), &b, Epilogue::default(), &mut part);
         sums.iter_mut().zip(&part).for_each(|(sum, &part)| *sum = sum.wrapping_add(part as i32));
     }
     Ok(Some(Tensor::new(shape, sums)?))

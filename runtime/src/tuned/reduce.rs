@@ -25,12 +25,8 @@ pub(super) fn sum(site: &Site) -> Option<Tuned> {
 pub(super) fn unbroadcast(site: &Site, slot: usize) -> Option<Tuned> {
     let rank = site.input(slot)?.len();
     let missing = rank - site.shape.len();
-    summing(
-        site,
-        slot,
-        &(0..rank).filter(|&axis| axis < missing || site.shape[axis - missing] == 1).collect::<Vec<_>>(),
-        false,
-    )
+    let is_summed = |&axis: &usize| axis < missing || site.shape[axis - missing] == 1;
+    summing(site, slot, &(0..rank).filter(is_summed).collect::<Vec<_>>(), false)
 }
 
 fn summing(site: &Site, slot: usize, axes: &[usize], mean: bool) -> Option<Tuned> {

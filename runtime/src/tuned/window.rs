@@ -53,12 +53,8 @@ fn conv_piece(conv: Conv, output: &[f32]) -> Conv {
 fn geometry(site: &Site) -> Option<Conv> {
     let (shape, weight) = (site.input(0)?, site.input(1)?);
     let (axes, groups) = site.call.convolution().ok()?;
-    Some(Conv {
-        window: window(shape[0], &axes)?,
-        in_channels: weight[1] * groups,
-        out_channels: weight[0],
-        groups,
-    })
+    let window = window(shape[0], &axes)?;
+    Some(Conv { window, in_channels: weight[1] * groups, out_channels: weight[0], groups })
 }
 
 /// Convolves input `slot`, or with `transposed` goes the other way. `settings` are the weight and any bias.

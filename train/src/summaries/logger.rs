@@ -28,12 +28,8 @@ impl<'a> Logger<'a> {
         let mut graph = graph.copy();
         summarize_layers(&mut graph)?;
         let file = settings.logdir.as_ref().map(EventFile::create).transpose()?;
-        Ok(Some(Self {
-            interpreter: Interpreter::new(&graph),
-            file,
-            show_every: settings.show_summaries,
-            observer,
-        }))
+        let interpreter = Interpreter::new(&graph);
+        Ok(Some(Self { interpreter, file, show_every: settings.show_summaries, observer }))
     }
 
     /// Logs the step that has just trained on `batch`, and the epoch if it has ended one.
