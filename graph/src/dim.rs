@@ -22,11 +22,11 @@ pub enum Dim {
     /// A number. It may be negative where it stands for an element of a shape tensor.
     Fixed(i64),
     #[doc(hidden)]
-    Symbolic(Arc<Terms>),
+    Symbolic(Arc<Polynomial>),
 }
 
 /// Each sorted product of names with its factor, which is never 0.
-type Terms = BTreeMap<Vec<Arc<str>>, i64>;
+type Polynomial = BTreeMap<Vec<Arc<str>>, i64>;
 
 /// Keeps a chain of products from growing without bound.
 const MOST_TERMS: usize = 16;
@@ -123,12 +123,12 @@ impl Dim {
         match self {
             Self::Unknown => None,
             Self::Fixed(number) => Some(vec![(Vec::new(), *number)]),
-            Self::Symbolic(terms) => Some(Terms::clone(terms).into_iter().collect()),
+            Self::Symbolic(terms) => Some(Polynomial::clone(terms).into_iter().collect()),
         }
     }
 
     fn sum(parts: impl IntoIterator<Item = Option<(Vec<Arc<str>>, i64)>>) -> Option<Self> {
-        let mut terms = Terms::new();
+        let mut terms = Polynomial::new();
         for part in parts {
             let (names, factor) = part?;
             let total = terms.entry(names).or_default();
@@ -189,7 +189,7 @@ impl From<usize> for Dim {
 
 impl From<&str> for Dim {
     fn from(name: &str) -> Self {
-        Self::Symbolic(Arc::new(Terms::from([(vec![name.into()], 1)])))
+        Self::Symbolic(Arc::new(Polynomial::from([(vec![name.into()], 1)])))
     }
 }
 

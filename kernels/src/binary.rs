@@ -41,7 +41,7 @@ pub fn binary(op: Binary, a: &[f32], a_shape: &[usize], b: &[f32], b_shape: &[us
         })
         .collect();
     assert_eq!(out.len(), shape.iter().product());
-    let (a, b) = (Operand::new(a, a_shape, &shape), Operand::new(b, b_shape, &shape));
+    let (a, b) = (Broadcasted::new(a, a_shape, &shape), Broadcasted::new(b, b_shape, &shape));
     // An operand that is the same in each piece, such as a bias, is expanded once.
     let period = a.period().or(b.period()).map(|period| period << (4 - period.trailing_zeros().min(4)));
     let size =
@@ -78,29 +78,29 @@ impl Binary {
 }
 
 /// Neighbouring axes of the result, along all of which an operand either varies or repeats.
-struct Axis {
+struct AxisRun {
     repeats: bool,
     /// The elements in one step, of the result and of the operand.
     step: usize,
     own_step: usize,
 }
 
-struct Operand<'a> {
+struct Broadcasted<'a> {
     data: &'a [f32],
     /// From the innermost out.
-    axes: Vec<Axis>,
+    axes: Vec<AxisRun>,
 }
 
-impl<'a> Operand<'a> {
+impl<'a> Broadcasted<'a> {
     /// `result` is the broadcast shape, from the last axis to the first.
     fn new(data: &'a [f32], shape: &[usize], result: &[usize]) -> Self {
         assert_eq!(data.len(), shape.iter().product());
-        let mut axes: Vec<Axis> = Vec::new();
+        let mut axes: Vec<AxisRun> = Vec::new();
         let (mut step, mut own_step) = (1, 1);
         for (axis, &len) in result.iter().enumerate().filter(|&(_, &len)| len != 1) {
             let repeats = from_end(shape, axis) == 1;
             if axes.last().is_none_or(|inner| inner.repeats != repeats) {
-                axes.push(Axis { repeats, step, own_step });
+                axes.push(AxisRun { repeats, step, own_step });
             }
             step *= len;
             own_step *= from_end(shape, axis);
@@ -113,22 +113,22 @@ impl<'a> Operand<'a> {
         self.axes.last().filter(|outer| outer.repeats).map(|outer| outer.step)
     }
 
-    fn reader<'b>(&'b self, scratch: &'b mut [f32]) -> Reader<'b> {
-        Reader { operand: self, scratch, phase: None }
+    fn reader<'b>(&'b self, scratch: &'b mut [f32]) -> Expander<'b> {
+        Expander { operand: self, scratch, phase: None }
     }
 }
 
-struct Reader<'a> {
-    operand: &'a Operand<'a>,
+struct Expander<'a> {
+    operand: &'a Broadcasted<'a>,
     scratch: &'a mut [f32],
     /// Where within the operand's period the contents of `scratch` start.
     phase: Option<usize>,
 }
 
-impl Reader<'_> {
+impl Expander<'_> {
     /// `len` broadcast elements from `start` on. No read is longer than the one before.
     fn read(&mut self, start: usize, len: usize) -> &[f32] {
-        let Operand { data, axes } = self.operand;
+        let Broadcasted { data, axes } = self.operand;
         if axes.iter().all(|axis| !axis.repeats) {
             return &data[start..][..len];
         }
@@ -142,9 +142,9 @@ impl Reader<'_> {
 }
 
 /// Fills `out` with the elements of `x`, broadcast along `axes`, from `start` on.
-fn expand(axes: &[Axis], x: &[f32], start: usize, out: &mut [f32]) {
+fn expand(axes: &[AxisRun], x: &[f32], start: usize, out: &mut [f32]) {
     match axes {
-        [] | [Axis { repeats: true, .. }] => out.fill(x[0]),
+        [] | [AxisRun { repeats: true, .. }] => out.fill(x[0]),
         [_] => out.copy_from_slice(&x[start..][..out.len()]),
         [inner @ .., axis] => {
             // Along an axis that repeats, one step is expanded and the others are copied from it.

@@ -8,7 +8,7 @@ use crate::Epilogue;
 use crate::buffer::{LINE, Scratch, pixels_to_fill};
 use crate::math::clamp;
 use crate::parallel::{CHUNK, for_each_chunk};
-use crate::sums::{Terms, channel_sums, totals};
+use crate::sums::{Summands, channel_sums, totals};
 
 /// Pixels that give a first estimate of the mean.
 const SAMPLE: usize = 128;
@@ -61,7 +61,7 @@ pub fn moments(channels: usize, x: &[f32], mean: &mut [f32], variance: &mut [f32
 
 struct Deviations;
 
-impl Terms<1, 2> for Deviations {
+impl Summands<1, 2> for Deviations {
     #[inline(always)]
     fn of<S: Simd>(&self, simd: S, [x]: [S::f32s; 1], center: S::f32s) -> [S::f32s; 2] {
         let deviation = simd.sub_f32s(x, center);
@@ -78,7 +78,7 @@ pub fn channel_dots(dy: &[f32], x: &[f32], center: &[f32], out: &mut [f32]) {
 
 struct Products;
 
-impl Terms<2, 1> for Products {
+impl Summands<2, 1> for Products {
     #[inline(always)]
     fn of<S: Simd>(&self, simd: S, [dy, x]: [S::f32s; 2], center: S::f32s) -> [S::f32s; 1] {
         [simd.mul_f32s(dy, simd.sub_f32s(x, center))]

@@ -21,11 +21,11 @@ pub struct Conv {
 #[derive(Debug)]
 pub struct Filter(
     /// One for each stencil.
-    Vec<Layout>,
+    Vec<Packing>,
 );
 
 #[derive(Debug)]
-enum Layout {
+enum Packing {
     Dense(Packed),
     Winograd(Packed),
     /// `[taps, channels]`.
@@ -42,9 +42,9 @@ impl Conv {
             self.pack_depthwise(weight, &Vec::from_iter(0..taps))
         } else if winograd::suits(self) {
             let by_tap = (0..taps).flat_map(|tap| (0..ins).map(move |i| i * taps + tap));
-            Layout::Winograd(winograd::pack(&gather(by_tap.collect())))
+            Packing::Winograd(winograd::pack(&gather(by_tap.collect())))
         } else {
-            Layout::Dense(gather((0..ins * taps).collect()))
+            Packing::Dense(gather((0..ins * taps).collect()))
         }])
     }
 
@@ -55,13 +55,13 @@ impl Conv {
         let gather = |rows: Vec<_>| Packed::gather(weight, self.groups, &rows, ins, taps);
         if winograd::suits(self) {
             let by_tap = (0..taps).rev().flat_map(|tap| (0..outs).map(move |o| o * ins * taps + tap));
-            return Filter(vec![Layout::Winograd(winograd::pack(&gather(by_tap.collect())))]);
+            return Filter(vec![Packing::Winograd(winograd::pack(&gather(by_tap.collect())))]);
         }
         let phases = self.phases().into_iter().map(|(_, used)| match self.is_depthwise() {
             true => self.pack_depthwise(weight, &used),
             false => {
                 let rows = (0..outs).flat_map(|o| used.iter().map(move |tap| o * ins * taps + tap));
-                Layout::Dense(gather(rows.collect()))
+                Packing::Dense(gather(rows.collect()))
             }
         });
         Filter(phases.collect())
@@ -105,11 +105,11 @@ impl Conv {
         self.weight_len() * if winograd::suits(self) { 4 } else { 1 }
     }
 
-    fn pack_depthwise(&self, weight: &[f32], used: &[usize]) -> Layout {
+    fn pack_depthwise(&self, weight: &[f32], used: &[usize]) -> Packing {
         let mut filter = Buffer::zeroed(used.len() * self.in_channels);
         let rows = used.iter().flat_map(|&tap| weight[tap..].iter().step_by(self.taps()));
         filter.iter_mut().zip(rows).for_each(|(out, &weight)| *out = weight);
-        Layout::Depthwise(filter)
+        Packing::Depthwise(filter)
     }
 
     fn phases(&self) -> Vec<(Stencil, Vec<usize>)> {
@@ -153,7 +153,7 @@ impl Conv {
     }
 }
 
-impl Layout {
+impl Packing {
     fn apply(
         &self,
         conv: impl Fn() -> Conv,
@@ -163,9 +163,9 @@ impl Layout {
         out: &mut [f32],
     ) {
         match self {
-            Layout::Dense(packed) => dense::slide(stencil, packed, x, epilogue, out),
-            Layout::Winograd(packed) => winograd::slide(&conv(), packed, x, epilogue, out),
-            Layout::Depthwise(weight) => {
+            Packing::Dense(packed) => dense::slide(stencil, packed, x, epilogue, out),
+            Packing::Winograd(packed) => winograd::slide(&conv(), packed, x, epilogue, out),
+            Packing::Depthwise(weight) => {
                 assert_eq!(
                     weight.len(),
                     stencil.taps.len() * stencil.in_channels,

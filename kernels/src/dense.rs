@@ -5,11 +5,11 @@ use std::marker::PhantomData;
 use pulp::Simd;
 
 use crate::buffer::Scratch;
-use crate::gemm::{self, Gather};
+use crate::gemm::{self, Indirect};
 use crate::isa::with_simd;
 use crate::packed::Panel;
 use crate::parallel::{self, PRODUCTS_PER_ELEMENT};
-use crate::stencil::{Block, Stencil};
+use crate::stencil::{PixelBlock, Stencil};
 use crate::{Epilogue, Packed};
 
 /// The most pixels in a task: enough to pay for fetching a panel, while their inputs stay in L2.
@@ -26,10 +26,10 @@ pub(crate) fn slide(stencil: &Stencil, weight: &Packed, x: &[f32], epilogue: Epi
     let work =
         |pixels: usize| (pixels * weight.rows / PRODUCTS_PER_ELEMENT + pixels + weight.rows) * weight.cols;
     stencil.for_each_block(block_size(stencil, weight), work(stencil.pixels), (x, 0.0), out, |block| {
-        let Block { x, starts, out, origin, targets, .. } = block;
+        let PixelBlock { x, starts, out, origin, targets, .. } = block;
         let epilogue = epilogue.starting_at(origin);
         parallel::for_each(work(starts.len()), Columns::split(out, targets, weight), |out| {
-            let a = Gather { data: &x[(out.panel.group * ins).min(x.len())..], rows: starts, cols: patch };
+            let a = Indirect { data: &x[(out.panel.group * ins).min(x.len())..], rows: starts, cols: patch };
             let b = weight.panel(out.panel);
             let sums = &mut Scratch::new(starts.len() * out.panel.width);
             with_simd!(weight.isa, |simd| multiply(simd, a, b, sums, epilogue, out));
@@ -45,7 +45,14 @@ fn block_size(stencil: &Stencil, weight: &Packed) -> usize {
 }
 
 #[inline(always)]
-fn multiply<S: Simd>(simd: S, a: Gather, b: &[f32], sums: &mut [f32], epilogue: Epilogue, mut out: Columns) {
+fn multiply<S: Simd>(
+    simd: S,
+    a: Indirect,
+    b: &[f32],
+    sums: &mut [f32],
+    epilogue: Epilogue,
+    mut out: Columns,
+) {
     let first = out.panel.cols.start;
     let mut bias = [simd.splat_f32s(0.0); gemm::max_vectors(usize::MAX)];
     for (n, bias) in bias.iter_mut().enumerate() {

@@ -6,7 +6,7 @@ use crate::Epilogue;
 use crate::gemm::windows;
 use crate::isa::{Isa, load, mul_add, with_simd};
 use crate::parallel::CHUNK;
-use crate::stencil::{Block, Stencil};
+use crate::stencil::{PixelBlock, Stencil};
 
 /// Pixels that are computed together, to hide the latency of their sums.
 const TILE: usize = 8;
@@ -45,8 +45,8 @@ pub(crate) fn vector_starts<S: Simd>(channels: usize) -> impl Iterator<Item = us
 }
 
 #[inline(always)]
-fn slide_block<S: Simd>(simd: S, stencil: &Stencil, fold: Fold, epilogue: Epilogue, block: Block) {
-    let Block { pixels, x, starts, out, origin, targets } = block;
+fn slide_block<S: Simd>(simd: S, stencil: &Stencil, fold: Fold, epilogue: Epilogue, block: PixelBlock) {
+    let PixelBlock { pixels, x, starts, out, origin, targets } = block;
     let (channels, taps) = (stencil.in_channels, &stencil.taps[..]);
     let span = taps.iter().max().map(|last| last + channels);
     let epilogue = epilogue.starting_at(origin);

@@ -3,7 +3,7 @@
 use pulp::Simd;
 
 use crate::math::{ROUNDER, clamp};
-use crate::sums::{Terms, channel_sums};
+use crate::sums::{Summands, channel_sums};
 use crate::unary::map;
 
 /// Where a value halfway between two levels goes.
@@ -73,7 +73,7 @@ pub fn fake_quant_sums(x: &[f32], grid: Grid, dy: &[f32]) -> [f32; 3] {
     channel_sums(&grid, [x, dy], &[grid.scale]).map(|total| total[0] as f32)
 }
 
-impl Terms<2, 3> for Grid {
+impl Summands<2, 3> for Grid {
     #[inline(always)]
     fn of<S: Simd>(&self, simd: S, [x, dy]: [S::f32s; 2], scale: S::f32s) -> [S::f32s; 3] {
         let (lo, hi) = (simd.splat_f32s(self.unclipped().0), simd.splat_f32s(self.unclipped().1));

@@ -63,13 +63,13 @@ pub(crate) struct Stencil {
     pub out_channels: usize,
     /// The output pixels whose windows overlap one another's rows. A smaller block copies mostly overlap.
     pub overlap: usize,
-    padding: Option<Padding>,
+    padding: Option<Padded>,
     source: Lattice,
     target: Lattice,
 }
 
 /// A run of output pixels, which is one task.
-pub(crate) struct Block<'a> {
+pub(crate) struct PixelBlock<'a> {
     pub pixels: Range<usize>,
     /// The input, and where each pixel's window starts in it.
     pub x: &'a [f32],
@@ -130,7 +130,7 @@ impl Stencil {
             in_channels,
             out_channels,
             overlap: if padded { (extent[0] - 1) / strides[0] * output[1] } else { 0 },
-            padding: padded.then_some(Padding { input, size, pads, pitch, window_rows: extent[0] }),
+            padding: padded.then_some(Padded { input, size, pads, pitch, window_rows: extent[0] }),
             source: Lattice::new(output, [0, 0], strides, image, pitch),
             target,
         }
@@ -162,7 +162,7 @@ impl Stencil {
         work: usize,
         (x, fill): (&[f32], f32),
         mut out: &mut [f32],
-        task: impl Fn(Block) + Sync,
+        task: impl Fn(PixelBlock) + Sync,
     ) {
         if out.is_empty() {
             return;
@@ -176,14 +176,14 @@ impl Stencil {
         parallel::for_each(work, blocks, |(pixels, origin, out)| {
             let targets = &self.target.offsets(pixels.clone(), origin);
             self.read(x, fill, pixels.clone(), |x, starts| {
-                task(Block { pixels, x, starts, out, origin, targets })
+                task(PixelBlock { pixels, x, starts, out, origin, targets })
             });
         });
     }
 }
 
 /// How an input image sits in its padded copy.
-struct Padding {
+struct Padded {
     input: [usize; 2],
     size: [usize; 2],
     pads: [usize; 2],
@@ -192,7 +192,7 @@ struct Padding {
     window_rows: usize,
 }
 
-impl Padding {
+impl Padded {
     /// Writes one row of the padded batch.
     fn copy_row(&self, x: &[f32], channels: usize, fill: f32, row: usize, out: &mut [f32]) {
         let (image, y) = (row / self.size[0], (row % self.size[0]).wrapping_sub(self.pads[0]));

@@ -14,14 +14,14 @@ const TERMS: usize = 64;
 const STRIP: usize = 4;
 
 /// What one element of each of `I` inputs adds to each of `N` sums, given its channel's parameter.
-pub(crate) trait Terms<const I: usize, const N: usize>: Sync {
+pub(crate) trait Summands<const I: usize, const N: usize>: Sync {
     fn of<S: Simd>(&self, simd: S, x: [S::f32s; I], parameter: S::f32s) -> [S::f32s; N];
 }
 
 /// The elements themselves.
-pub(crate) struct Elements;
+pub(crate) struct Unchanged;
 
-impl Terms<1, 1> for Elements {
+impl Summands<1, 1> for Unchanged {
     #[inline(always)]
     fn of<S: Simd>(&self, _: S, x: [S::f32s; 1], _: S::f32s) -> [S::f32s; 1] {
         x
@@ -30,13 +30,13 @@ impl Terms<1, 1> for Elements {
 
 /// The sum of each channel of `x`.
 pub(crate) fn totals(channels: usize, x: &[f32]) -> Vec<f64> {
-    let [totals] = channel_sums(&Elements, [x], &vec![0.0; channels]);
+    let [totals] = channel_sums(&Unchanged, [x], &vec![0.0; channels]);
     totals
 }
 
 /// The sums of `terms` for each channel, of which there are as many as `parameters`.
 pub(crate) fn channel_sums<const I: usize, const N: usize>(
-    terms: &impl Terms<I, N>,
+    terms: &impl Summands<I, N>,
     inputs: [&[f32]; I],
     parameters: &[f32],
 ) -> [Vec<f64>; N] {
@@ -73,7 +73,7 @@ fn add<T: Copy + Into<f64>>(totals: &mut [f64], terms: &[T]) {
 #[inline(always)]
 fn sum_rows<S: Simd, const I: usize, const N: usize>(
     simd: S,
-    terms: &impl Terms<I, N>,
+    terms: &impl Summands<I, N>,
     inputs: [&[f32]; I],
     parameters: &[f32],
     block: Range<usize>,

@@ -19,11 +19,11 @@ pub fn model(model: ModelProto, out: &mut impl Write) -> io::Result<()> {
     body(model.encoded_len(), model, out)
 }
 
-trait Split: Message + Sized {
+trait Streamed: Message + Sized {
     fn write_in_pieces(self, out: &mut impl Write) -> io::Result<()>;
 }
 
-impl Split for ModelProto {
+impl Streamed for ModelProto {
     fn write_in_pieces(mut self, out: &mut impl Write) -> io::Result<()> {
         // The opsets come last, so that a file which is cut between two fields lacks them.
         let (graph, opset_import) = (self.graph.take(), take(&mut self.opset_import));
@@ -33,7 +33,7 @@ impl Split for ModelProto {
     }
 }
 
-impl Split for GraphProto {
+impl Streamed for GraphProto {
     fn write_in_pieces(mut self, out: &mut impl Write) -> io::Result<()> {
         field(1, take(&mut self.node), out)?;
         field(5, take(&mut self.initializer), out)?;
@@ -41,7 +41,7 @@ impl Split for GraphProto {
     }
 }
 
-impl Split for NodeProto {
+impl Streamed for NodeProto {
     fn write_in_pieces(mut self, out: &mut impl Write) -> io::Result<()> {
         let attributes = take(&mut self.attribute);
         out.write_all(&self.encode_to_vec())?;
@@ -49,7 +49,7 @@ impl Split for NodeProto {
     }
 }
 
-impl Split for AttributeProto {
+impl Streamed for AttributeProto {
     fn write_in_pieces(mut self, out: &mut impl Write) -> io::Result<()> {
         let (tensor, graph, graphs) = (self.t.take(), self.g.take(), take(&mut self.graphs));
         out.write_all(&self.encode_to_vec())?;
@@ -59,7 +59,7 @@ impl Split for AttributeProto {
     }
 }
 
-impl Split for TensorProto {
+impl Streamed for TensorProto {
     fn write_in_pieces(mut self, out: &mut impl Write) -> io::Result<()> {
         let raw = self.raw_data.take();
         out.write_all(&self.encode_to_vec())?;
@@ -69,7 +69,7 @@ impl Split for TensorProto {
     }
 }
 
-fn field(tag: u32, messages: impl IntoIterator<Item: Split>, out: &mut impl Write) -> io::Result<()> {
+fn field(tag: u32, messages: impl IntoIterator<Item: Streamed>, out: &mut impl Write) -> io::Result<()> {
     messages.into_iter().try_for_each(|message| {
         let len = message.encoded_len();
         header(tag, len, out)?;
@@ -84,6 +84,6 @@ fn header(tag: u32, len: usize, out: &mut impl Write) -> io::Result<()> {
     out.write_all(&header)
 }
 
-fn body(len: usize, message: impl Split, out: &mut impl Write) -> io::Result<()> {
+fn body(len: usize, message: impl Streamed, out: &mut impl Write) -> io::Result<()> {
     if len < SMALL { out.write_all(&message.encode_to_vec()) } else { message.write_in_pieces(out) }
 }

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use foldhash::HashSet;
 use regraft_graph::{Graph, OpKind, ScopeId, Tensor, Value, ValueId};
 
-use crate::plan::{Buffers, Hooks, Plans, Request, lock, planned_fact};
+use crate::plan::{Buffers, Hooks, PlanRequest, Plans, lock, planned_fact};
 use crate::{Result, Run, Tensors, batch_norm};
 
 /// Runs a graph, on all the threads of rayon's current pool.
@@ -84,14 +84,14 @@ impl Interpreter {
     /// Runs a request whose own feeds are constants, with more feeds that are not.
     pub(crate) fn execute(
         &self,
-        mut request: Request,
+        mut request: PlanRequest,
         feeds: &[(ValueId, Tensor)],
         hooks: &mut Hooks,
     ) -> Result<Vec<Tensor>> {
         let decided = request.feeds.iter().filter_map(|(_, fact)| fact.constant().cloned());
         let tensors = decided.chain(feeds.iter().map(|(_, tensor)| tensor.clone())).collect();
         request.feeds.extend(feeds.iter().map(|(value, tensor)| (*value, planned_fact(tensor))));
-        let plan = self.plans.get(&self.graph, Request { plain: self.plain, ..request })?;
+        let plan = self.plans.get(&self.graph, PlanRequest { plain: self.plain, ..request })?;
 
         // Taken out of the lock, so that runs on other threads go on with buffers of their own.
         let mut buffers = std::mem::take(&mut *lock(&self.buffers));

@@ -2,10 +2,10 @@
 
 use regraft_graph::{Fact, Tensor, Update, Value, ValueId};
 
-use crate::plan::{Hooks, Request};
+use crate::plan::{Hooks, PlanRequest};
 use crate::{Error, Interpreter, Profile, Result, State, Tensors};
 
-type Watch<'r> = (Vec<String>, Box<dyn FnMut(&str, &Tensor) + Send + 'r>);
+type Watcher<'r> = (Vec<String>, Box<dyn FnMut(&str, &Tensor) + Send + 'r>);
 
 /// The settings of one run, from [`Interpreter::with`].
 ///
@@ -16,7 +16,7 @@ pub struct Run<'r> {
     fetches: Option<Vec<String>>,
     state: Option<&'r mut State>,
     groups: Vec<String>,
-    watch: Option<Watch<'r>>,
+    watch: Option<Watcher<'r>>,
     profile: Option<&'r mut Profile>,
 }
 
@@ -73,7 +73,7 @@ impl<'r> Run<'r> {
         conditions.extend(updates.iter().filter_map(|update| update.condition.map(Value::id)));
         conditions.sort_unstable();
         conditions.dedup();
-        let deciding = Request { fetches: conditions.clone(), ..Request::default() };
+        let deciding = PlanRequest { fetches: conditions.clone(), ..PlanRequest::default() };
         let decisions = if conditions.is_empty() {
             Vec::new()
         } else {
@@ -84,11 +84,11 @@ impl<'r> Run<'r> {
         };
         updates.retain(|update| update.condition.is_none_or(holds));
 
-        let request = Request {
+        let request = PlanRequest {
             feeds: conditions.into_iter().zip(decisions.into_iter().map(Fact::from)).collect(),
             fetches: ids(&names)?.into_iter().chain(updates.iter().map(|update| update.value.id())).collect(),
             watches: ids(&watched)?,
-            ..Request::default()
+            ..PlanRequest::default()
         };
         let mut fetched = interpreter.execute(request, &feeds, &mut hooks)?;
         let updated = fetched.split_off(names.len());

@@ -4,20 +4,20 @@ use super::{AttrDef, GraphDef, NodeDef, OutputDef, Real, ScopeDef, TensorDef, Up
 use crate::{Attr, Fact, Graph, Node, ScopeId, Source, Value};
 
 /// A graph's nodes and stored values, sorted into their scopes.
-pub(crate) struct Layout<'g> {
+pub(crate) struct ByScope<'g> {
     pub graph: &'g Graph,
     nodes: Vec<Vec<Node<'g>>>,
     stored: Vec<Vec<Value<'g>>>,
 }
 
-impl<'g> Layout<'g> {
+impl<'g> ByScope<'g> {
     pub fn of(graph: &'g Graph) -> Self {
         let scopes = graph.scopes.len();
-        let mut layout = Self { graph, nodes: vec![Vec::new(); scopes], stored: vec![Vec::new(); scopes] };
-        graph.nodes().for_each(|node| layout.nodes[node.scope().0].push(node));
+        let mut by_scope = Self { graph, nodes: vec![Vec::new(); scopes], stored: vec![Vec::new(); scopes] };
+        graph.nodes().for_each(|node| by_scope.nodes[node.scope().0].push(node));
         let stored = graph.values().filter(|value| value.stored().is_some());
-        stored.for_each(|value| layout.stored[value.scope().0].push(value));
-        layout
+        stored.for_each(|value| by_scope.stored[value.scope().0].push(value));
+        by_scope
     }
 
     pub fn nodes(&self, scope: ScopeId) -> impl Iterator<Item = Node<'g>> {
@@ -107,7 +107,7 @@ impl Graph {
             |collection: &str| (collection.to_owned(), self.collection(collection).map(name).collect());
         GraphDef {
             opsets: self.opsets.clone(),
-            main: Layout::of(self).scope(ScopeId::MAIN),
+            main: ByScope::of(self).scope(ScopeId::MAIN),
             variables: self.variables().filter_map(tensor).collect(),
             updates: updates.collect(),
             collections: self.collections().map(members).collect(),

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use describe::Layout;
+pub(crate) use describe::ByScope;
 pub use scalars::{Real, Residue};
 
 use crate::{Fact, Tensor};

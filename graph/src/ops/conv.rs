@@ -1,6 +1,6 @@
 //! Convolution and its transpose.
 
-use super::window::{Axis, Padding, Window, numbers};
+use super::window::{AutoPad, Axis, Window, numbers};
 use super::{Call, OpKind, Result, View};
 use crate::{Fact, require};
 
@@ -22,7 +22,7 @@ impl Conv {
     /// The padding before and after each spatial axis, unless it depends on the input's size.
     pub fn pads(&self) -> Option<Vec<[usize; 2]>> {
         let Window { axes, padding } = &self.window;
-        (*padding == Padding::Explicit).then(|| axes.iter().map(|axis| axis.pads).collect())
+        (*padding == AutoPad::Explicit).then(|| axes.iter().map(|axis| axis.pads).collect())
     }
 }
 
@@ -55,7 +55,7 @@ impl ConvTranspose {
         require!(size > 0, "its input is empty");
         let mut axis = Axis { output: size, ..self.window.axes[index] };
         let full = (size - 1) * axis.stride + axis.extent() + self.output_padding[index];
-        let same = (self.window.padding != Padding::Explicit).then_some(size * axis.stride);
+        let same = (self.window.padding != AutoPad::Explicit).then_some(size * axis.stride);
         if let Some(wanted) = self.output_shape.as_ref().map(|shape| shape[index]).or(same) {
             let pads = self.window.padding.split(full.saturating_sub(wanted));
             return Ok(Axis { input: wanted, pads, ..axis });

@@ -8,8 +8,8 @@ use crate::{Dim, Fact, OpError, require};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resize {
     axes: Vec<Stretch>,
-    mapping: Mapping,
-    filter: Filter,
+    mapping: Coordinates,
+    filter: Sampling,
     antialias: bool,
     exclude_outside: bool,
     /// The value of a sample that a crop puts outside the input.
@@ -28,7 +28,7 @@ struct Stretch {
 
 /// Where an index of the output lies on the input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Mapping {
+enum Coordinates {
     HalfPixel,
     Symmetric,
     PyTorch,
@@ -39,7 +39,7 @@ enum Mapping {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Filter {
+enum Sampling {
     HalfDown,
     HalfUp,
     Floor,
@@ -106,7 +106,7 @@ pub(super) fn resize(call: &Call) -> Result<Fact> {
 
 impl View for Resize {
     fn of(call: &Call) -> Result<Self> {
-        use {Filter::*, Mapping::*};
+        use {Coordinates::*, Sampling::*};
         let mappings = [
             ("half_pixel", HalfPixel),
             ("half_pixel_symmetric", Symmetric),
@@ -157,7 +157,7 @@ impl View for Resize {
 impl Resize {
     /// Whether each element of the output is one of the input, or the extrapolation value.
     pub fn is_nearest(&self) -> bool {
-        !matches!(self.filter, Filter::Linear | Filter::Cubic(_))
+        !matches!(self.filter, Sampling::Linear | Sampling::Cubic(_))
     }
 
     /// For each index of the output along `axis`, the input's indices with their weights; none if outside.
@@ -177,34 +177,36 @@ impl Resize {
         let centre = unscaled(index + 0.5);
         let across = index * (input - 1.0) / (axis.output as f64 - 1.0);
         let place = match self.mapping {
-            Mapping::PyTorch | Mapping::AlignCorners if axis.output == 1 => 0.0,
-            Mapping::HalfPixel | Mapping::PyTorch => centre - 0.5,
-            Mapping::Symmetric => centre - 0.5 + input / 2.0 * (1.0 - axis.output as f64 / length),
-            Mapping::TensorFlowNearest => centre,
-            Mapping::AlignCorners => across,
-            Mapping::Asymmetric => unscaled(index),
-            Mapping::Crop if axis.output == 1 => (start + end) / 2.0 * (input - 1.0),
-            Mapping::Crop => start * (input - 1.0) + (end - start) * across,
+            Coordinates::PyTorch | Coordinates::AlignCorners if axis.output == 1 => 0.0,
+            Coordinates::HalfPixel | Coordinates::PyTorch => centre - 0.5,
+            Coordinates::Symmetric => centre - 0.5 + input / 2.0 * (1.0 - axis.output as f64 / length),
+            Coordinates::TensorFlowNearest => centre,
+            Coordinates::AlignCorners => across,
+            Coordinates::Asymmetric => unscaled(index),
+            Coordinates::Crop if axis.output == 1 => (start + end) / 2.0 * (input - 1.0),
+            Coordinates::Crop => start * (input - 1.0) + (end - start) * across,
         };
-        (self.mapping != Mapping::Crop || (0.0..=input - 1.0).contains(&place)).then_some(place)
+        (self.mapping != Coordinates::Crop || (0.0..=input - 1.0).contains(&place)).then_some(place)
     }
 
     fn sample(&self, axis: Stretch, place: f64) -> Vec<(usize, f64)> {
         let (scale, last) = (axis.length / axis.input as f64, axis.input as i64 - 1);
         let only = |index: f64| vec![((index as i64).clamp(0, last) as usize, 1.0)];
         let radius = match self.filter {
-            Filter::HalfDown => return only((place - 0.5).ceil()),
-            Filter::HalfUp => return only((place + 0.5).floor()),
-            Filter::OldNearest if scale < 1.0 => return only(place.ceil()),
-            Filter::Floor | Filter::OldNearest => return only(place.floor()),
-            Filter::Ceil => return only(place.ceil()),
-            Filter::Linear => 1.0,
-            Filter::Cubic(_) => 2.0,
+            Sampling::HalfDown => return only((place - 0.5).ceil()),
+            Sampling::HalfUp => return only((place + 0.5).floor()),
+            Sampling::OldNearest if scale < 1.0 => return only(place.ceil()),
+            Sampling::Floor | Sampling::OldNearest => return only(place.floor()),
+            Sampling::Ceil => return only(place.ceil()),
+            Sampling::Linear => 1.0,
+            Sampling::Cubic(_) => 2.0,
         };
         let width = if self.antialias { scale.recip().max(1.0) } else { 1.0 };
         let weight = |distance: f64| match self.filter {
-            Filter::Cubic(a) if distance <= 1.0 => ((a + 2.0) * distance - a - 3.0) * distance.powi(2) + 1.0,
-            Filter::Cubic(a) => a * (distance - 1.0) * (distance - 2.0).powi(2),
+            Sampling::Cubic(a) if distance <= 1.0 => {
+                ((a + 2.0) * distance - a - 3.0) * distance.powi(2) + 1.0
+            }
+            Sampling::Cubic(a) => a * (distance - 1.0) * (distance - 2.0).powi(2),
             _ => 1.0 - distance,
         };
         let taps: Vec<_> = ((place - radius * width).ceil() as i64..=(place + radius * width).floor() as i64)

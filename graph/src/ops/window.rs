@@ -33,14 +33,14 @@ impl Axis {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Padding {
+pub(super) enum AutoPad {
     Explicit,
     /// `SAME_UPPER`: an odd element goes after.
     Upper,
     Lower,
 }
 
-impl Padding {
+impl AutoPad {
     pub fn split(self, total: usize) -> [usize; 2] {
         let (less, more) = (total / 2, total.div_ceil(2));
         if self == Self::Upper { [less, more] } else { [more, less] }
@@ -51,7 +51,7 @@ impl Padding {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Window {
     pub axes: Vec<Axis>,
-    pub padding: Padding,
+    pub padding: AutoPad,
 }
 
 /// An attribute with `count` entries, each at least `least`, which is also the default.
@@ -68,10 +68,10 @@ impl Window {
         require!(rank > 0 && !kernel.contains(&0), "its kernel {kernel:?} is empty");
         let (strides, dilations) = (numbers(op, "strides", rank, 1)?, numbers(op, "dilations", rank, 1)?);
         let (padding, pads) = match op.string("auto_pad").unwrap_or_default() {
-            "" | "NOTSET" => (Padding::Explicit, numbers(op, "pads", 2 * rank, 0)?),
-            "VALID" => (Padding::Explicit, vec![0; 2 * rank]),
-            "SAME_UPPER" => (Padding::Upper, vec![0; 2 * rank]),
-            "SAME_LOWER" => (Padding::Lower, vec![0; 2 * rank]),
+            "" | "NOTSET" => (AutoPad::Explicit, numbers(op, "pads", 2 * rank, 0)?),
+            "VALID" => (AutoPad::Explicit, vec![0; 2 * rank]),
+            "SAME_UPPER" => (AutoPad::Upper, vec![0; 2 * rank]),
+            "SAME_LOWER" => (AutoPad::Lower, vec![0; 2 * rank]),
             other => return Err(OpError::Invalid(format!("auto_pad={other} is unknown"))),
         };
         let axis = |i: usize| {
@@ -91,7 +91,7 @@ impl Window {
 
     pub fn slide(&self, index: usize, input: usize, ceil: bool) -> Result<Axis> {
         let mut axis = Axis { input, ..self.axes[index] };
-        if self.padding != Padding::Explicit {
+        if self.padding != AutoPad::Explicit {
             axis.output = input.div_ceil(axis.stride);
             let reach = axis.output.saturating_sub(1) * axis.stride + axis.extent();
             axis.pads = self.padding.split(reach.saturating_sub(input));
@@ -112,7 +112,7 @@ impl Window {
     fn open_size(&self, index: usize, input: &Dim) -> Dim {
         let axis = self.axes[index];
         match (axis.stride, self.padding) {
-            (1, Padding::Explicit) => {
+            (1, AutoPad::Explicit) => {
                 &(input + &(axis.pads[0] + axis.pads[1] + 1).into()) - &axis.extent().into()
             }
             (1, _) => input.clone(),

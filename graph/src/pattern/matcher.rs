@@ -15,11 +15,11 @@ pub struct Match<'g> {
     captures: Vec<(&'static str, Value<'g>)>,
     /// Each matched node, and whether others may read its outputs.
     nodes: Vec<(Node<'g>, bool)>,
-    faults: Vec<Fault<'g>>,
+    faults: Vec<Mismatch<'g>>,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Fault<'g> {
+enum Mismatch<'g> {
     Number(Value<'g>, f64),
     Condition(Value<'g>, &'static str),
     Differs(&'static str, [Value<'g>; 2]),
@@ -69,7 +69,7 @@ impl Pattern {
         match &*self.0 {
             Form::Any => vec![found],
             Form::Number(number) => {
-                found.faults.extend((!is_number(place, *number)).then_some(Fault::Number(value, *number)));
+                found.faults.extend((!is_number(place, *number)).then_some(Mismatch::Number(value, *number)));
                 vec![found]
             }
             Form::Either(a, b) => [a.extend(found.clone(), place), b.extend(found, place)].concat(),
@@ -77,7 +77,7 @@ impl Pattern {
             Form::Named(inner, name) => each(inner, found, &|found| found.capture(name, value)),
             Form::When(inner, condition) => each(inner, found, &|found| {
                 if !(condition.holds)(value) {
-                    found.faults.push(Fault::Condition(value, condition.what));
+                    found.faults.push(Mismatch::Condition(value, condition.what));
                 }
             }),
             Form::Op { kind, inputs, allows_more } => {
@@ -155,18 +155,19 @@ impl<'g> Match<'g> {
     fn capture(&mut self, name: &'static str, value: Value<'g>) {
         match self.get(name) {
             None => self.captures.push((name, value)),
-            Some(first) if first != value => self.faults.push(Fault::Differs(name, [first, value])),
+            Some(first) if first != value => self.faults.push(Mismatch::Differs(name, [first, value])),
             Some(_) => {}
         }
     }
 
     /// An inner value that something outside the match reads.
-    fn escape(&self) -> Option<Fault<'g>> {
+    fn escape(&self) -> Option<Mismatch<'g>> {
         let is_inside = |reader: &Reader| matches!(reader, Reader::Node(node, _) if self.nodes.iter().any(|(inner, _)| inner == node));
         let private = self.nodes.iter().filter(|&&(node, shared)| !shared && node != self.root);
         let mut values = private.flat_map(|(node, _)| node.outputs().flatten());
-        values
-            .find_map(|value| Some(Fault::Escapes(value, value.readers().find(|reader| !is_inside(reader))?)))
+        values.find_map(|value| {
+            Some(Mismatch::Escapes(value, value.readers().find(|reader| !is_inside(reader))?))
+        })
     }
 }
 
@@ -178,7 +179,7 @@ impl<'g> Index<&str> for Match<'g> {
     }
 }
 
-impl fmt::Display for Fault<'_> {
+impl fmt::Display for Mismatch<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Number(value, number) => write!(f, "`{}` is not the constant {number}", value.name()),

@@ -33,13 +33,13 @@ use crate::{Error, Result};
 pub struct Tensor {
     dtype: DType,
     shape: Arc<[usize]>,
-    data: Arc<Data>,
+    data: Arc<TensorData>,
 }
 
-enum Data {
+enum TensorData {
     /// The elements from `start` on, and perhaps more: the interpreter aligns and reuses buffers.
     Owned {
-        buffer: Box<dyn Buffer>,
+        buffer: Box<dyn Storage>,
         start: usize,
     },
     /// Often part of a mapped file, and then seldom aligned: the first typed use makes the copy.
@@ -50,11 +50,11 @@ enum Data {
     Strings(Vec<Bytes>),
 }
 
-trait Buffer: Any + Send + Sync {
+trait Storage: Any + Send + Sync {
     fn bytes(&self) -> &[u8];
 }
 
-impl<T: Element> Buffer for Vec<T> {
+impl<T: Element> Storage for Vec<T> {
     fn bytes(&self) -> &[u8] {
         bytemuck::cast_slice(self)
     }
@@ -93,7 +93,7 @@ impl Tensor {
     #[doc(hidden)]
     pub fn from_buffer_at<T: Element>(shape: &[usize], buffer: Vec<T>, start: usize) -> Self {
         assert!(buffer[start..].len() >= shape.iter().product(), "the buffer is shorter than the tensor");
-        let data = Arc::new(Data::Owned { buffer: Box::new(buffer), start });
+        let data = Arc::new(TensorData::Owned { buffer: Box::new(buffer), start });
         Self { dtype: T::DTYPE, shape: shape.into(), data }
     }
 
@@ -107,7 +107,7 @@ impl Tensor {
         if dtype == DType::Bool {
             return Ok(Self::from_fn(shape, |i| bytes[i] != 0));
         }
-        let data = Arc::new(Data::Shared { bytes, aligned: OnceLock::new() });
+        let data = Arc::new(TensorData::Shared { bytes, aligned: OnceLock::new() });
         Ok(Self { dtype, shape: shape.into(), data })
     }
 
@@ -115,7 +115,7 @@ impl Tensor {
     #[doc(hidden)]
     pub fn from_strings(shape: &[usize], strings: Vec<Bytes>) -> Result<Self> {
         check_length(DType::String, shape, Self::count(shape)?, strings.len(), "elements")?;
-        Ok(Self { dtype: DType::String, shape: shape.into(), data: Arc::new(Data::Strings(strings)) })
+        Ok(Self { dtype: DType::String, shape: shape.into(), data: Arc::new(TensorData::Strings(strings)) })
     }
 
     /// The number of elements in `shape`, or an error if arithmetic on its sizes could overflow.
@@ -153,19 +153,19 @@ impl Tensor {
     /// The elements as little-endian bytes; none for strings.
     pub fn bytes(&self) -> &[u8] {
         match &*self.data {
-            Data::Owned { buffer, start } => {
+            TensorData::Owned { buffer, start } => {
                 let size = self.dtype.bits() / 8;
                 &buffer.bytes()[start * size..][..self.len() * size]
             }
-            Data::Shared { bytes, .. } => bytes,
-            Data::Strings(_) => &[],
+            TensorData::Shared { bytes, .. } => bytes,
+            TensorData::Strings(_) => &[],
         }
     }
 
     /// The elements of a string tensor.
     #[doc(hidden)]
     pub fn strings(&self) -> Option<&[Bytes]> {
-        if let Data::Strings(strings) = &*self.data { Some(strings) } else { None }
+        if let TensorData::Strings(strings) = &*self.data { Some(strings) } else { None }
     }
 
     /// The elements, if they are of type `T`.
@@ -175,7 +175,7 @@ impl Tensor {
         }
         let bytes = match &*self.data {
             _ if self.is_empty() => return Ok(&[]),
-            Data::Shared { bytes, aligned } if !bytes.as_ptr().cast::<T>().is_aligned() => {
+            TensorData::Shared { bytes, aligned } if !bytes.as_ptr().cast::<T>().is_aligned() => {
                 let words = aligned.get_or_init(|| bytemuck::pod_collect_to_vec(bytes));
                 &bytemuck::cast_slice(words)[..bytes.len()]
             }
@@ -188,7 +188,7 @@ impl Tensor {
     #[doc(hidden)]
     pub fn floats_once(&self, range: Range<usize>) -> Result<Cow<'_, [f32]>> {
         match &*self.data {
-            Data::Shared { bytes, aligned } if self.dtype == DType::F32 && aligned.get().is_none() => {
+            TensorData::Shared { bytes, aligned } if self.dtype == DType::F32 && aligned.get().is_none() => {
                 let elements = &bytes.as_chunks().0[range];
                 let copy = || elements.iter().map(|&x| f32::from_le_bytes(x)).collect();
                 Ok(bytemuck::try_cast_slice(elements).map_or_else(|_| copy(), Cow::Borrowed))
@@ -216,7 +216,7 @@ impl Tensor {
     /// The whole buffer and where the elements start in it, if this tensor alone owns it.
     #[doc(hidden)]
     pub fn into_buffer<T: Element>(mut self) -> Result<(Vec<T>, usize), Self> {
-        if let Some(Data::Owned { buffer, start }) = Arc::get_mut(&mut self.data)
+        if let Some(TensorData::Owned { buffer, start }) = Arc::get_mut(&mut self.data)
             && let Some(elements) = (buffer.as_mut() as &mut dyn Any).downcast_mut::<Vec<T>>()
         {
             return Ok((std::mem::take(elements), *start));

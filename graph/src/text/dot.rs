@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::{Plain, listing};
-use crate::def::Layout;
+use crate::def::ByScope;
 use crate::graph::At;
 use crate::{Graph, ScopeId, Source, Value};
 
@@ -11,7 +11,7 @@ impl Graph {
     /// The graph in Graphviz's DOT. Constants are listed inside the nodes that read them.
     pub fn to_dot(&self) -> String {
         let mut dot = Dot {
-            layout: &Layout::of(self),
+            by_scope: &ByScope::of(self),
             lines: Vec::new(),
             edges: Vec::new(),
             numbers: HashMap::default(),
@@ -28,7 +28,7 @@ impl Graph {
 }
 
 struct Dot<'a> {
-    layout: &'a Layout<'a>,
+    by_scope: &'a ByScope<'a>,
     lines: Vec<String>,
     /// Written last, since an edge inside a cluster would pull both its ends into it.
     edges: Vec<String>,
@@ -37,14 +37,14 @@ struct Dot<'a> {
 
 impl Dot<'_> {
     fn scope(&mut self, scope: ScopeId) {
-        let layout = self.layout;
-        for input in layout.graph.inputs_of(scope) {
+        let by_scope = self.by_scope;
+        for input in by_scope.graph.inputs_of(scope) {
             self.vertex(input.at, [input.name()], "ellipse");
         }
-        for value in layout.stored(scope).filter(|value| value.source() == Source::Variable) {
+        for value in by_scope.stored(scope).filter(|value| value.source() == Source::Variable) {
             self.vertex(value.at, [value.name()], "cylinder");
         }
-        for node in layout.nodes(scope) {
+        for node in by_scope.nodes(scope) {
             let (constants, flowing): (Vec<_>, Vec<_>) =
                 node.inputs().flatten().partition(|input| input.source() == Source::Constant);
             let constants = constants.iter().map(|value| format!("{}: {}", value.name(), value.fact()));
@@ -57,12 +57,13 @@ impl Dot<'_> {
                 self.lines.push(format!("subgraph cluster{} {{ label={}", inner.0, label([name])));
                 self.scope(inner);
                 self.lines.push("}".into());
-                for port in &layout.graph.scopes[inner.0].outputs {
+                for port in &by_scope.graph.scopes[inner.0].outputs {
                     self.edges.push(format!("n{} -> n{to} [style=dotted]", self.numbers[port]));
                 }
             }
         }
-        for (&port, output) in layout.graph.scopes[scope.0].outputs.iter().zip(layout.graph.outputs_of(scope))
+        for (&port, output) in
+            by_scope.graph.scopes[scope.0].outputs.iter().zip(by_scope.graph.outputs_of(scope))
         {
             let to = self.vertex(port, [output.name], "ellipse");
             self.edge(output.value, to);

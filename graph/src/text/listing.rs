@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Plain;
-use crate::def::Layout;
+use crate::def::ByScope;
 use crate::{Attr, Graph, Node, ScopeId, Source, Tensor, Value};
 
 /// Lines are aligned at their `=`, except those whose left side is longer than this.
@@ -11,7 +11,7 @@ const MOST_INDENT: usize = 48;
 
 impl fmt::Display for Graph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut lines = scope(&Layout::of(self), ScopeId::MAIN);
+        let mut lines = scope(&ByScope::of(self), ScopeId::MAIN);
         for update in self.updates() {
             let condition = update.condition.map(|value| format!(" if {}", value.name())).unwrap_or_default();
             let (variable, value) = (update.variable.name(), update.value.name());
@@ -24,14 +24,14 @@ impl fmt::Display for Graph {
     }
 }
 
-fn scope(layout: &Layout, id: ScopeId) -> Vec<String> {
+fn scope(by_scope: &ByScope, id: ScopeId) -> Vec<String> {
     let mut lines = Vec::new();
-    for input in layout.graph.inputs_of(id) {
+    for input in by_scope.graph.inputs_of(id) {
         let optional = if input.stored().is_some() { ", optional" } else { "" };
         lines.push(format!("input  {}{optional}", typed(input)));
     }
     for (keyword, source) in [("const ", Source::Constant), ("var   ", Source::Variable)] {
-        for value in layout.stored(id).filter(|value| value.source() == source) {
+        for value in by_scope.stored(id).filter(|value| value.source() == source) {
             let elements =
                 value.stored().and_then(brief).map(|text| format!(" = {text}")).unwrap_or_default();
             lines.push(format!("{keyword} {}{elements}", typed(value)));
@@ -39,19 +39,19 @@ fn scope(layout: &Layout, id: ScopeId) -> Vec<String> {
     }
 
     let results = |node: Node| join(node.outputs().map(|output| output.map_or("_".into(), typed)));
-    let widths = layout.nodes(id).map(|node| results(node).chars().count());
+    let widths = by_scope.nodes(id).map(|node| results(node).chars().count());
     let width = widths.filter(|&width| width <= MOST_INDENT).max().unwrap_or(0);
-    for node in layout.nodes(id) {
+    for node in by_scope.nodes(id) {
         lines.push(format!("{:width$} = {}", results(node), call(node)));
         for (name, attr) in node.op().attrs() {
             for &inner in attr.subgraphs() {
                 lines.push(format!("  {name}:"));
-                lines.extend(scope(layout, inner).into_iter().map(|line| format!("    {line}")));
+                lines.extend(scope(by_scope, inner).into_iter().map(|line| format!("    {line}")));
             }
         }
     }
 
-    for output in layout.graph.outputs_of(id) {
+    for output in by_scope.graph.outputs_of(id) {
         match output.value.name() {
             value if value == output.name => lines.push(format!("output {value}")),
             value => lines.push(format!("output {} = {value}", output.name)),

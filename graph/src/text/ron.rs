@@ -9,7 +9,7 @@ use ron::extensions::Extensions;
 use safetensors::SafeTensors;
 use serde::{Deserialize, Serialize};
 
-use super::tensor::{Stored, TensorText};
+use super::tensor::{SafeTensor, TensorText};
 use crate::def::GraphDef;
 use crate::file;
 use crate::{Error, Graph, Result, Tensor};
@@ -31,7 +31,7 @@ struct File {
 
 /// Just the version, which is readable whatever the rest looks like.
 #[derive(Deserialize)]
-struct Header {
+struct VersionOnly {
     version: u32,
 }
 
@@ -57,7 +57,7 @@ pub fn save(graph: &Graph, path: &Path) -> Result<()> {
         // Subgraphs may repeat a name, and safetensors reserves one.
         let taken = stored.contains_key(name) || name == "__metadata__" || name.contains('#');
         let key = if taken { format!("{name}#{}", stored.len()) } else { name.to_owned() };
-        stored.insert(key.clone(), Stored::new(tensor.clone()));
+        stored.insert(key.clone(), SafeTensor::new(tensor.clone()));
         Ok(TensorText::stored(&tensor, key))
     })?;
 
@@ -126,7 +126,7 @@ fn parse(text: &str, mut stored: impl FnMut(Option<&str>, &str) -> Result<Bytes>
     let file = options().from_str::<File>(text);
     let version = match &file {
         Ok(file) => Ok(file.version),
-        Err(_) => options().from_str(text).map(|header: Header| header.version),
+        Err(_) => options().from_str(text).map(|header: VersionOnly| header.version),
     };
     if let Some(other) = version.ok().filter(|&version| version != VERSION) {
         let cause = format!("its format is version {other}, and this release reads version {VERSION}");

@@ -14,11 +14,11 @@ use crate::{DType, Error, Result, Tensor};
 pub(super) struct TensorText {
     dtype: DType,
     shape: Vec<usize>,
-    data: Data,
+    data: Encoding,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-enum Data {
+enum Encoding {
     Floats(Vec<Real>),
     Ints(Vec<i64>),
     /// Each in base64, since ONNX's strings are bytes.
@@ -37,38 +37,40 @@ impl TensorText {
         let readable = tensor.len() <= MOST_NUMBERS;
         let data = match (tensor.dtype(), tensor.strings()) {
             (_, Some(strings)) => {
-                Data::Strings(strings.iter().map(|string| string.to_vec().into()).collect())
+                Encoding::Strings(strings.iter().map(|string| string.to_vec().into()).collect())
             }
             (DType::F32, _) if readable => {
-                Data::Floats(tensor.as_slice()?.iter().copied().map(Real).collect())
+                Encoding::Floats(tensor.as_slice()?.iter().copied().map(Real).collect())
             }
             (DType::I8 | DType::U8 | DType::I32 | DType::I64 | DType::Bool, _) if readable => {
-                Data::Ints(tensor.cast(DType::I64)?.as_slice()?.to_vec())
+                Encoding::Ints(tensor.cast(DType::I64)?.as_slice()?.to_vec())
             }
-            _ => Data::Bytes(tensor.bytes().to_vec().into()),
+            _ => Encoding::Bytes(tensor.bytes().to_vec().into()),
         };
         Ok(Self::with(tensor, data))
     }
 
     pub fn stored(tensor: &Tensor, key: String) -> Self {
-        Self::with(tensor, Data::Stored(key))
+        Self::with(tensor, Encoding::Stored(key))
     }
 
-    fn with(tensor: &Tensor, data: Data) -> Self {
+    fn with(tensor: &Tensor, data: Encoding) -> Self {
         Self { dtype: tensor.dtype(), shape: tensor.shape().to_vec(), data }
     }
 
     pub fn into_tensor(self, stored: impl FnOnce(&str) -> Result<Bytes>) -> Result<Tensor> {
         let Self { dtype, shape, data } = self;
         let written = match data {
-            Data::Floats(floats) => Tensor::new(&shape, floats.iter().map(|x| x.0).collect())?,
-            Data::Ints(ints) => Tensor::new(&shape, ints)?,
-            Data::Strings(strings) => Tensor::from_strings(
+            Encoding::Floats(floats) => Tensor::new(&shape, floats.iter().map(|x| x.0).collect())?,
+            Encoding::Ints(ints) => Tensor::new(&shape, ints)?,
+            Encoding::Strings(strings) => Tensor::from_strings(
                 &shape,
                 strings.iter().map(|x| Bytes::copy_from_slice(x.bytes())).collect(),
             )?,
-            Data::Bytes(bytes) => Tensor::from_bytes(dtype, &shape, Bytes::copy_from_slice(bytes.bytes()))?,
-            Data::Stored(key) => Tensor::from_bytes(dtype, &shape, stored(&key)?)?,
+            Encoding::Bytes(bytes) => {
+                Tensor::from_bytes(dtype, &shape, Bytes::copy_from_slice(bytes.bytes()))?
+            }
+            Encoding::Stored(key) => Tensor::from_bytes(dtype, &shape, stored(&key)?)?,
         };
         let tensor = written.cast(dtype)?;
         if !dtype.is_float() && tensor.cast(written.dtype())? != written {
@@ -79,9 +81,9 @@ impl TensorText {
 }
 
 /// A tensor as safetensors sees it. Types that it lacks are stored as plain bytes.
-pub(super) struct Stored(Tensor, Dtype, Vec<usize>);
+pub(super) struct SafeTensor(Tensor, Dtype, Vec<usize>);
 
-impl Stored {
+impl SafeTensor {
     pub fn new(tensor: Tensor) -> Self {
         let dtype = match tensor.dtype() {
             DType::F16 => Some(Dtype::F16),
@@ -99,7 +101,7 @@ impl Stored {
     }
 }
 
-impl safetensors::View for &Stored {
+impl safetensors::View for &SafeTensor {
     fn dtype(&self) -> Dtype {
         self.1
     }

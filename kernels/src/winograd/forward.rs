@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use super::transforms::{Input, Output, Transform, Weight};
+use super::transforms::{Input, OfWeight, Output, Transform};
 use super::{POINTS, Points, TILE, inputs, offsets};
-use crate::gemm::{self, Gather};
+use crate::gemm::{self, Indirect};
 use crate::isa::with_simd;
 use crate::packed::Panel;
 use crate::parallel::{self, PRODUCTS_PER_ELEMENT, ranges};
@@ -28,7 +28,7 @@ fn pack_panel<S: Simd>(simd: S, taps: &[f32], out: &mut [f32]) {
     let (taps, out) = (S::as_simd_f32s(taps).0, S::as_mut_simd_f32s(out).0);
     let len = taps.len() / 9;
     for index in 0..len {
-        <Weight as Transform<3, 6>>::apply(
+        <OfWeight as Transform<3, 6>>::apply(
             simd,
             #[inline(always)]
             |row, col| taps[(row * 3 + col) * len + index],
@@ -67,15 +67,19 @@ pub(crate) fn slide(conv: &Conv, weight: &Packed, x: &[f32], epilogue: Epilogue,
             let place = |tile: usize| {
                 let (row, col) = (tile / across, tile % across * TILE);
                 let size = [TILE.min(height - row % down * TILE), TILE.min(width - col)];
-                Place { start: origin(row) - first + col * weight.cols, size }
+                TilePlace { start: origin(row) - first + col * weight.cols, size }
             };
             stencil.read(x, 0.0, tiles.clone(), |x, starts| {
                 let size = starts.len().div_ceil((starts.len() / block).max(1));
                 for (tiles, starts) in ranges(tiles, size).zip(starts.chunks(size)) {
-                    let x = Gather { data: x, rows: starts, cols: &stencil.taps };
+                    let x = Indirect { data: x, rows: starts, cols: &stencil.taps };
                     let places: Vec<_> = tiles.map(place).collect();
-                    let target =
-                        Target { out, places: &places, steps: [width * weight.cols, weight.cols], epilogue };
+                    let target = TileWriter {
+                        out,
+                        places: &places,
+                        steps: [width * weight.cols, weight.cols],
+                        epilogue,
+                    };
                     with_simd!(weight.isa, |simd| multiply(simd, x, weight, target));
                 }
             });
@@ -84,21 +88,21 @@ pub(crate) fn slide(conv: &Conv, weight: &Packed, x: &[f32], epilogue: Epilogue,
 }
 
 /// Where a tile goes, and how much of it lies within the image.
-struct Place {
+struct TilePlace {
     start: usize,
     size: [usize; 2],
 }
 
-struct Target<'a> {
+struct TileWriter<'a> {
     out: &'a mut [f32],
-    places: &'a [Place],
+    places: &'a [TilePlace],
     /// Floats to the next row of pixels, and to the next pixel.
     steps: [usize; 2],
     epilogue: Epilogue<'a>,
 }
 
 #[inline(always)]
-fn multiply<S: Simd>(simd: S, x: Gather, weight: &Packed, mut target: Target) {
+fn multiply<S: Simd>(simd: S, x: Indirect, weight: &Packed, mut target: TileWriter) {
     let (tiles, ins) = (x.rows.len(), weight.rows / POINTS);
     let mut inputs = Points::of_input(tiles, ins);
     inputs.fill::<S, Input, 6>(simd, x, 0..ins);
@@ -107,17 +111,17 @@ fn multiply<S: Simd>(simd: S, x: Gather, weight: &Packed, mut target: Target) {
         let mut sums = Points::new(tiles, *width);
         let factors = inputs.matrices().zip(weight.panel(panel).chunks(ins * width));
         for ((data, b), sums) in factors.zip(sums.matrices_mut()) {
-            gemm::multiply(simd, Gather { data, rows, cols }, b, sums, false, |_, _| ());
+            gemm::multiply(simd, Indirect { data, rows, cols }, b, sums, false, |_, _| ());
         }
         target.store(simd, &sums, panel.cols.clone());
     }
 }
 
-impl Target<'_> {
+impl TileWriter<'_> {
     #[inline(always)]
     fn store<S: Simd>(&mut self, simd: S, sums: &Points, channels: Range<usize>) {
         let (epilogue, [down, across]) = (self.epilogue, self.steps);
-        for (tile, &Place { start, size }) in self.places.iter().enumerate() {
+        for (tile, &TilePlace { start, size }) in self.places.iter().enumerate() {
             for (n, channels) in ranges(channels.clone(), S::F32_LANES).enumerate() {
                 let bias = epilogue.bias(simd, channels.start);
                 sums.drain::<S, Output, TILE>(

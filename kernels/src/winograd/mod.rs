@@ -15,7 +15,7 @@ pub(crate) use forward::{pack, slide};
 pub(crate) use weight_grad::weight_grad;
 
 use crate::buffer::{LINE, Scratch};
-use crate::gemm::{Gather, windows};
+use crate::gemm::{Indirect, windows};
 use crate::isa::load_some;
 use crate::stencil::Stencil;
 use crate::{Conv, Window};
@@ -81,7 +81,7 @@ impl Points {
     fn fill<S: Simd, T: Transform<I, 6>, const I: usize>(
         &mut self,
         simd: S,
-        x: Gather,
+        x: Indirect,
         channels: Range<usize>,
     ) {
         let (pitch, step) = (self.pitch / S::F32_LANES, self.step / S::F32_LANES);

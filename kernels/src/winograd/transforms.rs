@@ -89,9 +89,9 @@ impl Transform<6, 6> for Input {
 }
 
 /// From the taps of a weight to the points, and back for its gradient.
-pub(super) struct Weight;
+pub(super) struct OfWeight;
 
-impl Transform<3, 6> for Weight {
+impl Transform<3, 6> for OfWeight {
     #[inline(always)]
     fn along<S: Simd>(simd: S, w: [S::f32s; 3]) -> [S::f32s; 6] {
         let a = at(simd, A / NORMS[1], scaled(simd, 1.0 / NORMS[1], axpy(simd, A * A, w[2], w[0])), w[1]);
@@ -100,7 +100,7 @@ impl Transform<3, 6> for Weight {
     }
 }
 
-impl Transform<6, 3> for Weight {
+impl Transform<6, 3> for OfWeight {
     #[inline(always)]
     fn along<S: Simd>(simd: S, m: [S::f32s; 6]) -> [S::f32s; 3] {
         let [even_a, odd_a, even_b, odd_b] = pairs(simd, m);

@@ -2,10 +2,10 @@
 
 use pulp::Simd;
 
-use super::transforms::{Input, Output, Weight};
+use super::transforms::{Input, OfWeight, Output};
 use super::{Points, TILE, inputs, offsets, tiled};
 use crate::Conv;
-use crate::gemm::{self, Gather};
+use crate::gemm::{self, Indirect};
 use crate::isa::with_simd;
 use crate::packed::{Panel, shares};
 use crate::parallel::ranges;
@@ -30,11 +30,11 @@ pub(crate) fn weight_grad(conv: &Conv, x: &[f32], dy: &[f32], dw: &mut [f32]) {
         for (index, tiles) in ranges(part, size).enumerate() {
             let mut points = Points::of_input(tiles.len(), ins);
             inputs.read(x, 0.0, tiles.clone(), |data, rows| {
-                let x = Gather { data, rows, cols: &inputs.taps };
+                let x = Indirect { data, rows, cols: &inputs.taps };
                 with_simd!(isa, |simd| points.fill::<_, Input, 6>(simd, x, 0..ins));
             });
             outputs.read(dy, 0.0, tiles, |data, rows| {
-                let dy = Gather { data, rows, cols: &outputs.taps };
+                let dy = Indirect { data, rows, cols: &outputs.taps };
                 for (panel, sums) in panels.iter().zip(&mut sums) {
                     with_simd!(isa, |simd| add_products(simd, &points, dy, panel, sums, index > 0));
                 }
@@ -50,7 +50,7 @@ pub(crate) fn weight_grad(conv: &Conv, x: &[f32], dy: &[f32], dw: &mut [f32]) {
 fn add_products<S: Simd>(
     simd: S,
     x: &Points,
-    dy: Gather,
+    dy: Indirect,
     panel: &Panel,
     sums: &mut Points,
     accumulate: bool,
@@ -59,7 +59,7 @@ fn add_products<S: Simd>(
     outputs.fill::<S, Output, TILE>(simd, dy, panel.cols.clone());
     let (rows, cols) = (&offsets(sums.len / sums.pitch, 1), &offsets(dy.rows.len(), x.pitch));
     for ((data, b), sums) in x.matrices().zip(outputs.matrices()).zip(sums.matrices_mut()) {
-        gemm::multiply(simd, Gather { data, rows, cols }, b, sums, accumulate, |_, _| ());
+        gemm::multiply(simd, Indirect { data, rows, cols }, b, sums, accumulate, |_, _| ());
     }
 }
 
@@ -69,7 +69,7 @@ fn to_taps<S: Simd>(simd: S, sums: &Points, out: &mut [f32]) {
     let width = sums.pitch / S::F32_LANES;
     for (channel, out) in S::as_mut_simd_f32s(out).0.chunks_mut(9 * width).enumerate() {
         for n in 0..width {
-            sums.drain::<S, Weight, 3>(
+            sums.drain::<S, OfWeight, 3>(
                 simd,
                 channel * width + n,
                 #[inline(always)]

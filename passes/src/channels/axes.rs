@@ -2,7 +2,7 @@
 
 use regraft_graph::{Dim, Node, OpKind, Outcome, Skip};
 
-use super::trace::{Edit, Lane, Trace};
+use super::trace::{ChannelEdit, Lane, Trace};
 
 /// A list that older opsets write as an attribute and newer ones as an input.
 pub(super) fn list(node: Node, name: &str, slot: usize) -> Outcome<Option<Vec<i64>>> {
@@ -42,7 +42,7 @@ pub(super) fn reshape<'g>(trace: &mut Trace<'g>, node: Node<'g>, lane: &Lane) ->
     let (channels, energy) =
         (sources().map(|i| lane.channels[i]).collect(), sources().map(|i| lane.energy[i]).collect());
     if *node.kind() == OpKind::Reshape {
-        trace.change(node, &channels, Edit::Size { slot: 1, index: axis });
+        trace.change(node, &channels, ChannelEdit::Size { slot: 1, index: axis });
     }
     Ok(Lane { axis, channels, energy })
 }
@@ -65,7 +65,7 @@ pub(super) fn stretch<'g>(trace: &mut Trace<'g>, node: Node<'g>, lane: Lane) -> 
         return Err(Skip::NoMatch);
     }
     if let Some(index) = index {
-        trace.change(node, &lane.channels, Edit::Size { slot, index });
+        trace.change(node, &lane.channels, ChannelEdit::Size { slot, index });
     }
     Ok(Lane { axis, ..lane })
 }
@@ -76,7 +76,7 @@ pub(super) fn report<'g>(trace: &mut Trace<'g>, node: Node<'g>, lane: &Lane) -> 
     let start = if start < 0 { (start + before.len() as i64).max(0) } else { start };
     if let Some(index) = lane.axis.checked_sub(start as usize).filter(|&index| Some(index) < after[0].size())
     {
-        trace.change(node, &lane.channels, Edit::Reported { index });
+        trace.change(node, &lane.channels, ChannelEdit::Reported { index });
     }
     Ok(())
 }

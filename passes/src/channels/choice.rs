@@ -7,7 +7,7 @@ use regraft_graph::Log;
 use super::RULE;
 use super::shares::Shares;
 use super::surgery::Removal;
-use super::trace::{Change, Channel, Edit, FIXED, Ties, Trace};
+use super::trace::{Change, Channel, ChannelEdit, FIXED, Trace, UnionFind};
 use crate::{Layer, Pruning, Result};
 
 /// From this width on, widths stay multiples of [`MULTIPLE`], which vector code needs to be fast.
@@ -70,7 +70,7 @@ impl Group<'_> {
 }
 
 fn groups<'t>(trace: &'t Trace<'t>) -> Vec<Group<'t>> {
-    let mut ties = Ties::new(trace.count());
+    let mut ties = UnionFind::new(trace.count());
     for (_, channels) in &trace.makers {
         channels.iter().for_each(|&channel| ties.tie(trace.root(channels[0]), trace.root(channel)));
     }
@@ -112,7 +112,9 @@ fn counts_to_keep(sizes: &[usize], share: f64) -> Vec<usize> {
 
 fn is_lopsided(change: &Change, kept: impl Fn(Channel) -> bool) -> bool {
     let groups = match change.edit {
-        Edit::Parameter { slot: 1, .. } => Layer::of(change.node).ok().filter(|layer| !layer.is_depthwise()),
+        ChannelEdit::Parameter { slot: 1, .. } => {
+            Layer::of(change.node).ok().filter(|layer| !layer.is_depthwise())
+        }
         _ => None,
     };
     groups.is_some_and(|layer| {

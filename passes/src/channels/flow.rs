@@ -3,7 +3,7 @@
 use regraft_graph::ops::{Class, Concat, Gather, Pad, Property, Reduce, Slice, Softmax, Split, Transpose};
 use regraft_graph::{Dim, Node, OpKind, Outcome, Skip, Value};
 
-use super::trace::{Edit, FIXED, Lane, Trace};
+use super::trace::{ChannelEdit, FIXED, Lane, Trace};
 use super::{axes, energy, layers};
 
 pub(super) fn follow<'g>(trace: &mut Trace<'g>, node: Node<'g>) -> Outcome {
@@ -64,7 +64,7 @@ fn rank(value: Value) -> Option<usize> {
     value.fact().rank()
 }
 
-/// Ties the channels of inputs that line up from their last axes. With `apart`, they must not lie on that axis.
+/// UnionFind the channels of inputs that line up from their last axes. With `apart`, they must not lie on that axis.
 fn join<'g>(trace: &mut Trace<'g>, node: Node<'g>, apart: Option<usize>) -> Outcome {
     let full = node.output(0).and_then(rank).ok_or(Skip::NoMatch)?;
     let inputs = || node.inputs().flatten().enumerate();
@@ -128,7 +128,7 @@ fn split<'g>(trace: &mut Trace<'g>, node: Node<'g>) -> Outcome {
         trace.lanes.extend(output.map(|output| (output.id(), part)));
         start += size;
     }
-    trace.change(node, &lane.channels, Edit::Parts(sizes));
+    trace.change(node, &lane.channels, ChannelEdit::Parts(sizes));
     Ok(())
 }
 
@@ -147,6 +147,6 @@ fn slice<'g>(trace: &mut Trace<'g>, node: Node<'g>, lane: Lane) -> Outcome<Lane>
         return Err(Skip::NoMatch);
     }
     let bounds = [stride.start as usize, stride.start as usize + stride.count];
-    trace.change(node, &lane.channels, Edit::Range { index, bounds });
+    trace.change(node, &lane.channels, ChannelEdit::Range { index, bounds });
     Ok(part(trace, &lane, bounds))
 }

@@ -6,7 +6,7 @@ use regraft_graph::ops::Gemm;
 use regraft_graph::{Node, OpKind, Outcome, Skip, Tensor};
 
 use super::energy;
-use super::trace::{Channel, Edit, Lane, Trace};
+use super::trace::{Channel, ChannelEdit, Lane, Trace};
 use crate::Layer;
 
 /// The weight of a layer that the trace has taken in.
@@ -35,7 +35,7 @@ pub(super) fn follow<'g>(trace: &mut Trace<'g>, node: Node<'g>) -> Outcome {
         None if layer.is_depthwise() => return Ok(()),
         Some(lane) if layer.is_depthwise() => {
             let source = |output: usize| output / (gains.len() / layer.groups);
-            trace.change(node, &lane.channels, Edit::Groups);
+            trace.change(node, &lane.channels, ChannelEdit::Groups);
             let channels: Rc<[Channel]> =
                 (0..gains.len()).map(|output| lane.channels[source(output)]).collect();
             let rows = if layer.output_axis == 0 { &channels } else { &lane.channels };
@@ -72,7 +72,7 @@ pub(super) fn follow<'g>(trace: &mut Trace<'g>, node: Node<'g>) -> Outcome {
 /// Notes that `channels` lie along an axis of the weight. Axis 0 has those of all groups, and axis 1 of one.
 fn in_weight<'g>(trace: &mut Trace<'g>, layer: &Layer<'g>, axis: usize, channels: &Rc<[Channel]>) {
     let groups = if axis == 0 { 1 } else { layer.groups };
-    trace.change(layer.node, channels, Edit::Parameter { slot: 1, axis, groups });
+    trace.change(layer.node, channels, ChannelEdit::Parameter { slot: 1, axis, groups });
     if layer.groups > 1 || axis == layer.output_axis {
         trace.parts.extend(channels.chunks(channels.len() / layer.groups).map(<[Channel]>::to_vec));
     }

@@ -5,7 +5,7 @@ use regraft_graph::{Expr, Graph, Log, Node, Op, Patch, Tensor, Value, ValueId};
 
 use super::axes::list;
 use super::layers::{indices, weight};
-use super::trace::{Change, Channel, Edit, Trace};
+use super::trace::{Change, Channel, ChannelEdit, Trace};
 use crate::Result;
 
 /// A choice of channels to remove.
@@ -46,7 +46,7 @@ impl Removal<'_> {
             let mut changes: Vec<_> =
                 changes.iter().filter(|change| self.flags(&change.channels).contains(&false)).collect();
             // The rows of a grouped weight say which group a column is in, so columns go first.
-            changes.sort_by_key(|change| matches!(change.edit, Edit::Parameter { axis: 0, .. }));
+            changes.sort_by_key(|change| matches!(change.edit, ChannelEdit::Parameter { axis: 0, .. }));
             for change in &changes {
                 surgery.make(change, &self.flags(&change.channels))?;
             }
@@ -89,29 +89,29 @@ impl Surgery<'_, '_> {
         let count = kept_before(kept.len());
         let removed = kept.len() as i64 - count;
         match change.edit {
-            Edit::Parameter { slot, axis, groups } => self.thin(slot, axis, groups, kept)?,
-            Edit::Groups => self.op = self.op.clone().with("group", count),
-            Edit::Size { slot, index } => {
+            ChannelEdit::Parameter { slot, axis, groups } => self.thin(slot, axis, groups, kept)?,
+            ChannelEdit::Groups => self.op = self.op.clone().with("group", count),
+            ChannelEdit::Size { slot, index } => {
                 // An entry of 0, 1 or -1 follows by itself.
                 let entries = self.node.input(slot).and_then(|sizes| sizes.fact().elements());
                 if entries.is_some_and(|entries| entries.get(index) == Some(&kept.len().into())) {
                     self.inputs[slot] = self.inputs[slot].map(|sizes| moved(sizes, index, -removed));
                 }
             }
-            Edit::Reported { index } => {
+            ChannelEdit::Reported { index } => {
                 let Some(shape) = self.node.output(0) else { return Ok(()) };
                 let restored = moved(self.patch.value(shape), index, removed);
                 self.patch.insert_after(shape, restored);
                 self.restored.insert(shape.id(), restored);
             }
-            Edit::Parts(ref sizes) => {
+            ChannelEdit::Parts(ref sizes) => {
                 let ends = (0..=sizes.len())
                     .map(|parts| kept_before(sizes[..parts].iter().sum()))
                     .collect::<Vec<_>>();
                 self.op = self.op.clone().without("num_outputs");
                 self.set_list("split", ends.windows(2).map(|ends| ends[1] - ends[0]).collect());
             }
-            Edit::Range { index, bounds } => {
+            ChannelEdit::Range { index, bounds } => {
                 for ((name, slot), bound) in [("starts", 1), ("ends", 2)].into_iter().zip(bounds) {
                     let mut entries = list(self.node, name, slot).ok().flatten().unwrap_or_default();
                     entries[index] = kept_before(bound);

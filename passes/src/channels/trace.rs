@@ -28,10 +28,10 @@ pub(super) struct Lane {
 pub(super) struct Change<'g> {
     pub node: Node<'g>,
     pub channels: Rc<[Channel]>,
-    pub edit: Edit,
+    pub edit: ChannelEdit,
 }
 
-pub(super) enum Edit {
+pub(super) enum ChannelEdit {
     /// A constant input has the channels along `axis`. In a grouped weight, each run of rows has its own share.
     Parameter { slot: usize, axis: usize, groups: usize },
     /// The attribute `group` counts them.
@@ -58,13 +58,13 @@ pub(super) struct Trace<'g> {
     pub parts: Vec<Vec<Channel>>,
     /// Channels whose groups must stay whole, and why.
     pub pins: Vec<(Rc<[Channel]>, String)>,
-    ties: Ties,
+    ties: UnionFind,
 }
 
 impl<'g> Trace<'g> {
     pub fn of(graph: &'g Graph) -> Self {
         let (lanes, makers, readers, changes, parts, pins) = Default::default();
-        let mut trace = Self { graph, lanes, makers, readers, changes, parts, pins, ties: Ties::new(1) };
+        let mut trace = Self { graph, lanes, makers, readers, changes, parts, pins, ties: UnionFind::new(1) };
         for node in graph.nodes().filter(|node| node.scope() == ScopeId::MAIN) {
             if let Err(skip) = flow::follow(&mut trace, node) {
                 let cause =
@@ -111,7 +111,7 @@ impl<'g> Trace<'g> {
         channels.collect()
     }
 
-    pub fn change(&mut self, node: Node<'g>, channels: &Rc<[Channel]>, edit: Edit) {
+    pub fn change(&mut self, node: Node<'g>, channels: &Rc<[Channel]>, edit: ChannelEdit) {
         self.changes.push(Change { node, channels: channels.clone(), edit });
     }
 
@@ -128,7 +128,7 @@ impl<'g> Trace<'g> {
             let name = input.name();
             return Err(Skip::because(format!("where they meet `{name}`, which must keep its size")));
         }
-        self.change(node, channels, Edit::Parameter { slot, axis, groups: 1 });
+        self.change(node, channels, ChannelEdit::Parameter { slot, axis, groups: 1 });
         Ok(())
     }
 
@@ -149,9 +149,9 @@ impl<'g> Trace<'g> {
 
 /// Disjoint sets of numbers, each known by its least.
 #[derive(Clone)]
-pub(super) struct Ties(Vec<usize>);
+pub(super) struct UnionFind(Vec<usize>);
 
-impl Ties {
+impl UnionFind {
     pub fn new(count: usize) -> Self {
         Self((0..count).collect())
     }

@@ -59,7 +59,7 @@ fn flatten(x: Expr<'_>, axis: i64) -> Expr<'_> {
 
 /// A weight seen as TensorFlow's matrix of inputs by outputs, and cut into blocks.
 #[derive(Debug)]
-pub(super) struct Blocks {
+pub(super) struct BlockGrid {
     shape: Vec<i64>,
     matrix: [i64; 2],
     /// Whether the matrix is stored column by column.
@@ -67,7 +67,7 @@ pub(super) struct Blocks {
     block: [usize; 2],
 }
 
-impl Blocks {
+impl BlockGrid {
     /// None unless exactly two axes are longer than 1. `axes` lists all in TensorFlow's order.
     pub fn of(shape: &[usize], axes: &[usize], (inputs, outputs): (i64, i64)) -> Option<Self> {
         let long: Vec<usize> = axes.iter().copied().filter(|&axis| shape[axis] != 1).collect();

@@ -6,7 +6,7 @@ use regraft_runtime::{Interpreter, Tensors};
 
 use super::hparams::Hparams;
 use super::masked::Masked;
-use super::rule::{self, Target};
+use super::rule::{self, MaskTarget};
 use super::updates::Updates;
 use super::{Pruning, nonzero, selection};
 use crate::Result;
@@ -31,7 +31,7 @@ pub fn prune_masks(graph: &mut Graph, pruning: &Pruning) -> Result<Log> {
             log.fired("select-mask", usize::from(selected.iter().any(changed)) * group.len());
             initial.extend(selected);
         } else {
-            for Target { masked, .. } in group.iter().filter(|target| target.keeps_zeros) {
+            for MaskTarget { masked, .. } in group.iter().filter(|target| target.keeps_zeros) {
                 initial.push((masked.mask.id(), nonzero(&masked.tensor)?));
             }
         }
@@ -52,7 +52,7 @@ fn targets<'g>(
     pruning: &Pruning,
     hparams: Option<&Hparams>,
     log: &mut Log,
-) -> Result<Vec<Target<'g>>> {
+) -> Result<Vec<MaskTarget<'g>>> {
     let skipped = selection(&pruning.skip, graph)?;
     let selections =
         pruning.layers.iter().map(|layer| selection(std::slice::from_ref(&layer.matching), graph));
@@ -69,7 +69,7 @@ fn targets<'g>(
                 "no update can read a weight inside a subgraph".to_owned()
             }
             None => {
-                targets.push(Target::new(masked, pruning, &selections, log)?);
+                targets.push(MaskTarget::new(masked, pruning, &selections, log)?);
                 continue;
             }
         };
@@ -79,13 +79,14 @@ fn targets<'g>(
 }
 
 /// The tensors of a group's masks and thresholds at their final sparsity, by their variables.
-fn select_now(group: &[Target], pruning: &Pruning) -> Result<Vec<(ValueId, Tensor)>> {
+fn select_now(group: &[MaskTarget], pruning: &Pruning) -> Result<Vec<(ValueId, Tensor)>> {
     let b = Builder::new();
     let weights: Vec<_> = group.iter().map(|target| b.constant(target.masked.tensor.clone())).collect();
     let sparsity = b.constant(Tensor::scalar(group[0].sparsity.unwrap_or(pruning.sparsity) as f32));
     let selected = rule::select(group, pruning, &weights, sparsity, b.constant(Tensor::scalar(0f64)));
     selected.concat().into_iter().enumerate().for_each(|(i, value)| b.output(&i.to_string(), value));
     let tensors = Interpreter::new(&b.finish()?).run(&Tensors::new())?;
-    let variables = group.iter().flat_map(|Target { masked, .. }| [masked.mask.id(), masked.threshold.id()]);
+    let variables =
+        group.iter().flat_map(|MaskTarget { masked, .. }| [masked.mask.id(), masked.threshold.id()]);
     Ok(variables.enumerate().map(|(i, variable)| (variable, tensors[&i.to_string()].clone())).collect())
 }

@@ -3,7 +3,7 @@
 use regraft_graph::ops::{SelectMByN, SelectMask};
 use regraft_graph::{Expr, Log, OpKind, Operand};
 
-use super::blocks::Blocks;
+use super::blocks::BlockGrid;
 use super::masked::Masked;
 use super::{LayerPruning, Padding, Pooling, Pruning, check};
 use crate::select::Selection;
@@ -13,17 +13,17 @@ use crate::{Error, Result};
 const NO_THRESHOLD: f64 = 999.0;
 
 /// A masked weight, and the settings that hold for it.
-pub(super) struct Target<'g> {
+pub(super) struct MaskTarget<'g> {
     pub masked: Masked<'g>,
     /// Its own sparsity, if it has one.
     pub sparsity: Option<f64>,
     pub m_by_n: Option<SelectMByN>,
-    blocks: Option<Blocks>,
+    blocks: Option<BlockGrid>,
     /// Whether it has zeros that are to stay masked.
     pub keeps_zeros: bool,
 }
 
-impl<'g> Target<'g> {
+impl<'g> MaskTarget<'g> {
     /// `selections` has one entry for each of the pruning's layers.
     pub fn new(
         masked: Masked<'g>,
@@ -48,7 +48,7 @@ impl<'g> Target<'g> {
         }
         let mut blocks = None;
         if m_by_n.is_none() && block != (1, 1) {
-            blocks = Blocks::of(masked.tensor.shape(), &masked.axes, block);
+            blocks = BlockGrid::of(masked.tensor.shape(), &masked.axes, block);
             if blocks.is_none() {
                 log.skip("prune-blocks", masked.names[0], "its weight is no matrix, so single elements go");
             }
@@ -81,8 +81,8 @@ fn only<'l>(
 }
 
 /// The targets that share a threshold: all that can if the pruning is global, and else each alone.
-pub(super) fn group<'g>(targets: Vec<Target<'g>>, pruning: &Pruning) -> Vec<Vec<Target<'g>>> {
-    let shares = |target: &Target| pruning.global && target.sparsity.is_none() && target.m_by_n.is_none();
+pub(super) fn group<'g>(targets: Vec<MaskTarget<'g>>, pruning: &Pruning) -> Vec<Vec<MaskTarget<'g>>> {
+    let shares = |target: &MaskTarget| pruning.global && target.sparsity.is_none() && target.m_by_n.is_none();
     let (together, alone): (Vec<_>, Vec<_>) = targets.into_iter().partition(shares);
     let groups = alone.into_iter().map(|target| vec![target]).chain([together]);
     groups.filter(|group| !group.is_empty()).collect()
@@ -90,7 +90,7 @@ pub(super) fn group<'g>(targets: Vec<Target<'g>>, pruning: &Pruning) -> Vec<Vec<
 
 /// The new mask and threshold of each target in a group, from their weights and their old threshold.
 pub(super) fn select<'b>(
-    group: &[Target],
+    group: &[MaskTarget],
     pruning: &Pruning,
     weights: &[Expr<'b>],
     sparsity: Expr<'b>,
@@ -109,14 +109,14 @@ pub(super) fn select<'b>(
 }
 
 fn by_magnitude<'b>(
-    group: &[Target],
+    group: &[MaskTarget],
     pruning: &Pruning,
     weights: &[Expr<'b>],
     sparsity: Expr<'b>,
     threshold: Expr<'b>,
 ) -> (Expr<'b>, Vec<Expr<'b>>) {
     let padding = if pruning.like_tensorflow { Padding::Same } else { Padding::End };
-    // Blocks of several weights differ in size, so under one threshold it is their elements that count.
+    // BlockGrid of several weights differ in size, so under one threshold it is their elements that count.
     let shared = group.len() > 1;
     let magnitudes = weights.iter().map(|weight| weight.abs());
     let scores = group.iter().zip(magnitudes).map(|(target, magnitudes)| match &target.blocks {

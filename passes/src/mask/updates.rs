@@ -3,7 +3,7 @@
 use regraft_graph::{DType, Expr, Graph, Log, Patch, Tensor};
 
 use super::hparams::Hparams;
-use super::rule::{self, Target};
+use super::rule::{self, MaskTarget};
 use super::{Pruning, Schedule, check};
 use crate::Result;
 use crate::collections::{PRUNE, PRUNE_NOW, TRAIN};
@@ -19,7 +19,7 @@ pub(super) struct Updates<'a> {
 }
 
 impl<'a> Updates<'a> {
-    pub fn add(&self, groups: &[Vec<Target>], log: &mut Log) -> Result<()> {
+    pub fn add(&self, groups: &[Vec<MaskTarget>], log: &mut Log) -> Result<()> {
         let Self { patch, pruning, schedule, .. } = *self;
         let (last, sparsity) = patch.scope(self.name(), || {
             let step = self.given(&pruning.step_from, DType::I64)?.unwrap_or_else(|| self.count_steps());
@@ -75,7 +75,7 @@ impl<'a> Updates<'a> {
 
     fn update_group(
         &self,
-        group: &[Target],
+        group: &[MaskTarget],
         step: Expr<'a>,
         sparsity: Expr<'a>,
         due: Expr<'a>,
@@ -92,7 +92,7 @@ impl<'a> Updates<'a> {
         let weights: Vec<_> = group.iter().map(|target| patch.value(target.masked.weight)).collect();
         let selected =
             rule::select(group, pruning, &weights, sparsity, patch.value(group[0].masked.threshold));
-        for (Target { masked, m_by_n, .. }, [mask, threshold]) in group.iter().zip(selected) {
+        for (MaskTarget { masked, m_by_n, .. }, [mask, threshold]) in group.iter().zip(selected) {
             let due = m_by_n.is_none().then_some(due);
             self.update(due, patch.value(masked.mask), mask);
             self.update(due, patch.value(masked.threshold), threshold);
@@ -100,7 +100,7 @@ impl<'a> Updates<'a> {
         Ok(())
     }
 
-    fn summarize(&self, groups: &[Vec<Target>], sparsity: Expr, last: Expr) {
+    fn summarize(&self, groups: &[Vec<MaskTarget>], sparsity: Expr, last: Expr) {
         let contrib = |tag: &str| clean(&format!("{}_summaries/{tag}", self.name()));
         if self.like_tfmot() {
             record("sparsity", sparsity);
@@ -108,7 +108,7 @@ impl<'a> Updates<'a> {
             record(&contrib("sparsity"), sparsity);
             record(&contrib("last_mask_update_step"), last);
         }
-        for Target { masked, .. } in groups.iter().flatten() {
+        for MaskTarget { masked, .. } in groups.iter().flatten() {
             let tag = |variable: &str, what: &str| match self.like_tfmot() {
                 true => format!("prune_low_magnitude_{}/{variable}:0/{what}", masked.scope()),
                 false => contrib(&format!("{}/{variable}/{what}", masked.scope())),

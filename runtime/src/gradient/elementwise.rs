@@ -5,9 +5,9 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_2_SQRT_PI};
 use regraft_graph::ops::{Activation, Gelu, Grad};
 use regraft_graph::{Expr, Op, OpError, OpKind, Operand};
 
-use super::{Step, no_rule};
+use super::{GradStep, no_rule};
 
-pub(super) fn unary<'p>(step: &Step<'_, 'p>) -> Result<Expr<'p>, OpError> {
+pub(super) fn unary<'p>(step: &GradStep<'_, 'p>) -> Result<Expr<'p>, OpError> {
     let (x, y, dy) = (step.x(0)?, step.y, step.dy);
     let alpha = || step.node.view::<Activation>().map(|activation| f64::from(activation.alpha));
     Ok(match step.node.kind() {
@@ -56,7 +56,7 @@ pub(super) fn unary<'p>(step: &Step<'_, 'p>) -> Result<Expr<'p>, OpError> {
 }
 
 /// The gradient before it is summed over the axes along which the input was broadcast.
-pub(super) fn broadcasting<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpError> {
+pub(super) fn broadcasting<'p>(step: &GradStep<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpError> {
     let (x, y, dy) = (step.x(slot)?, step.y, step.dy);
     let zero = || 0.0.beside(dy);
     Ok(match (step.node.kind(), slot) {

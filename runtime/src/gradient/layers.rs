@@ -3,7 +3,7 @@
 use regraft_graph::ops::{BatchNorm, Gemm, Grad, Quantize};
 use regraft_graph::{Expr, Op, OpError, OpKind};
 
-use super::{Step, filled, no_rule, rank, reshape_like, unbroadcast};
+use super::{GradStep, filled, no_rule, rank, reshape_like, unbroadcast};
 use crate::batch_norm::{count_per_channel, row};
 
 /// The sum over every axis but `kept`.
@@ -21,7 +21,7 @@ fn product<'p>(alpha: f32, (a, trans_a): (Expr<'p>, bool), (b, trans_b): (Expr<'
     if alpha == 1.0 { product } else { product * f64::from(alpha) }
 }
 
-pub(super) fn gemm<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpError> {
+pub(super) fn gemm<'p>(step: &GradStep<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpError> {
     let (Gemm { alpha, beta, trans_a, trans_b }, a, b, dy) =
         (step.node.view()?, step.x(0)?, step.x(1)?, step.dy);
     Ok(match slot {
@@ -38,7 +38,7 @@ pub(super) fn gemm<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpE
     })
 }
 
-pub(super) fn matmul<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpError> {
+pub(super) fn matmul<'p>(step: &GradStep<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpError> {
     of_factor([step.x(0)?, step.x(1)?], slot, step.dy)
 }
 
@@ -79,11 +79,11 @@ fn affine<'p>(inputs: [Expr<'p>; 4], slot: usize, dy: Expr<'p>) -> Result<Expr<'
     })
 }
 
-pub(super) fn scale_shift<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpError> {
+pub(super) fn scale_shift<'p>(step: &GradStep<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpError> {
     affine([step.x(0)?, step.x(1)?, step.x(2)?, step.x(3)?], slot, step.dy)
 }
 
-pub(super) fn batch_norm<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpError> {
+pub(super) fn batch_norm<'p>(step: &GradStep<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpError> {
     let (norm, x): (BatchNorm, _) = (step.node.view()?, step.x(0)?);
     if norm.training {
         return Err(no_rule());
@@ -103,13 +103,13 @@ pub(super) fn batch_norm<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Expr<'p
 }
 
 /// `(dmean + 2·dvariance·(x − mean)) / count`.
-pub(super) fn moments<'p>(step: &Step<'_, 'p>) -> Result<Expr<'p>, OpError> {
+pub(super) fn moments<'p>(step: &GradStep<'_, 'p>) -> Result<Expr<'p>, OpError> {
     let x = step.x(0)?;
     let share = step.dy / count_per_channel(x).cast(x.dtype());
     Ok(step.patch.op(OpKind::ScaleShift, [x, row(step.y, 0), row(share, 1) * 2.0, row(share, 0)]))
 }
 
-pub(super) fn dequantize_scale<'p>(step: &Step<'_, 'p>) -> Result<Expr<'p>, OpError> {
+pub(super) fn dequantize_scale<'p>(step: &GradStep<'_, 'p>) -> Result<Expr<'p>, OpError> {
     let (Quantize { axis, block }, scale) = (step.node.view()?, step.x(1)?);
     if block.is_some() {
         return Err(no_rule());

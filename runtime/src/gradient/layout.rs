@@ -3,20 +3,20 @@
 use regraft_graph::ops::{Concat, CumSum, Reduce, Softmax, Transpose};
 use regraft_graph::{Expr, Op, OpError, OpKind, Tensor};
 
-use super::Step;
+use super::GradStep;
 
 fn signed(axes: &[usize]) -> Vec<i64> {
     axes.iter().map(|&axis| axis as i64).collect()
 }
 
-pub(super) fn transpose<'p>(step: &Step<'_, 'p>) -> Result<Expr<'p>, OpError> {
+pub(super) fn transpose<'p>(step: &GradStep<'_, 'p>) -> Result<Expr<'p>, OpError> {
     let Transpose { perm } = step.node.view()?;
     let mut inverse: Vec<usize> = (0..perm.len()).collect();
     inverse.sort_by_key(|&axis| perm[axis]);
     Ok(step.dy.transpose(&signed(&inverse)))
 }
 
-pub(super) fn concat<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpError> {
+pub(super) fn concat<'p>(step: &GradStep<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpError> {
     let Concat { axis } = step.node.view()?;
     let axis = step.patch.constant(Tensor::vector([axis as i64]));
     let size = |part: &Expr<'p>| part.shape().apply_with(Op::new(OpKind::Gather), axis);
@@ -27,7 +27,7 @@ pub(super) fn concat<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Expr<'p>, O
     Ok(super::reshape_like(part, step.x(slot)?))
 }
 
-pub(super) fn reduce<'p>(step: &Step<'_, 'p>) -> Result<Expr<'p>, OpError> {
+pub(super) fn reduce<'p>(step: &GradStep<'_, 'p>) -> Result<Expr<'p>, OpError> {
     let (Reduce { axes, keep_dims }, x) = (step.node.view()?, step.x(0)?);
     let axes = signed(&axes);
     let [y, dy] = [step.y, step.dy].map(|reduced| if keep_dims { reduced } else { reduced.unsqueeze(&axes) });
@@ -62,18 +62,18 @@ pub(super) fn split_zeros(x: Expr<'_>) -> (Expr<'_>, Expr<'_>) {
     (x + is_zero, is_zero)
 }
 
-pub(super) fn cum_sum<'p>(step: &Step<'_, 'p>) -> Result<Expr<'p>, OpError> {
+pub(super) fn cum_sum<'p>(step: &GradStep<'_, 'p>) -> Result<Expr<'p>, OpError> {
     let CumSum { reverse, .. } = step.node.view()?;
     Ok(step.dy.apply_with(step.node.op().clone().with("reverse", !reverse), step.x(1)?))
 }
 
 /// The gradient of the start or of the step.
-pub(super) fn range<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpError> {
+pub(super) fn range<'p>(step: &GradStep<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpError> {
     let each = if slot == 0 { step.dy } else { step.dy * (step.y - step.x(0)?) / step.x(2)? };
     Ok(super::reshape_like(each.sum(&[]), step.x(slot)?))
 }
 
-pub(super) fn softmax<'p>(step: &Step<'_, 'p>) -> Result<Expr<'p>, OpError> {
+pub(super) fn softmax<'p>(step: &GradStep<'_, 'p>) -> Result<Expr<'p>, OpError> {
     let (Softmax { axes }, y, dy) = (step.node.view()?, step.y, step.dy);
     let sum = |x: Expr<'p>| x.reduce(OpKind::ReduceSum, &signed(&axes), true);
     Ok(if *step.node.kind() == OpKind::Softmax { y * (dy - sum(dy * y)) } else { dy - y.exp() * sum(dy) })

@@ -13,8 +13,8 @@ use regraft_graph::ops::Split;
 use regraft_graph::{DType, Graph, Node, Op, OpError, OpKind, Patch, ScopeId, Value, ValueId};
 
 use crate::{Error, Result, batch_norm};
-use rules::{Step, filled, no_rule, rank, reshape_like, rule, unbroadcast};
-use sums::Sums;
+use rules::{GradStep, filled, no_rule, rank, reshape_like, rule, unbroadcast};
+use sums::GradientSums;
 
 /// A copy of `graph` that also computes the gradient of `Σ y·seed`, over the values `y` named in `of`.
 ///
@@ -46,7 +46,7 @@ pub fn gradients(
     let active = affected_by(sources.iter().map(|(_, value)| value.id()).collect(), &nodes);
 
     let patch = Patch::new(&graph);
-    let mut sums = Sums::new(&patch);
+    let mut sums = GradientSums::new(&patch);
     for &(name, result) in &results {
         let seed = filled(patch.value(result), 1.0).named(&format!("{name}.seed"));
         // Being collected keeps a seed there to be fed, even if no gradient depends on it.
@@ -109,7 +109,7 @@ fn backward<'g, 'p>(
     node: Node<'g>,
     patch: &'p Patch,
     active: &HashSet<ValueId>,
-    sums: &mut Sums<'g, 'p>,
+    sums: &mut GradientSums<'g, 'p>,
 ) -> Result<(), OpError> {
     let mut reached =
         node.outputs().flatten().filter(|&output| active.contains(&output.id()) && sums.has(output));
@@ -138,7 +138,7 @@ fn backward<'g, 'p>(
         wanted.into_iter().for_each(|(slot, input)| sums.add(input, &side(slot), dy));
         return Ok(());
     }
-    let step = Step { node, patch, inputs: patch.inputs_of(node), y: patch.value(output), dy };
+    let step = GradStep { node, patch, inputs: patch.inputs_of(node), y: patch.value(output), dy };
     for (slot, input) in wanted {
         if let Some(gradient) = patch.scope(&format!("{}.grad", input.name()), || rule(&step, slot))? {
             sums.add(input, &guard, gradient);

@@ -6,7 +6,7 @@ use regraft_graph::{Dim, Expr, Node, Op, OpError, OpKind, Operand, Patch, requir
 use super::{elementwise, layers, layout, norm, scatter};
 
 /// The gradient of one input of a node; none if it is 0.
-pub(super) fn rule<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Option<Expr<'p>>, OpError> {
+pub(super) fn rule<'p>(step: &GradStep<'_, 'p>, slot: usize) -> Result<Option<Expr<'p>>, OpError> {
     use OpKind::*;
     Ok(Some(match step.node.kind() {
         Floor | Ceil | Round | Sign | SelectMByN | DropoutMask | ZeroFraction => return Ok(None),
@@ -56,7 +56,7 @@ pub(super) fn no_rule() -> OpError {
 }
 
 /// What a rule works with: a node, and the gradient `dy` of its output `y`.
-pub(super) struct Step<'g, 'p> {
+pub(super) struct GradStep<'g, 'p> {
     pub node: Node<'g>,
     pub patch: &'p Patch,
     pub inputs: Vec<Option<Expr<'p>>>,
@@ -64,7 +64,7 @@ pub(super) struct Step<'g, 'p> {
     pub dy: Expr<'p>,
 }
 
-impl<'p> Step<'_, 'p> {
+impl<'p> GradStep<'_, 'p> {
     pub fn x(&self, slot: usize) -> Result<Expr<'p>, OpError> {
         self.patch.input_of(self.node, slot)
     }
@@ -89,7 +89,7 @@ pub(super) fn reshape_like<'p>(x: Expr<'p>, like: Expr<'p>) -> Expr<'p> {
     x.apply_with(Op::new(OpKind::Reshape).with("allowzero", true), like.shape())
 }
 
-/// Sums a gradient over the axes along which `x` was broadcast.
+/// GradientSums a gradient over the axes along which `x` was broadcast.
 pub(super) fn unbroadcast<'p>(gradient: Expr<'p>, x: Expr<'p>) -> Expr<'p> {
     let (from, to) = (gradient.fact(), x.fact());
     if from.shape() == to.shape() && to.shape().is_some_and(|dims| !dims.contains(&Dim::Unknown)) {

@@ -4,9 +4,9 @@ use regraft_graph::ops::Scatter;
 use regraft_graph::{Expr, OpError, OpKind};
 
 use super::layout::split_zeros;
-use super::{Step, filled};
+use super::{GradStep, filled};
 
-pub(super) fn scatter<'p>(step: &Step<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpError> {
+pub(super) fn scatter<'p>(step: &GradStep<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpError> {
     let (data, indices, updates, dy) = (step.x(0)?, step.x(1)?, step.x(2)?, step.dy);
     let op = step.node.op();
     let reader = if *op.kind() == OpKind::ScatterND { OpKind::GatherND } else { OpKind::GatherElements };

@@ -14,13 +14,13 @@ type Guard<'g> = [(Value<'g>, bool)];
 /// A gradient, and when it counts.
 type Term<'g, 'p> = (Vec<(Value<'g>, bool)>, Expr<'p>);
 
-pub(super) struct Sums<'g, 'p> {
+pub(super) struct GradientSums<'g, 'p> {
     patch: &'p Patch,
     /// One term for each guard.
     terms: HashMap<ValueId, Vec<Term<'g, 'p>>>,
 }
 
-impl<'g, 'p> Sums<'g, 'p> {
+impl<'g, 'p> GradientSums<'g, 'p> {
     pub fn new(patch: &'p Patch) -> Self {
         Self { patch, terms: HashMap::default() }
     }

@@ -10,12 +10,12 @@ use crate::checked_shape;
 const MOST_PRODUCTS: usize = 1 << 38;
 
 /// Where each operand's factor lies, for each element of the result and each term of its sum.
-pub(super) struct Terms {
+pub(super) struct Contraction {
     starts: Vec<Vec<usize>>,
     offsets: Vec<Vec<usize>>,
 }
 
-impl Terms {
+impl Contraction {
     pub fn of(call: &Call) -> Result<Self> {
         let Einsum { inputs, output, sizes } = Einsum::of(call)?;
         let summed: Vec<_> = sizes.keys().copied().filter(|label| !output.contains(label)).collect();
@@ -79,7 +79,7 @@ impl Terms {
 }
 
 pub(super) fn einsum(call: &Call, out: &Out) -> Result<Tensor> {
-    let (terms, slots) = (Terms::of(call)?, 0..call.inputs.len());
+    let (terms, slots) = (Contraction::of(call)?, 0..call.inputs.len());
     if out.dtype.is_float() {
         let operands = slots.map(|slot| floats(call, slot)).collect::<Result<Vec<_>>>()?;
         return out.floats(terms.sums(&operands, 1.0, |a, b| a * b, |terms| terms.iter().sum()));

@@ -9,7 +9,7 @@ use super::elementwise::sigmoid;
 use super::{Out, Result, floats, floats_or};
 
 /// The weights of one direction.
-struct Cell<'a> {
+struct RnnCell<'a> {
     settings: &'a Recurrent,
     gates: &'a [Gate],
     input: &'a [f64],
@@ -41,7 +41,7 @@ fn activate(gate: Gate, x: f64) -> f64 {
     }
 }
 
-impl Cell<'_> {
+impl RnnCell<'_> {
     fn gate(&self, index: usize, x: f64) -> f64 {
         let bound = f64::from(self.settings.clip);
         activate(self.gates[index], x.clamp(-bound, bound))
@@ -106,7 +106,7 @@ pub(super) fn recurrent(call: &Call, outs: &[Out]) -> Result<Vec<Tensor>> {
 
     let mut all = Array4::zeros([steps, ways, batch, size]);
     for (way, &reversed) in settings.reversed.iter().enumerate() {
-        let cell = Cell {
+        let cell = RnnCell {
             settings,
             gates: part(&settings.gates, way, ways),
             input: part(&input, way, ways),

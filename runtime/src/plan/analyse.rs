@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use regraft_graph::ops::{self, Call, Class};
 use regraft_graph::{Evaluator, Fact, Graph, Node, NodeId, OpError, OpKind, Source, Value, ValueId};
 
-use super::{Request, control};
+use super::{PlanRequest, control};
 use crate::{Error, Result};
 
 pub(super) struct Analysis<'g> {
@@ -19,7 +19,7 @@ pub(super) struct Analysis<'g> {
 }
 
 impl<'g> Analysis<'g> {
-    pub fn of(graph: &'g Graph, request: &Request) -> Result<Self> {
+    pub fn of(graph: &'g Graph, request: &PlanRequest) -> Result<Self> {
         let facts: HashMap<_, _> = request.feeds.iter().cloned().collect();
         let fed = facts.keys().copied().collect();
         let mut nodes: Vec<_> = graph.nodes().collect();
@@ -40,7 +40,7 @@ impl<'g> Analysis<'g> {
         }
     }
 
-    fn keep_needed(&mut self, request: &Request) {
+    fn keep_needed(&mut self, request: &PlanRequest) {
         self.readers =
             request.fetches.iter().chain(&request.watches).map(|&value| (value, vec![None])).collect();
         let mut needed = Vec::new();

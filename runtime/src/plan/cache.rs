@@ -5,18 +5,18 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use regraft_graph::{DType, Fact, Graph, Tensor};
 
-use super::{Plan, Request};
+use super::{Plan, PlanRequest};
 use crate::Result;
 
 /// Each plan holds packed weights, so only the latest few are kept.
 const MOST_PLANS: usize = 6;
 
 #[derive(Default)]
-pub(crate) struct Plans(Mutex<VecDeque<(Request, Arc<Plan>)>>);
+pub(crate) struct Plans(Mutex<VecDeque<(PlanRequest, Arc<Plan>)>>);
 
 impl Plans {
     /// The plan for a request, which is compiled unless it is among the latest.
-    pub fn get(&self, graph: &Graph, request: Request) -> Result<Arc<Plan>> {
+    pub fn get(&self, graph: &Graph, request: PlanRequest) -> Result<Arc<Plan>> {
         let cached = {
             let mut plans = lock(&self.0);
             plans.iter().position(|(other, _)| *other == request).and_then(|at| plans.remove(at))

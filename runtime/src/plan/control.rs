@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use regraft_graph::ops::{Call, If, Loop, View};
 use regraft_graph::{Fact, Node, NodeId, OpError, OpKind, ScopeId, Tensor, Value, ValueId, require};
 
-use super::{Buffers, Hooks, Plans, Request, planned_fact};
+use super::{Buffers, Hooks, PlanRequest, Plans, planned_fact};
 use crate::plain::interleave;
 use crate::{Result, checked_shape};
 
@@ -62,8 +62,13 @@ impl Control {
                     (value, if fixed { tensor.clone().into() } else { planned_fact(tensor) })
                 });
             let fetches = graph.outputs_of(scope).map(|output| output.value.id()).collect();
-            let request =
-                Request { scope, feeds: feeds.collect(), fetches, watches: Vec::new(), plain: self.plain };
+            let request = PlanRequest {
+                scope,
+                feeds: feeds.collect(),
+                fetches,
+                watches: Vec::new(),
+                plain: self.plain,
+            };
             self.plans.get(graph, request)?.execute(graph, tensors, buffers, hooks)
         };
         if *node.kind() == OpKind::Loop {

@@ -5,7 +5,7 @@ use std::time::Instant;
 use regraft_graph::ops::Call;
 use regraft_graph::{Fact, Graph, Node, OpError, Tensor};
 
-use super::{Action, Buffers, Plan, Step};
+use super::{Action, Buffers, Plan, PlanStep};
 use crate::{Profile, Result};
 
 /// What a run tells its caller along the way.
@@ -51,7 +51,7 @@ impl Plan {
     }
 }
 
-impl Step {
+impl PlanStep {
     fn run(
         &self,
         graph: &Graph,

@@ -9,11 +9,11 @@ use regraft_graph::{Node, NodeId, OpKind, Value, ValueId};
 use super::analyse::Analysis;
 use super::control::Control;
 use super::stage::Stage;
-use super::{Action, Plan, Request, Slot, Step};
+use super::{Action, Plan, PlanRequest, PlanStep, Slot};
 use crate::Result;
-use crate::tuned::{self, Layout, Site, Tuned};
+use crate::tuned::{self, CallSite, Layout, Tuned};
 
-pub(super) fn lower(analysis: &Analysis, request: &Request) -> Result<Plan> {
+pub(super) fn lower(analysis: &Analysis, request: &PlanRequest) -> Result<Plan> {
     let plan = Plan { constants: Vec::new(), steps: Vec::new(), fetches: Vec::new() };
     let (places, fused, origins) = Default::default();
     let mut lowering = Lowering { analysis, plan, places, fused, origins };
@@ -57,7 +57,7 @@ struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    fn node(&mut self, node: Node<'a>, request: &Request) {
+    fn node(&mut self, node: Node<'a>, request: &PlanRequest) {
         if let (Some(input), Some(output)) = (self.analysis.passes_on(node), node.output(0)) {
             self.slot(input, self.layout(input));
             self.places.insert(output.id(), self.places[&input.id()].clone());
@@ -110,13 +110,13 @@ impl<'a> Lowering<'a> {
         &mut self,
         node: Node<'a>,
         mut output: Value<'a>,
-        select: impl FnOnce(&Site) -> Option<Tuned>,
+        select: impl FnOnce(&CallSite) -> Option<Tuned>,
     ) -> Option<()> {
         let (call, shape) = (self.analysis.call(node), tuned::shape_of(self.analysis.fact(output))?);
         call.inputs.iter().flatten().all(|fact| fact.sizes().is_some()).then_some(())?;
         let layouts: Vec<_> =
             node.inputs().map(|input| input.map_or(Layout::Plain, |input| self.layout(input))).collect();
-        let mut tuned = select(&Site { call: &call, layouts: &layouts, shape: &shape })?;
+        let mut tuned = select(&CallSite { call: &call, layouts: &layouts, shape: &shape })?;
         if let Ok(kernel) = tuned.prepare_for(&call) {
             tuned.settings.clear();
             tuned.prepare = Arc::new(move |_| Ok(kernel.clone()));
@@ -203,6 +203,12 @@ impl<'a> Lowering<'a> {
     }
 
     fn push(&mut self, node: Option<Node>, action: Action, inputs: Vec<Slot>, outputs: Vec<Slot>) {
-        self.plan.steps.push(Step { node: node.map(Node::id), action, inputs, outputs, frees: Vec::new() });
+        self.plan.steps.push(PlanStep {
+            node: node.map(Node::id),
+            action,
+            inputs,
+            outputs,
+            frees: Vec::new(),
+        });
     }
 }

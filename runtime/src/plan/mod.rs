@@ -25,7 +25,7 @@ use crate::Result;
 
 /// All that a plan depends on, besides its graph.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Request {
+pub(crate) struct PlanRequest {
     /// The graph or subgraph whose nodes may run.
     pub scope: ScopeId,
     /// The values that are given, with the type and shape of each. A constant fact is given for good.
@@ -38,7 +38,7 @@ pub(crate) struct Request {
     pub plain: bool,
 }
 
-impl Request {
+impl PlanRequest {
     fn evaluator(&self) -> Evaluator {
         if self.plain { crate::plain::evaluate } else { crate::evaluate }
     }
@@ -50,11 +50,11 @@ type Slot = usize;
 pub(crate) struct Plan {
     /// What each slot holds before a run.
     constants: Vec<Option<Tensor>>,
-    steps: Vec<Step>,
+    steps: Vec<PlanStep>,
     fetches: Vec<Slot>,
 }
 
-struct Step {
+struct PlanStep {
     /// The node that it computes, unless the plan added it.
     node: Option<NodeId>,
     action: Action,
@@ -76,7 +76,7 @@ enum Action {
 }
 
 impl Plan {
-    pub fn compile(graph: &Graph, request: &Request) -> Result<Self> {
+    pub fn compile(graph: &Graph, request: &PlanRequest) -> Result<Self> {
         let mut plan = lower::lower(&analyse::Analysis::of(graph, request)?, request)?;
         liveness::drop_idle_reshapes(&mut plan);
         recompute::recompute(&mut plan);

@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 
 use super::schedule::Grain;
-use super::{Action, Plan, Slot, Step};
+use super::{Action, Plan, PlanStep, Slot};
 
 /// Steps between two reads, after which a value has surely left the cache.
 const GAP: usize = 32;
@@ -17,16 +17,16 @@ pub(super) fn recompute(plan: &mut Plan) {
         step.inputs.iter().for_each(|&slot| readers.entry(slot).or_default().push(index));
     }
     // The twins that go before each step, last first. A twin's read counts as that step's.
-    let mut twins = HashMap::<usize, Vec<Step>>::default();
+    let mut twins = HashMap::<usize, Vec<PlanStep>>::default();
     for index in (0..plan.steps.len()).rev() {
         let Some(late) = late_readers(plan, index, &readers) else { continue };
-        let Step { node, action: Action::Tuned(stage), inputs, outputs, .. } = &plan.steps[index] else {
+        let PlanStep { node, action: Action::Tuned(stage), inputs, outputs, .. } = &plan.steps[index] else {
             continue;
         };
         let (old, new) = (outputs[0], plan.constants.len());
         let action = Action::Tuned(stage.clone());
         let twin =
-            Step { node: *node, action, inputs: inputs.clone(), outputs: vec![new], frees: Vec::new() };
+            PlanStep { node: *node, action, inputs: inputs.clone(), outputs: vec![new], frees: Vec::new() };
         plan.constants.push(None);
         for &reader in &late {
             let steps = twins.get_mut(&reader).into_iter().flatten().chain([&mut plan.steps[reader]]);
@@ -50,7 +50,9 @@ fn late_readers(plan: &Plan, index: usize, readers: &HashMap<Slot, Vec<usize>>) 
         Action::Tuned(stage) => Some(Grain::of(stage)),
         _ => None,
     };
-    let Step { action: Action::Tuned(stage), inputs, outputs, .. } = &plan.steps[index] else { return None };
+    let PlanStep { action: Action::Tuned(stage), inputs, outputs, .. } = &plan.steps[index] else {
+        return None;
+    };
     let (&[source], true) = (&inputs[stage.settings..], stage.cut.cheap) else { return None };
     let own = readers.get(&outputs[0]).filter(|_| !plan.fetches.contains(&outputs[0]))?;
     let gap =

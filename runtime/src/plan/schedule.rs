@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::chain::{Chain, Link};
 use super::stage::Stage;
-use super::{Action, Plan, Slot, Step};
+use super::{Action, Plan, PlanStep, Slot};
 
 /// Floats of the longest tensor in a piece. Several such fit into the L2 cache.
 const PIECE: usize = 1 << 15;
@@ -54,9 +54,9 @@ impl Grain {
 /// A chain that more steps may join.
 struct Open {
     grain: Grain,
-    steps: Vec<Step>,
+    steps: Vec<PlanStep>,
     /// The steps that wait for its end.
-    later: Vec<Step>,
+    later: Vec<PlanStep>,
     /// The slots that it reads or writes in pieces, with whether it writes them.
     cut: HashMap<Slot, bool>,
     /// The slots that are not there, even in pieces, before its end.
@@ -68,7 +68,7 @@ impl Open {
         slots.iter().any(|slot| self.pending.contains(slot) || self.cut.get(slot) == Some(&true))
     }
 
-    fn accepts(&self, step: &Step, stage: &Stage) -> bool {
+    fn accepts(&self, step: &PlanStep, stage: &Stage) -> bool {
         let (settings, reads) = step.inputs.split_at(stage.settings);
         !self.waits(settings)
             && !reads.iter().any(|slot| self.pending.contains(slot))
@@ -76,7 +76,7 @@ impl Open {
             && self.grain.with(Grain::of(stage)).pays()
     }
 
-    fn join(&mut self, step: Step) {
+    fn join(&mut self, step: PlanStep) {
         if let Action::Tuned(stage) = &step.action {
             self.grain = self.grain.with(Grain::of(stage));
             step.inputs[stage.settings..].iter().for_each(|&slot| _ = self.cut.entry(slot).or_default());
@@ -88,7 +88,7 @@ impl Open {
         self.steps.push(step);
     }
 
-    fn close(self, readers: &[usize], steps: &mut Vec<Step>) {
+    fn close(self, readers: &[usize], steps: &mut Vec<PlanStep>) {
         steps.push(chained(self.steps, self.grain, readers));
         steps.extend(self.later);
     }
@@ -138,7 +138,7 @@ pub(super) fn chain(plan: &mut Plan) {
 }
 
 /// The one step that stands for `steps`, given how often each slot is read.
-fn chained(steps: Vec<Step>, grain: Grain, readers: &[usize]) -> Step {
+fn chained(steps: Vec<PlanStep>, grain: Grain, readers: &[usize]) -> PlanStep {
     let mut inner = HashMap::<Slot, usize>::default();
     steps.iter().flat_map(|step| &step.inputs).for_each(|&slot| *inner.entry(slot).or_default() += 1);
     let made: Vec<Slot> = steps.iter().map(|step| step.outputs[0]).collect();
@@ -149,7 +149,7 @@ fn chained(steps: Vec<Step>, grain: Grain, readers: &[usize]) -> Step {
     let kept = |slot: &Slot| inner.get(slot).is_none_or(|&count| count < readers[*slot]);
 
     let mut read_later = HashSet::default();
-    let links = steps.into_iter().rev().filter_map(|Step { node, action, inputs, outputs, .. }| {
+    let links = steps.into_iter().rev().filter_map(|PlanStep { node, action, inputs, outputs, .. }| {
         let Action::Tuned(stage) = action else { return None };
         let inputs: Vec<_> = inputs.iter().map(|slot| numbers[slot]).collect();
         let frees = inputs.iter().copied().filter(|&value| read_later.insert(value)).collect();
@@ -159,5 +159,5 @@ fn chained(steps: Vec<Step>, grain: Grain, readers: &[usize]) -> Step {
     links.reverse();
     let action = Action::Chain(Chain { links, parts: grain.parts, size: grain.size() });
     let outputs = made.iter().copied().filter(kept).collect();
-    Step { node: None, action, inputs, outputs, frees: Vec::new() }
+    PlanStep { node: None, action, inputs, outputs, frees: Vec::new() }
 }

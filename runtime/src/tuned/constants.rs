@@ -8,7 +8,7 @@ use regraft_graph::ops::Call;
 use regraft_graph::{Fact, OpError, OpKind, Tensor};
 use regraft_kernels::{Buffer, Epilogue};
 
-use super::{Cut, Kernel, Layout, Site, Tuned, linear, select, shape_of};
+use super::{CallSite, Cut, Kernel, Layout, Tuned, linear, select, shape_of};
 use crate::checked_shape;
 use crate::plan::Buffers;
 
@@ -29,7 +29,7 @@ pub(crate) fn evaluate(call: &Call, facts: &[Fact]) -> Result<Option<Tensor>, Op
         return linear::matmul_integer(call, &checked_shape(&facts[0])?);
     }
     let Some(shape) = facts.first().and_then(shape_of) else { return Ok(None) };
-    let site = Site { call, layouts: &vec![Layout::Plain; call.inputs.len()], shape: &shape };
+    let site = CallSite { call, layouts: &vec![Layout::Plain; call.inputs.len()], shape: &shape };
     let Some(tuned) = select(&site) else { return Ok(None) };
     let inputs = tuned.reads.iter().map(|&(slot, layout)| convert(call.tensor(slot)?, Layout::Plain, layout));
     let inputs = inputs.collect::<Result<Vec<_>, _>>()?;

@@ -4,9 +4,9 @@ use regraft_graph::OpKind;
 use regraft_graph::ops::{Activation, Clip, Gelu, View};
 use regraft_kernels::{self as kernels, Binary, Unary};
 
-use super::{Layout, Site, Tuned, kernel};
+use super::{CallSite, Layout, Tuned, kernel};
 
-pub(super) fn unary(site: &Site) -> Option<Tuned> {
+pub(super) fn unary(site: &CallSite) -> Option<Tuned> {
     let call = site.call;
     let op = match call.op.kind() {
         OpKind::Neg => Unary::Neg,
@@ -40,7 +40,7 @@ pub(super) fn unary(site: &Site) -> Option<Tuned> {
     Some(tuned.cheap().in_parts(site.len()))
 }
 
-pub(super) fn binary(site: &Site) -> Option<Tuned> {
+pub(super) fn binary(site: &CallSite) -> Option<Tuned> {
     let op = match site.call.op.kind() {
         _ if site.call.inputs.len() != 2 => return None,
         OpKind::Add => Binary::Add,
@@ -110,7 +110,7 @@ impl Pair {
 }
 
 /// An Expand, as a product with ones along the axes that grow.
-pub(super) fn expand(site: &Site) -> Option<Tuned> {
+pub(super) fn expand(site: &CallSite) -> Option<Tuned> {
     let own = site.input(0)?;
     let padded = [vec![1; site.shape.len() - own.len()], own].concat();
     // One value for each channel is the gradient of a global pooling, which goes on into a convolution.

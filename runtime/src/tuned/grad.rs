@@ -4,12 +4,12 @@ use regraft_graph::OpKind;
 use regraft_graph::ops::{Clip, Grad, View};
 use regraft_kernels as kernels;
 
-use super::{Layout, Merge, Site, Tuned, kernel, quant, reduce, window};
+use super::{CallSite, Layout, Merge, Tuned, kernel, quant, reduce, window};
 
-pub(super) fn grad(site: &Site) -> Option<Tuned> {
+pub(super) fn grad(site: &CallSite) -> Option<Tuned> {
     let grad = Grad::of(site.call).ok()?;
     let (forward, dy) = grad.split(site.call);
-    let (shape, forward) = (site.input(dy)?, &Site { call: &forward, ..*site });
+    let (shape, forward) = (site.input(dy)?, &CallSite { call: &forward, ..*site });
     match (grad.forward.kind(), grad.input) {
         (OpKind::Expand, 0) => reduce::unbroadcast(site, dy),
         (OpKind::Relu | OpKind::Clip, 0) => unclamped(forward, dy),
@@ -23,7 +23,7 @@ pub(super) fn grad(site: &Site) -> Option<Tuned> {
     }
 }
 
-fn unclamped(forward: &Site, dy: usize) -> Option<Tuned> {
+fn unclamped(forward: &CallSite, dy: usize) -> Option<Tuned> {
     let (bounds, layout) = (Clip::of(forward.call).ok()?, forward.layouts[0]);
     let (low, high) = ((bounds.min as f32).next_up(), (bounds.max as f32).next_down());
     let tuned = Tuned::new(layout, move |x, _, dx| kernels::pass_between(x[0], low, high, x[1], dx));

@@ -4,7 +4,7 @@ use regraft_graph::ops::{Call, Gemm, View};
 use regraft_graph::{OpError, Tensor};
 use regraft_kernels::{self as kernels, Epilogue, Matrix, Packed};
 
-use super::{Layout, Site, Tuned, kernel};
+use super::{CallSite, Layout, Tuned, kernel};
 use crate::plain::{broadcast_positions, centered_levels};
 
 fn row_major(data: &[f32], rows: usize, cols: usize) -> Matrix<'_> {
@@ -12,7 +12,7 @@ fn row_major(data: &[f32], rows: usize, cols: usize) -> Matrix<'_> {
 }
 
 /// The product of input 0 and the matrix that is input 1, with input 2 as a bias of each column.
-fn product(site: &Site, inner: usize, [trans_a, trans_b]: [bool; 2]) -> Tuned {
+fn product(site: &CallSite, inner: usize, [trans_a, trans_b]: [bool; 2]) -> Tuned {
     let cols = site.shape[site.shape.len() - 1];
     let tuned = Tuned::prepared(Layout::Plain, site.given([1, 2]), move |settings| {
         let packed = Packed::new(Matrix { data: settings[0], rows: inner, cols, transposed: trans_b });
@@ -25,7 +25,7 @@ fn product(site: &Site, inner: usize, [trans_a, trans_b]: [bool; 2]) -> Tuned {
     tuned.fusing().in_parts(if trans_a { 1 } else { site.len() / cols }).with_overhead(inner * cols)
 }
 
-pub(super) fn gemm(site: &Site) -> Option<Tuned> {
+pub(super) fn gemm(site: &CallSite) -> Option<Tuned> {
     let gemm = Gemm::of(site.call).ok().filter(|gemm| gemm.alpha == 1.0 && site.shape.len() == 2)?;
     if site.call.optional(2).is_some() {
         let bias = site.input(2).filter(|_| gemm.beta == 1.0)?;
@@ -34,7 +34,7 @@ pub(super) fn gemm(site: &Site) -> Option<Tuned> {
     Some(product(site, site.input(1)?[usize::from(gemm.trans_b)], [gemm.trans_a, gemm.trans_b]))
 }
 
-pub(super) fn matmul(site: &Site) -> Option<Tuned> {
+pub(super) fn matmul(site: &CallSite) -> Option<Tuned> {
     match (site.input(0)?.as_slice(), site.input(1)?.as_slice()) {
         _ if site.call.inputs.len() != 2 => None,
         (_, &[inner, _]) => Some(product(site, inner, [false; 2])),

@@ -97,7 +97,7 @@ impl Tuned {
 
 /// A node for which a kernel is wanted.
 #[derive(Clone, Copy)]
-pub(crate) struct Site<'a> {
+pub(crate) struct CallSite<'a> {
     pub call: &'a Call<'a>,
     /// The layout that each input is at hand in.
     pub layouts: &'a [Layout],
@@ -105,7 +105,7 @@ pub(crate) struct Site<'a> {
     pub shape: &'a [usize],
 }
 
-impl Site<'_> {
+impl CallSite<'_> {
     /// The shape of an input, if it is f32 and has elements.
     fn input(&self, slot: usize) -> Option<Vec<usize>> {
         shape_of(self.call.optional(slot)?)
@@ -127,7 +127,7 @@ pub(crate) fn shape_of(fact: &Fact) -> Option<Vec<usize>> {
     (fact.dtype() == DType::F32).then(|| checked_shape(fact).ok())?.filter(|shape| !shape.contains(&0))
 }
 
-pub(crate) fn select(site: &Site) -> Option<Tuned> {
+pub(crate) fn select(site: &CallSite) -> Option<Tuned> {
     use OpKind::*;
     match site.call.op.kind() {
         _ if site.call.outputs != 1 => None,

@@ -4,14 +4,14 @@ use regraft_graph::OpKind;
 use regraft_graph::ops::{Concat, Resize, Transpose, View};
 use regraft_kernels as kernels;
 
-use super::{Layout, Site, Tuned};
+use super::{CallSite, Layout, Tuned};
 use crate::plain::{filler, offsets, strides};
 
 /// The fewest floats that are worth a call of their own.
 const SAMPLE: usize = 1024;
 
 /// A Transpose that swaps two runs of axes at the end, as a matrix transpose does.
-pub(super) fn transpose(site: &Site) -> Option<Tuned> {
+pub(super) fn transpose(site: &CallSite) -> Option<Tuned> {
     let (shape, Transpose { perm }) = (site.input(0)?, Transpose::of(site.call).ok()?);
     let fixed = (0..perm.len()).find(|&axis| perm[axis] != axis)?;
     let cut = perm[fixed];
@@ -29,7 +29,7 @@ pub(super) fn transposing(batch: usize, rows: usize, cols: usize) -> Tuned {
 }
 
 /// An op that has a table of [`offsets`].
-pub(super) fn pick(site: &Site) -> Option<Tuned> {
+pub(super) fn pick(site: &CallSite) -> Option<Tuned> {
     let (call, shape) = (site.call, site.input(0)?);
     let layout = match call.op.kind() {
         OpKind::Resize | OpKind::Upsample if !Resize::of(call).ok()?.is_nearest() => return None,
@@ -58,7 +58,7 @@ pub(super) fn pick(site: &Site) -> Option<Tuned> {
     Some(tuned.in_parts(parts))
 }
 
-pub(super) fn concat(site: &Site) -> Option<Tuned> {
+pub(super) fn concat(site: &CallSite) -> Option<Tuned> {
     let (Concat { axis }, slots) = (Concat::of(site.call).ok()?, 0..site.call.inputs.len());
     slots.clone().try_for_each(|slot| site.input(slot).map(drop))?;
     let layout =

@@ -3,20 +3,20 @@
 use regraft_graph::ops::{BatchNorm, View};
 use regraft_kernels as kernels;
 
-use super::{Layout, Site, Tuned, kernel};
+use super::{CallSite, Layout, Tuned, kernel};
 
-pub(super) fn batch_norm(site: &Site) -> Option<Tuned> {
+pub(super) fn batch_norm(site: &CallSite) -> Option<Tuned> {
     let epsilon = BatchNorm::of(site.call).ok().filter(|norm| !norm.training)?.epsilon;
     affine(site, move |[gamma, beta, mean, variance]| [mean, gamma / (variance + epsilon).sqrt(), beta])
 }
 
-pub(super) fn scale_shift(site: &Site) -> Option<Tuned> {
+pub(super) fn scale_shift(site: &CallSite) -> Option<Tuned> {
     affine(site, |parameters| parameters)
 }
 
 /// `(x − center) · scale + shift`, where `line` gives those three from a channel's `N` parameters.
 fn affine<const N: usize>(
-    site: &Site,
+    site: &CallSite,
     line: impl Fn([f32; N]) -> [f32; 3] + Send + Sync + 'static,
 ) -> Option<Tuned> {
     (0..=N).try_for_each(|slot| site.input(slot).map(drop))?;

@@ -3,7 +3,7 @@
 use regraft_graph::ops::{Call, FakeQuant, Grid, Rounding, View};
 use regraft_kernels as kernels;
 
-use super::{Layout, Merge, Site, Tuned, kernel};
+use super::{CallSite, Layout, Merge, Tuned, kernel};
 
 fn kernel_grid(Grid { scale, zero_point, min, max }: Grid, rounding: Rounding) -> kernels::Grid {
     let rounding =
@@ -20,7 +20,7 @@ struct Grids {
 
 /// A kernel that is given the [`Grids`] of the FakeQuant at `site`, and these of its inputs.
 fn with_grids(
-    site: &Site,
+    site: &CallSite,
     slots: &[usize],
     body: impl Fn(&Grids, &[&[f32]], &mut [f32]) + Copy + Send + Sync + 'static,
 ) -> Option<Tuned> {
@@ -36,7 +36,7 @@ fn with_grids(
     Some(tuned.reading(slots.iter().map(|&slot| (slot, layout))).in_parts(parts))
 }
 
-pub(super) fn fake_quant(site: &Site) -> Option<Tuned> {
+pub(super) fn fake_quant(site: &CallSite) -> Option<Tuned> {
     with_grids(site, &[0], |&Grids { ref grids, run, rounding }, x, out| {
         for ((x, out), &grid) in x[0].chunks(run).zip(out.chunks_mut(run)).zip(grids.iter().cycle()) {
             match x {
@@ -49,7 +49,7 @@ pub(super) fn fake_quant(site: &Site) -> Option<Tuned> {
     .map(Tuned::cheap)
 }
 
-pub(super) fn straight_through(forward: &Site, dy: usize) -> Option<Tuned> {
+pub(super) fn straight_through(forward: &CallSite, dy: usize) -> Option<Tuned> {
     with_grids(forward, &[0, dy], |&Grids { ref grids, run, rounding }, x, dx| {
         let runs = x[0].chunks(run).zip(x[1].chunks(run)).zip(dx.chunks_mut(run));
         for (((x, dy), dx), &grid) in runs.zip(grids.iter().cycle()) {
@@ -61,7 +61,7 @@ pub(super) fn straight_through(forward: &Site, dy: usize) -> Option<Tuned> {
     })
 }
 
-pub(super) fn range_end(forward: &Site, dy: usize, upper: bool) -> Option<Tuned> {
+pub(super) fn range_end(forward: &CallSite, dy: usize, upper: bool) -> Option<Tuned> {
     let tuned = with_grids(forward, &[0, dy], move |&Grids { ref grids, run, rounding }, x, ends| {
         ends.fill(0.0);
         for ((x, dy), (channel, &grid)) in
@@ -78,7 +78,7 @@ pub(super) fn range_end(forward: &Site, dy: usize, upper: bool) -> Option<Tuned>
 }
 
 /// A QuantizeLinear followed by a DequantizeLinear, if both have the same one scale.
-pub(crate) fn round_trip(quantize: &Site, dequantize: &Call) -> Option<Tuned> {
+pub(crate) fn round_trip(quantize: &CallSite, dequantize: &Call) -> Option<Tuned> {
     let parameters = |call: &Call| {
         let zero_point = call.optional(2).map_or(Some(0.0), |_| call.tensor(2).ok()?.item().ok())?;
         Some((call.tensor(1).ok()?.item().ok()? as f32, zero_point as f32))

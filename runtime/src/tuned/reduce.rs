@@ -4,7 +4,7 @@ use regraft_graph::OpKind;
 use regraft_graph::ops::{Norm, Over, Reduce, Softmax, View};
 use regraft_kernels as kernels;
 
-use super::{Layout, Merge, Site, Tuned, kernel};
+use super::{CallSite, Layout, Merge, Tuned, kernel};
 
 /// The input as `[outer, reduced, inner]`, if the reduced axes are neighbours in `layout`.
 fn split(shape: &[usize], axes: &[usize], layout: Layout) -> Option<[usize; 3]> {
@@ -17,19 +17,19 @@ fn split(shape: &[usize], axes: &[usize], layout: Layout) -> Option<[usize; 3]> 
     Some(parts)
 }
 
-pub(super) fn sum(site: &Site) -> Option<Tuned> {
+pub(super) fn sum(site: &CallSite) -> Option<Tuned> {
     summing(site, 0, &Reduce::of(site.call).ok()?.axes, *site.call.op.kind() != OpKind::ReduceSum)
 }
 
 /// Sums input `slot` over the axes along which the output would broadcast to it.
-pub(super) fn unbroadcast(site: &Site, slot: usize) -> Option<Tuned> {
+pub(super) fn unbroadcast(site: &CallSite, slot: usize) -> Option<Tuned> {
     let rank = site.input(slot)?.len();
     let missing = rank - site.shape.len();
     let is_summed = |&axis: &usize| axis < missing || site.shape[axis - missing] == 1;
     summing(site, slot, &(0..rank).filter(is_summed).collect::<Vec<_>>(), false)
 }
 
-fn summing(site: &Site, slot: usize, axes: &[usize], mean: bool) -> Option<Tuned> {
+fn summing(site: &CallSite, slot: usize, axes: &[usize], mean: bool) -> Option<Tuned> {
     let shape = site.input(slot)?;
     // A result of lower rank has its channels on another axis, so it must come out in the plain order.
     let same_rank = site.shape.len() == shape.len();
@@ -54,7 +54,7 @@ fn summing(site: &Site, slot: usize, axes: &[usize], mean: bool) -> Option<Tuned
     })
 }
 
-pub(super) fn moments(site: &Site) -> Option<Tuned> {
+pub(super) fn moments(site: &CallSite) -> Option<Tuned> {
     let shape = site.input(0)?;
     let (channels, pixels) = (shape[1], shape.iter().product::<usize>() / shape[1]);
     let tuned = Tuned::new(Layout::Plain, move |x, _, out| {
@@ -64,7 +64,7 @@ pub(super) fn moments(site: &Site) -> Option<Tuned> {
     Some(tuned.reading([(0, Layout::ChannelsLast)]).in_parts(pixels).merged(Merge::Moments))
 }
 
-pub(super) fn extreme(site: &Site) -> Option<Tuned> {
+pub(super) fn extreme(site: &CallSite) -> Option<Tuned> {
     let (shape, Reduce { axes, .. }) = (site.input(0)?, Reduce::of(site.call).ok()?);
     let read = if site.len() == 1 { site.layouts[0] } else { Layout::Plain };
     let [rows, row, 1] = split(&shape, &axes, read)? else { return None };
@@ -79,7 +79,7 @@ pub(super) fn extreme(site: &Site) -> Option<Tuned> {
     Some(if rows > 1 { tuned.in_parts(rows) } else { tuned.in_parts(row).merged(merge) })
 }
 
-pub(super) fn softmax(site: &Site) -> Option<Tuned> {
+pub(super) fn softmax(site: &CallSite) -> Option<Tuned> {
     let Softmax { axes } = Softmax::of(site.call).ok()?;
     let (layout, row) =
         [site.layouts[0], Layout::Plain, Layout::ChannelsLast].into_iter().find_map(|layout| {
@@ -88,7 +88,7 @@ pub(super) fn softmax(site: &Site) -> Option<Tuned> {
     Some(Tuned::new(layout, move |x, _, out| kernels::softmax(row, x[0], out)).in_parts(site.len() / row))
 }
 
-pub(super) fn norm(site: &Site) -> Option<Tuned> {
+pub(super) fn norm(site: &CallSite) -> Option<Tuned> {
     let (norm, shape, scale) = (Norm::of(site.call).ok()?, site.input(0)?, site.input(1)?);
     let (row, count) = (norm.row(&shape), scale.iter().product::<usize>());
     let run = match norm.over {

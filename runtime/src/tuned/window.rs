@@ -4,7 +4,7 @@ use regraft_graph::OpKind;
 use regraft_graph::ops::{Axis, Pool, View};
 use regraft_kernels::{self as kernels, Conv, Epilogue, Window};
 
-use super::{Layout, Merge, Site, Tuned, kernel};
+use super::{CallSite, Layout, Merge, Tuned, kernel};
 
 const LAST: Layout = Layout::ChannelsLast;
 
@@ -50,7 +50,7 @@ fn conv_piece(conv: Conv, output: &[f32]) -> Conv {
 }
 
 /// The convolution that a Conv is, or that a ConvTranspose is the transpose of.
-fn geometry(site: &Site) -> Option<Conv> {
+fn geometry(site: &CallSite) -> Option<Conv> {
     let (shape, weight) = (site.input(0)?, site.input(1)?);
     let (axes, groups) = site.call.convolution().ok()?;
     let window = window(shape[0], &axes)?;
@@ -73,19 +73,19 @@ fn convolve(conv: Conv, transposed: bool, slot: usize, settings: Vec<usize>) -> 
     tuned.reading([(slot, LAST)]).fusing().in_parts(parts(&conv.window)).with_overhead(conv.filter_len())
 }
 
-fn is_transposed(site: &Site) -> bool {
+fn is_transposed(site: &CallSite) -> bool {
     *site.call.op.kind() == OpKind::ConvTranspose
 }
 
-pub(super) fn conv(site: &Site) -> Option<Tuned> {
+pub(super) fn conv(site: &CallSite) -> Option<Tuned> {
     Some(convolve(geometry(site)?, is_transposed(site), 0, site.given([1, 2])))
 }
 
-pub(super) fn conv_input_grad(forward: &Site, dy: usize) -> Option<Tuned> {
+pub(super) fn conv_input_grad(forward: &CallSite, dy: usize) -> Option<Tuned> {
     Some(convolve(geometry(forward)?, !is_transposed(forward), dy, vec![1]))
 }
 
-pub(super) fn conv_weight_grad(forward: &Site, dy: usize) -> Option<Tuned> {
+pub(super) fn conv_weight_grad(forward: &CallSite, dy: usize) -> Option<Tuned> {
     let conv = geometry(forward)?;
     let slots = if is_transposed(forward) { [dy, 0] } else { [0, dy] };
     let tuned = Tuned::new(Layout::Plain, move |x, _, dw| conv_piece(conv, x[1]).weight_grad(x[0], x[1], dw));
@@ -94,7 +94,7 @@ pub(super) fn conv_weight_grad(forward: &Site, dy: usize) -> Option<Tuned> {
 }
 
 /// The window of a pooling of input 0, its channels, and what each average divides by.
-fn pooling(site: &Site) -> Option<(Window, usize, Vec<f32>)> {
+fn pooling(site: &CallSite) -> Option<(Window, usize, Vec<f32>)> {
     let (pool, shape) = (Pool::of(site.call).ok()?, site.input(0)?);
     let axes = pool.axes(&shape).ok()?;
     let divisors = pool.divisors(&axes).into_iter().map(|count| count as f32);
@@ -105,7 +105,7 @@ fn images(window: Window, channels: usize, output: &[f32]) -> Window {
     Window { batch: output.len() / (channels * window.output[0] * window.output[1]), ..window }
 }
 
-pub(super) fn pool(site: &Site) -> Option<Tuned> {
+pub(super) fn pool(site: &CallSite) -> Option<Tuned> {
     let ((window, channels, divisors), max) = (pooling(site)?, *site.call.op.kind() == OpKind::MaxPool);
     let tuned = Tuned::new(LAST, move |x, _, out| match max {
         true => kernels::max_pool(&images(window, channels, out), channels, x[0], out),
@@ -114,7 +114,7 @@ pub(super) fn pool(site: &Site) -> Option<Tuned> {
     Some(tuned.in_parts(window.batch))
 }
 
-pub(super) fn pool_grad(forward: &Site, dy: usize) -> Option<Tuned> {
+pub(super) fn pool_grad(forward: &CallSite, dy: usize) -> Option<Tuned> {
     let ((window, channels, divisors), max) = (pooling(forward)?, *forward.call.op.kind() == OpKind::MaxPool);
     let tuned = Tuned::new(LAST, move |x, _, dx| match max {
         true => kernels::max_pool_grad(&images(window, channels, x[0]), channels, x[1], x[0], dx),

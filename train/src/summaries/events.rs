@@ -42,7 +42,7 @@ impl EventFile {
             let histo = Some(HistogramProto { min, max, num, sum, sum_squares, bucket_limit, bucket });
             SummaryValue { histo, ..tagged(tag) }
         });
-        let summary = Some(Summary { value: scalars.chain(histograms).collect() });
+        let summary = Some(SummaryProto { value: scalars.chain(histograms).collect() });
         self.record(Event { step, summary, ..Event::default() })
     }
 
@@ -74,11 +74,11 @@ struct Event {
     #[prost(string, optional, tag = 3)]
     file_version: Option<String>,
     #[prost(message, optional, tag = 5)]
-    summary: Option<Summary>,
+    summary: Option<SummaryProto>,
 }
 
 #[derive(Message)]
-struct Summary {
+struct SummaryProto {
     #[prost(message, repeated, tag = 1)]
     value: Vec<SummaryValue>,
 }
