@@ -2,10 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use ndarray::{Array2, ArrayD, ArrayView2, ArrayViewMut3, Axis, ShapeError, aview1};
-use regraft_graph::OpError;
+use ndarray::{Array2, ArrayD, ArrayViewMut3, ShapeError};
+use regraft_graph::{OpError, Tensor};
 
 use super::Result;
+use super::moves::permute;
 
 fn misfit(error: ShapeError) -> OpError {
     OpError::Invalid(error.to_string())
@@ -25,14 +26,13 @@ pub(super) fn along<'a, T>(
     ArrayViewMut3::from_shape(parts.map(|sizes| sizes.iter().product()), elements).map_err(misfit)
 }
 
-/// A vector in the shape that broadcasts over the middle axis of what [`along`] returns.
-pub(super) fn column(vector: &[f64]) -> ArrayView2<'_, f64> {
-    aview1(vector).insert_axis(Axis(1))
-}
+/// Reads a tensor's elements as f64 or i128.
+type Widen<T> = fn(&Tensor) -> regraft_graph::Result<Vec<T>>;
 
 /// One row for each group of elements that differ only along `axes`.
-pub(super) fn rows<T: Clone>(axes: &[usize], shape: &[usize], elements: Vec<T>) -> Result<Array2<T>> {
-    let others: Vec<_> = (0..shape.len()).filter(|axis| !axes.contains(axis)).collect();
-    let sizes = [&others, axes].map(|axes| axes.iter().map(|&axis| shape[axis]).product());
-    array(shape, elements)?.permuted_axes([&others, axes].concat()).into_shape_clone(sizes).map_err(misfit)
+pub(super) fn rows<T>(axes: &[usize], x: &Tensor, widen: Widen<T>) -> Result<Array2<T>> {
+    let others: Vec<_> = (0..x.rank()).filter(|axis| !axes.contains(axis)).collect();
+    let sizes = [&others, axes].map(|axes| axes.iter().map(|&axis| x.shape()[axis]).product());
+    // ndarray's own copy is slow when the rank is known only at run time.
+    Array2::from_shape_vec(sizes, widen(&permute(x, &[&others, axes].concat())?)?).map_err(misfit)
 }

@@ -1,18 +1,19 @@
 //! The plain kernels of Grad. Each sends the upstream gradient back along what the forward kernel reads.
 
-use ndarray::Axis;
 use regraft_graph::ops::{Call, Class, Clip, FakeQuant, Grad, Pool, Resize, Rounding, View};
 use regraft_graph::{OpError, OpKind, Tensor};
 use regraft_kernels::OUTSIDE;
 
-use super::arrays::along;
 use super::window::{Contacts, for_each_product, winners};
-use super::{Out, Result, einsum, floats, gather, index, norm, offsets, positions, resize, search, strides};
+use super::{
+    Out, Result, einsum, floats, gather, index, indices_along, norm, offsets, positions, resize, search,
+    strides,
+};
 
 pub(super) fn grad(call: &Call, out: &Out) -> Result<Tensor> {
     let grad = Grad::of(call)?;
     let (forward, last) = grad.split(call);
-    let (call, mut dy, dy_shape) = (&forward, floats(call, last)?, call.sizes(last)?);
+    let (call, dy, dy_shape) = (&forward, floats(call, last)?, call.sizes(last)?);
     let (shape, mut dx) = (call.sizes(0)?, vec![0.0; out.len()]);
     let mut scatter = |positions: Vec<usize>| {
         let inside = positions.into_iter().zip(&dy).filter(|&(at, _)| at != OUTSIDE);
@@ -56,10 +57,9 @@ pub(super) fn grad(call: &Call, out: &Out) -> Result<Tensor> {
                 .pool(&shape, |at| dx[at.input] += dy[at.output] / counts[at.output % counts.len()] as f64);
         }
         (OpKind::ScaleShift, 2) => {
-            let (mut x, center) = (floats(call, 0)?, floats(call, 1)?);
-            let (x, dy) = (along(1..=1, &shape, &mut x)?, along(1..=1, &shape, &mut dy)?);
-            for (c, (x, dy)) in x.axis_iter(Axis(1)).zip(dy.axis_iter(Axis(1))).enumerate() {
-                x.iter().zip(dy).for_each(|(x, dy)| dx[c] += dy * (x - center[c]));
+            let (x, center) = (floats(call, 0)?, floats(call, 1)?);
+            for ((x, dy), c) in x.iter().zip(dy).zip(indices_along(&shape, 1)) {
+                dx[c] += dy * (x - center[c]);
             }
         }
         (OpKind::FakeQuant, input) => fake_quant(call, input, &dy, &mut dx)?,

@@ -1,12 +1,12 @@
 //! Matrix products and batch normalisation.
 
-use ndarray::{Zip, aview1};
+use ndarray::Array1;
 use regraft_graph::Tensor;
 use regraft_graph::ops::{BatchNorm, Call, Gemm, View};
 
-use super::arrays::{along, column, rows};
+use super::arrays::rows;
 use super::moves::{expand, permute};
-use super::{Out, Result, floats, unsupported};
+use super::{Out, Result, floats, indices_along, unsupported};
 
 /// The elements of `a · b`, by numpy's rules.
 fn product(a: &Tensor, b: &Tensor, out: &Out) -> Result<Vec<f64>> {
@@ -53,9 +53,9 @@ pub(super) fn gemm(call: &Call, out: &Out) -> Result<Tensor> {
 
 /// The mean and the biased variance of each channel of input 0.
 fn moments(call: &Call) -> Result<(Vec<f64>, Vec<f64>)> {
-    let shape = call.sizes(0)?;
-    let others: Vec<_> = (0..shape.len()).filter(|&axis| axis != 1).collect();
-    let channels = rows(&others, &shape, floats(call, 0)?)?;
+    let x = call.tensor(0)?;
+    let others: Vec<_> = (0..x.rank()).filter(|&axis| axis != 1).collect();
+    let channels = rows(&others, x, Tensor::to_floats)?;
     let each = channels.outer_iter().map(|x| {
         let mean = x.iter().sum::<f64>() / x.len() as f64;
         (mean, x.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / x.len() as f64)
@@ -69,33 +69,25 @@ pub(super) fn channel_moments(call: &Call, out: &Out) -> Result<Tensor> {
 }
 
 pub(super) fn scale_shift(call: &Call, out: &Out) -> Result<Tensor> {
-    let [center, scale, shift] = [floats(call, 1)?, floats(call, 2)?, floats(call, 3)?];
-    let mut x = floats(call, 0)?;
-    Zip::from(along(1..=1, &out.shape, &mut x)?)
-        .and_broadcast(column(&center))
-        .and_broadcast(column(&scale))
-        .and_broadcast(column(&shift))
-        .for_each(|x, center, scale, shift| *x = (*x - center) * scale + shift);
-    out.floats(x)
+    let (x, center, scale, shift) = (floats(call, 0)?, floats(call, 1)?, floats(call, 2)?, floats(call, 3)?);
+    let elements = x.iter().zip(indices_along(&out.shape, 1));
+    out.floats(elements.map(|(x, c)| (x - center[c]) * scale[c] + shift[c]))
 }
 
 pub(super) fn batch_norm(call: &Call, out: &Out) -> Result<Vec<Tensor>> {
-    let (norm, mut x) = (BatchNorm::of(call)?, floats(call, 0)?);
+    let norm = BatchNorm::of(call)?;
+    let (x, gamma, beta) = (floats(call, 0)?, floats(call, 1)?, floats(call, 2)?);
     let (mean, variance) = if norm.training { moments(call)? } else { (floats(call, 3)?, floats(call, 4)?) };
-    Zip::from(along(1..=1, &out.shape, &mut x)?)
-        .and_broadcast(column(&mean))
-        .and_broadcast(&(&column(&variance) + f64::from(norm.epsilon)).sqrt())
-        .and_broadcast(column(&floats(call, 1)?))
-        .and_broadcast(column(&floats(call, 2)?))
-        .for_each(|x, mean, sigma, gamma, beta| *x = (*x - mean) / sigma * gamma + beta);
-    let mut outputs = vec![out.floats(x)?];
+    let sigma: Vec<_> = variance.iter().map(|variance| (variance + f64::from(norm.epsilon)).sqrt()).collect();
+    let elements = x.iter().zip(indices_along(&out.shape, 1));
+    let mut outputs = vec![out.floats(elements.map(|(x, c)| (x - mean[c]) / sigma[c] * gamma[c] + beta[c]))?];
     if norm.training {
         let kept = f64::from(norm.momentum);
-        let count = (out.len() / mean.len().max(1)) as f64;
+        let count = (x.len() / mean.len().max(1)) as f64;
         let correction = if norm.bessel { count / (count - 1.0).max(1.0) } else { 1.0 };
-        for (slot, seen) in [(3, aview1(&mean).to_owned()), (4, &aview1(&variance) * correction)] {
+        for (slot, seen) in [(3, Array1::from(mean)), (4, Array1::from(variance) * correction)] {
             let moving = Out { dtype: call.tensor(slot)?.dtype(), shape: vec![seen.len()] };
-            outputs.push(moving.floats(&aview1(&floats(call, slot)?) * kept + seen * (1.0 - kept))?);
+            outputs.push(moving.floats(Array1::from(floats(call, slot)?) * kept + seen * (1.0 - kept))?);
         }
     }
     Ok(outputs)

@@ -111,6 +111,9 @@ pub(super) fn expand(x: &Tensor, shape: &[usize]) -> Result<Tensor> {
 }
 
 pub(super) fn permute(x: &Tensor, perm: &[usize]) -> Result<Tensor> {
+    if perm.is_sorted() {
+        return Ok(x.clone());
+    }
     let shape: Vec<_> = perm.iter().map(|&axis| x.shape()[axis]).collect();
     pick(x, &permuted(x.shape(), &strides(x.shape()), perm), None, &shape)
 }

@@ -28,3 +28,9 @@ pub(super) fn steps(count: usize, stride: usize) -> Vec<usize> {
 pub(crate) fn broadcast_positions(from: &[usize], to: &[usize]) -> Vec<usize> {
     positions(broadcast(from, to))
 }
+
+/// For each element of `shape`, its index along `axis`.
+pub(super) fn indices_along(shape: &[usize], axis: usize) -> impl Iterator<Item = usize> + use<> {
+    let (size, stride) = (shape[axis], strides(shape)[axis]);
+    (0..shape.iter().product()).map(move |position: usize| position / stride % size)
+}

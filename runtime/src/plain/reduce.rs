@@ -15,7 +15,7 @@ pub(super) fn reduce(call: &Call, out: &Out) -> Result<Tensor> {
     let Reduce { axes, .. } = Reduce::of(call)?;
     let is_exact = !matches!(kind, OpKind::ReduceL2 | OpKind::ReduceLogSumExp);
     if out.dtype.is_float() || !is_exact {
-        return out.floats(rows(&axes, x.shape(), x.to_floats()?)?.outer_iter().map(|group| {
+        return out.floats(rows(&axes, x, Tensor::to_floats)?.outer_iter().map(|group| {
             let values = group.iter().copied();
             let sum = |term: &dyn Fn(f64) -> f64| values.clone().fold(0.0, |sum, x| sum + term(x));
             let peak = || values.clone().fold(f64::NEG_INFINITY, max);
@@ -36,7 +36,7 @@ pub(super) fn reduce(call: &Call, out: &Out) -> Result<Tensor> {
         }));
     }
     let (least, greatest) = out.dtype.int_range().unwrap_or((0, 1));
-    out.ints(rows(&axes, x.shape(), x.to_ints()?)?.outer_iter().map(|group| {
+    out.ints(rows(&axes, x, Tensor::to_ints)?.outer_iter().map(|group| {
         let values = group.iter().copied();
         match kind {
             OpKind::ReduceSum => values.sum(),

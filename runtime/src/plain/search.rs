@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use ndarray::{Axis, aview1};
+use ndarray::Axis;
 use regraft_graph::Tensor;
 use regraft_graph::ops::{Call, Ranking, View};
 
@@ -24,10 +24,10 @@ pub(super) fn best(call: &Call, len: usize) -> Result<Vec<usize>> {
     let k = len / (before * after);
     let mut places = along(1..=1, &[before, k, after], &mut best)?;
     for (lane, mut places) in positions.lanes(Axis(1)).into_iter().zip(places.lanes_mut(Axis(1))) {
-        let mut lane = lane.to_vec();
+        let mut lane: Vec<_> = (0..lane.len()).map(|index| lane[index]).collect();
         lane.select_nth_unstable_by(k - 1, order);
         lane[..k].sort_unstable_by(order);
-        places.assign(&aview1(&lane[..k]));
+        (0..k).for_each(|place| places[place] = lane[place]);
     }
     Ok(best)
 }

@@ -3,8 +3,7 @@
 use regraft_graph::ops::{Axis, Call, Pool, View};
 use regraft_graph::{OpKind, Tensor};
 
-use super::arrays::{along, column};
-use super::{Out, Result, centered_levels, floats, floats_or, strides};
+use super::{Out, Result, centered_levels, floats, floats_or, indices_along, strides};
 
 /// A tap of the window that lies on the input, by row-major positions within one channel.
 #[derive(Clone, Copy, Default)]
@@ -84,7 +83,8 @@ pub(super) fn conv(call: &Call, out: &Out) -> Result<Tensor> {
     let (x, weight) = if *call.op.kind() == OpKind::ConvInteger {
         (centered_levels(call, 0)?.to_floats()?, centered_levels(call, 1)?.to_floats()?)
     } else {
-        along(1..=1, &out.shape, &mut y)?.assign(&column(&floats_or(call, 2, 0.0, 1)?));
+        let bias = floats_or(call, 2, 0.0, out.shape[1])?;
+        y.iter_mut().zip(indices_along(&out.shape, 1)).for_each(|(y, channel)| *y = bias[channel]);
         (floats(call, 0)?, floats(call, 1)?)
     };
     for_each_product(call, |from, tap, to| y[to] += x[from] * weight[tap])?;
