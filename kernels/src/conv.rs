@@ -2,13 +2,13 @@
 
 use crate::depthwise::{self, Fold};
 use crate::stencil::Stencil;
-use crate::{Buffer, Epilogue, Packed, Window, dense, weight_grad, winograd};
+use crate::{Buffer, Epilogue, Packed, Window2d, dense, weight_grad, winograd};
 
 /// The shape of a convolution. Its weight is in ONNX order: `[out, in / groups, height, width]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Conv {
+pub struct Conv2d {
     /// The geometry.
-    pub window: Window,
+    pub window: Window2d,
     /// The channels of the input, over all the groups.
     pub in_channels: usize,
     /// The channels of the output, over all the groups.
@@ -17,7 +17,7 @@ pub struct Conv {
     pub groups: usize,
 }
 
-/// A weight laid out for one direction of a [`Conv`] on this CPU. It serves any batch and image size.
+/// A weight laid out for one direction of a [`Conv2d`] on this CPU. It serves any batch and image size.
 #[derive(Debug)]
 pub struct Filter(
     /// One for each stencil.
@@ -32,7 +32,7 @@ enum Packing {
     Depthwise(Buffer),
 }
 
-impl Conv {
+impl Conv2d {
     /// Lays out `weight` for any number of calls to [`run`](Self::run).
     pub fn pack(&self, weight: &[f32]) -> Filter {
         assert_eq!(weight.len(), self.weight_len());
@@ -118,9 +118,9 @@ impl Conv {
 
     /// The convolution from the output back to the input, if the stride is 1.
     fn reversed(&self) -> Self {
-        let Window { input, output, kernel, pads, .. } = self.window;
+        let Window2d { input, output, kernel, pads, .. } = self.window;
         let pads = [0, 1].map(|axis| kernel[axis] - 1 - pads[axis]);
-        let window = Window { input: output, output: input, pads, ..self.window };
+        let window = Window2d { input: output, output: input, pads, ..self.window };
         Self { window, in_channels: self.out_channels, out_channels: self.in_channels, ..*self }
     }
 
@@ -156,7 +156,7 @@ impl Conv {
 impl Packing {
     fn apply(
         &self,
-        conv: impl Fn() -> Conv,
+        conv: impl Fn() -> Conv2d,
         stencil: &Stencil,
         x: &[f32],
         epilogue: Epilogue,

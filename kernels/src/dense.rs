@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use pulp::Simd;
 
 use crate::buffer::Scratch;
-use crate::gemm::{self, Indirect};
+use crate::gemm::{self, Lookup};
 use crate::isa::with_simd;
 use crate::packed::Panel;
 use crate::parallel::{self, PRODUCTS_PER_ELEMENT};
@@ -29,7 +29,7 @@ pub(crate) fn slide(stencil: &Stencil, weight: &Packed, x: &[f32], epilogue: Epi
         let PixelBlock { x, starts, out, origin, targets, .. } = block;
         let epilogue = epilogue.starting_at(origin);
         parallel::for_each(work(starts.len()), Columns::split(out, targets, weight), |out| {
-            let a = Indirect { data: &x[(out.panel.group * ins).min(x.len())..], rows: starts, cols: patch };
+            let a = Lookup { data: &x[(out.panel.group * ins).min(x.len())..], rows: starts, cols: patch };
             let b = weight.panel(out.panel);
             let sums = &mut Scratch::new(starts.len() * out.panel.width);
             with_simd!(weight.isa, |simd| multiply(simd, a, b, sums, epilogue, out));
@@ -45,14 +45,7 @@ fn block_size(stencil: &Stencil, weight: &Packed) -> usize {
 }
 
 #[inline(always)]
-fn multiply<S: Simd>(
-    simd: S,
-    a: Indirect,
-    b: &[f32],
-    sums: &mut [f32],
-    epilogue: Epilogue,
-    mut out: Columns,
-) {
+fn multiply<S: Simd>(simd: S, a: Lookup, b: &[f32], sums: &mut [f32], epilogue: Epilogue, mut out: Columns) {
     let first = out.panel.cols.start;
     let mut bias = [simd.splat_f32s(0.0); gemm::max_vectors(usize::MAX)];
     for (n, bias) in bias.iter_mut().enumerate() {

@@ -10,7 +10,7 @@ const PANEL_BLOCK: usize = 8192;
 
 /// A matrix whose element `(i, k)` is `data[rows[i] + cols[k]]`.
 #[derive(Clone, Copy)]
-pub(crate) struct Indirect<'a> {
+pub(crate) struct Lookup<'a> {
     pub data: &'a [f32],
     pub rows: &'a [usize],
     pub cols: &'a [usize],
@@ -26,7 +26,7 @@ pub(crate) const fn max_vectors(registers: usize) -> usize {
 #[inline(always)]
 pub(crate) fn multiply<S: Simd>(
     simd: S,
-    a: Indirect,
+    a: Lookup,
     panel: &[f32],
     sums: &mut [f32],
     accumulate: bool,
@@ -48,7 +48,7 @@ pub(crate) fn multiply<S: Simd>(
 #[inline(always)]
 fn multiply_by<S: Simd, const M: usize, const N: usize>(
     simd: S,
-    a: Indirect,
+    a: Lookup,
     panel: &[S::f32s],
     sums: &mut [S::f32s],
     accumulate: bool,
@@ -70,7 +70,7 @@ fn multiply_by<S: Simd, const M: usize, const N: usize>(
         let span = cols.iter().fold(0, |max, &col| col.max(max)) + 1;
         let (add, adjacent) = (accumulate || block > 0, cols.is_sorted_by(|&a, &b| a + 1 == b));
         for (index, (rows, sums)) in a.rows.chunks(M).zip(sums.chunks_mut(M)).enumerate() {
-            let a = Indirect { data: a.data, rows, cols };
+            let a = Lookup { data: a.data, rows, cols };
             // Weights come from memory, so each of the first tiles fetches a part of the next block.
             let ahead = panel.as_ptr_range().end.cast::<f32>().wrapping_add(index.min(N) * step * LINE);
             match rows.len() {
@@ -95,7 +95,7 @@ fn multiply_by<S: Simd, const M: usize, const N: usize>(
 #[inline(always)]
 fn tile<S: Simd, const M: usize, const N: usize>(
     simd: S,
-    a: Indirect,
+    a: Lookup,
     span: usize,
     panel: &[[S::f32s; N]],
     ahead: *const f32,
@@ -123,7 +123,7 @@ fn tile<S: Simd, const M: usize, const N: usize>(
 #[inline(always)]
 fn adjacent_tile<S: Simd, const M: usize, const N: usize>(
     simd: S,
-    a: Indirect,
+    a: Lookup,
     panel: &[[S::f32s; N]],
     sums: &mut [[S::f32s; N]],
     add: bool,

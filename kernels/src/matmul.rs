@@ -1,7 +1,7 @@
 //! Matrix products, as the convolutions that they are.
 
 use crate::stencil::Stencil;
-use crate::{Epilogue, Packed, Window, dense};
+use crate::{Epilogue, Packed, Window2d, dense};
 
 /// A dense matrix.
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +32,7 @@ pub fn matmul(a: Matrix, b: &Packed, epilogue: Epilogue, out: &mut [f32]) {
     epilogue.check(b.cols, out.len());
     // A row is a pixel's channels, or, when transposed, a column of an image with one channel.
     let (height, channels) = if a.transposed { (a.cols, 1) } else { (1, a.cols) };
-    let window = Window {
+    let window = Window2d {
         batch: 1,
         input: [height, a.rows],
         output: [1, a.rows],

@@ -5,34 +5,34 @@ use pulp::Simd;
 use crate::depthwise::{Fold, slide, vector_starts};
 use crate::isa::{Isa, load, store_some, with_simd};
 use crate::stencil::Stencil;
-use crate::{Epilogue, Window, parallel};
+use crate::{Epilogue, Window2d, parallel};
 
 /// The largest element of each window, or NaN if it has one. Padding counts as −∞.
-pub fn max_pool(window: &Window, channels: usize, x: &[f32], out: &mut [f32]) {
+pub fn max_pool(window: &Window2d, channels: usize, x: &[f32], out: &mut [f32]) {
     check(window, channels, x, out);
     slide(&Stencil::forward(window, channels, channels), Fold::Max, x, Epilogue::default(), out);
 }
 
 /// The sum of each window over its divisor, of which there is one for each output pixel of an image.
-pub fn average_pool(window: &Window, channels: usize, divisors: &[f32], x: &[f32], out: &mut [f32]) {
+pub fn average_pool(window: &Window2d, channels: usize, divisors: &[f32], x: &[f32], out: &mut [f32]) {
     check(window, channels, x, out);
     assert_eq!(divisors.len(), window.output[0] * window.output[1]);
     slide(&Stencil::forward(window, channels, channels), Fold::Mean(divisors), x, Epilogue::default(), out);
 }
 
 /// The gradient of [`max_pool`], which goes to the first maximum of each window.
-pub fn max_pool_grad(window: &Window, channels: usize, x: &[f32], dy: &[f32], dx: &mut [f32]) {
+pub fn max_pool_grad(window: &Window2d, channels: usize, x: &[f32], dy: &[f32], dx: &mut [f32]) {
     check(window, channels, x, dy);
     scatter(window, channels, Share::ToMax(x), dy, dx);
 }
 
 /// The gradient of [`average_pool`].
-pub fn average_pool_grad(window: &Window, channels: usize, divisors: &[f32], dy: &[f32], dx: &mut [f32]) {
+pub fn average_pool_grad(window: &Window2d, channels: usize, divisors: &[f32], dy: &[f32], dx: &mut [f32]) {
     assert_eq!(divisors.len(), window.output[0] * window.output[1]);
     scatter(window, channels, Share::Evenly(divisors), dy, dx);
 }
 
-fn check(window: &Window, channels: usize, input: &[f32], output: &[f32]) {
+fn check(window: &Window2d, channels: usize, input: &[f32], output: &[f32]) {
     assert_eq!((input.len(), output.len()), (window.input_len(channels), window.output_len(channels)));
 }
 
@@ -46,7 +46,7 @@ enum Share<'a> {
 }
 
 /// Adds up the shares of each input element. Windows overlap, so a task is a whole image.
-fn scatter(window: &Window, channels: usize, share: Share, dy: &[f32], dx: &mut [f32]) {
+fn scatter(window: &Window2d, channels: usize, share: Share, dy: &[f32], dx: &mut [f32]) {
     check(window, channels, dx, dy);
     if dx.is_empty() {
         return;
@@ -64,13 +64,13 @@ fn scatter(window: &Window, channels: usize, share: Share, dy: &[f32], dx: &mut 
 #[inline(always)]
 fn scatter_image<S: Simd>(
     simd: S,
-    window: &Window,
+    window: &Window2d,
     channels: usize,
     share: Share,
     dy: &[f32],
     dx: &mut [f32],
 ) {
-    let Window { input, output, strides, .. } = *window;
+    let Window2d { input, output, strides, .. } = *window;
     let (taps, zero) = (window.taps(), simd.splat_f32s(0.0));
     let mut inside = Vec::with_capacity(taps.len());
     for (pixel, dy) in dy.chunks_exact(channels).enumerate() {

@@ -8,7 +8,7 @@ use crate::unary::map;
 
 /// Where a value halfway between two levels goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rounding {
+pub enum Ties {
     /// To an even number of steps from zero, exactly as ONNX's QuantizeLinear and DequantizeLinear.
     HalfEven,
     /// Up, exactly as TensorFlow's contrib quantizer.
@@ -17,7 +17,7 @@ pub enum Rounding {
 
 /// The values `(level − zero_point) · scale`, for each integer level from `min` to `max`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Grid {
+pub struct Levels {
     /// The distance between neighbouring values.
     pub scale: f32,
     /// The level that stands for zero.
@@ -27,10 +27,10 @@ pub struct Grid {
     /// The highest level.
     pub max: f32,
     /// How ties are broken.
-    pub rounding: Rounding,
+    pub rounding: Ties,
 }
 
-impl Grid {
+impl Levels {
     /// The lowest and the highest value.
     #[inline(always)]
     fn range(&self) -> (f32, f32) {
@@ -38,20 +38,20 @@ impl Grid {
     }
 
     /// The least and the greatest input that counts as not clipped. The scale's own rounding can leave the
-    /// value that set it just past the last level, which [`Rounding::HalfEven`] forgives.
+    /// value that set it just past the last level, which [`Ties::HalfEven`] forgives.
     #[inline(always)]
     pub fn unclipped(&self) -> (f32, f32) {
-        let slack = if self.rounding == Rounding::HalfEven { 1.0 + 2.0 * f32::EPSILON } else { 1.0 };
+        let slack = if self.rounding == Ties::HalfEven { 1.0 + 2.0 * f32::EPSILON } else { 1.0 };
         (self.range().0 * slack, self.range().1 * slack)
     }
 
-    /// The level of `x` under [`Rounding::HalfEven`], counted from the zero point.
+    /// The level of `x` under [`Ties::HalfEven`], counted from the zero point.
     #[inline(always)]
     fn steps_from_zero(&self, x: f32) -> f32 {
         clamp((x / self.scale).round_ties_even() + self.zero_point, self.min, self.max) - self.zero_point
     }
 
-    /// The level of `x` under [`Rounding::HalfUp`], counted from the lowest.
+    /// The level of `x` under [`Ties::HalfUp`], counted from the lowest.
     #[inline(always)]
     fn steps_from_min(&self, x: f32) -> f32 {
         let (lo, hi) = self.range();
@@ -60,20 +60,20 @@ impl Grid {
 }
 
 /// Rounds each element to the nearest value of `grid`. NaN stays NaN.
-pub fn fake_quant(x: &[f32], grid: Grid, out: &mut [f32]) {
+pub fn fake_quant(x: &[f32], grid: Levels, out: &mut [f32]) {
     match grid.rounding {
-        Rounding::HalfEven => map(x, out, move |x| grid.steps_from_zero(x) * grid.scale),
-        Rounding::HalfUp => map(x, out, move |x| grid.steps_from_min(x) * grid.scale + grid.range().0),
+        Ties::HalfEven => map(x, out, move |x| grid.steps_from_zero(x) * grid.scale),
+        Ties::HalfUp => map(x, out, move |x| grid.steps_from_min(x) * grid.scale + grid.range().0),
     }
 }
 
-/// What the gradients of a range are made of: `Σ dy` below [`Grid::unclipped`], `Σ dy` above it, and
-/// `Σ dy · (y − x) / scale` within it, for `y = fake_quant(x)` with [`Rounding::HalfEven`].
-pub fn fake_quant_sums(x: &[f32], grid: Grid, dy: &[f32]) -> [f32; 3] {
+/// What the gradients of a range are made of: `Σ dy` below [`Levels::unclipped`], `Σ dy` above it, and
+/// `Σ dy · (y − x) / scale` within it, for `y = fake_quant(x)` with [`Ties::HalfEven`].
+pub fn fake_quant_sums(x: &[f32], grid: Levels, dy: &[f32]) -> [f32; 3] {
     channel_sums(&grid, [x, dy], &[grid.scale]).map(|total| total[0] as f32)
 }
 
-impl Summands<2, 3> for Grid {
+impl Summands<2, 3> for Levels {
     #[inline(always)]
     fn of<S: Simd>(&self, simd: S, [x, dy]: [S::f32s; 2], scale: S::f32s) -> [S::f32s; 3] {
         let (lo, hi) = (simd.splat_f32s(self.unclipped().0), simd.splat_f32s(self.unclipped().1));

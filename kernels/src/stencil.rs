@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::Window;
+use crate::Window2d;
 use crate::buffer::{LINE, Scratch};
 use crate::parallel;
 
@@ -81,7 +81,7 @@ pub(crate) struct PixelBlock<'a> {
 }
 
 impl Stencil {
-    pub fn forward(window: &Window, in_channels: usize, out_channels: usize) -> Self {
+    pub fn forward(window: &Window2d, in_channels: usize, out_channels: usize) -> Self {
         let target = Lattice::new(window.output, [0, 0], [1, 1], window.output, out_channels);
         Self::new(window, &window.taps(), [in_channels, out_channels], target)
     }
@@ -89,8 +89,8 @@ impl Stencil {
     /// The stencils that carry a gradient from the output of `window` to its input, each with the
     /// indices of its taps. Input pixels a stride apart are reached by the same taps, so each such phase
     /// is a window of stride 1 over the output, and no work goes into the zeros between.
-    pub fn backward(window: &Window, in_channels: usize, out_channels: usize) -> Vec<(Self, Vec<usize>)> {
-        let Window { input, strides, .. } = *window;
+    pub fn backward(window: &Window2d, in_channels: usize, out_channels: usize) -> Vec<(Self, Vec<usize>)> {
+        let Window2d { input, strides, .. } = *window;
         let taps = window.taps();
         let phase = |first: [usize; 2]| {
             let reach = |tap: [isize; 2], axis: usize| {
@@ -103,7 +103,7 @@ impl Stencil {
                 .filter_map(|(&tap, i)| Some(([reach(tap, 0)?, reach(tap, 1)?], i)))
                 .unzip();
             let output = [0, 1].map(|axis| (input[axis] - first[axis]).div_ceil(strides[axis]));
-            let reverse = Window { input: window.output, output, strides: [1, 1], ..*window };
+            let reverse = Window2d { input: window.output, output, strides: [1, 1], ..*window };
             let target = Lattice::new(output, first, strides, input, in_channels);
             (Self::new(&reverse, &taps, [out_channels, in_channels], target), indices)
         };
@@ -112,8 +112,8 @@ impl Stencil {
     }
 
     /// Slides `taps`, in place of those of `window`.
-    fn new(window: &Window, taps: &[[isize; 2]], channels: [usize; 2], target: Lattice) -> Self {
-        let Window { input, output, strides, .. } = *window;
+    fn new(window: &Window2d, taps: &[[isize; 2]], channels: [usize; 2], target: Lattice) -> Self {
+        let Window2d { input, output, strides, .. } = *window;
         let [in_channels, out_channels] = channels;
         let pads = [0, 1].map(|axis| taps.iter().fold(0, |min, tap| tap[axis].min(min)).unsigned_abs());
         let shifted = |tap: &[isize; 2], axis: usize| (tap[axis] + pads[axis] as isize) as usize;

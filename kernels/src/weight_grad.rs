@@ -6,7 +6,7 @@ use pulp::Simd;
 
 use crate::buffer::{LINE, Scratch};
 use crate::depthwise::{block_size, vector_starts};
-use crate::gemm::{self, Indirect, windows};
+use crate::gemm::{self, Lookup, windows};
 use crate::isa::{Isa, load, mul_add, store_some, with_simd};
 use crate::packed::{Panel, shares};
 use crate::parallel::{self, PRODUCTS_PER_ELEMENT, ranges};
@@ -35,7 +35,7 @@ pub(crate) fn dense(stencil: &Stencil, groups: usize, x: &[f32], dy: &[f32], dw:
             stencil.read(x, 0.0, pixels.clone(), |x, starts| {
                 let tasks = shares(&panels, sums, |panel| panel.width * patch.len());
                 parallel::for_each(work, tasks, |(panel, sums)| {
-                    let a = Indirect { data: &x[panel.group * ins..], rows: patch, cols: starts };
+                    let a = Lookup { data: &x[panel.group * ins..], rows: patch, cols: starts };
                     let rows = pixels.clone().map(|pixel| pixel * outs + panel.cols.start);
                     let b = &mut Scratch::new(starts.len() * panel.width);
                     with_simd!(isa, |simd| {
@@ -102,7 +102,7 @@ pub(crate) fn depthwise(stencil: &Stencil, x: &[f32], dy: &[f32], dw: &mut [f32]
             stencil.read(x, 0.0, pixels, |x, starts| {
                 with_simd!(isa, |simd| {
                     for (taps, sums) in taps.chunks(TAPS).zip(sums.chunks_mut(TAPS * channels)) {
-                        correlate(simd, Indirect { data: x, rows: taps, cols: starts }, channels, dy, sums);
+                        correlate(simd, Lookup { data: x, rows: taps, cols: starts }, channels, dy, sums);
                     }
                     total.iter_mut().zip(&sums).for_each(|(total, sum)| *total += sum);
                 })
@@ -115,7 +115,7 @@ pub(crate) fn depthwise(stencil: &Stencil, x: &[f32], dy: &[f32], dw: &mut [f32]
 
 /// Writes `sums[tap, channel]` for up to [`TAPS`] taps, which are the rows of `x`.
 #[inline(always)]
-fn correlate<S: Simd>(simd: S, x: Indirect, channels: usize, dy: &[f32], sums: &mut [f32]) {
+fn correlate<S: Simd>(simd: S, x: Lookup, channels: usize, dy: &[f32], sums: &mut [f32]) {
     let taps = windows::<TAPS>(x.data, x.rows, x.cols[x.cols.len() - 1] + channels);
     for channel in vector_starts::<S>(channels) {
         let mut tile = [simd.splat_f32s(0.0); TAPS];

@@ -2,7 +2,7 @@
 
 /// A window that slides over a batch of images. Pairs are `[height, width]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Window {
+pub struct Window2d {
     /// The number of images.
     pub batch: usize,
     /// The size of an input image.
@@ -19,7 +19,7 @@ pub struct Window {
     pub pads: [usize; 2],
 }
 
-impl Window {
+impl Window2d {
     /// Where each tap of the first window lies in the input, row by row.
     pub(crate) fn taps(&self) -> Vec<[isize; 2]> {
         let along = |axis: usize| {

@@ -11,7 +11,7 @@ impl Graph {
     /// The graph in Graphviz's DOT. Constants are listed inside the nodes that read them.
     pub fn to_dot(&self) -> String {
         let mut dot = Dot {
-            by_scope: &ByScope::of(self),
+            scopes: &ByScope::of(self),
             lines: Vec::new(),
             edges: Vec::new(),
             numbers: HashMap::default(),
@@ -28,7 +28,7 @@ impl Graph {
 }
 
 struct Dot<'a> {
-    by_scope: &'a ByScope<'a>,
+    scopes: &'a ByScope<'a>,
     lines: Vec<String>,
     /// Written last, since an edge inside a cluster would pull both its ends into it.
     edges: Vec<String>,
@@ -37,14 +37,14 @@ struct Dot<'a> {
 
 impl Dot<'_> {
     fn scope(&mut self, scope: ScopeId) {
-        let by_scope = self.by_scope;
-        for input in by_scope.graph.inputs_of(scope) {
+        let scopes = self.scopes;
+        for input in scopes.graph.inputs_of(scope) {
             self.vertex(input.at, [input.name()], "ellipse");
         }
-        for value in by_scope.stored(scope).filter(|value| value.source() == Source::Variable) {
+        for value in scopes.stored(scope).filter(|value| value.source() == Source::Variable) {
             self.vertex(value.at, [value.name()], "cylinder");
         }
-        for node in by_scope.nodes(scope) {
+        for node in scopes.nodes(scope) {
             let (constants, flowing): (Vec<_>, Vec<_>) =
                 node.inputs().flatten().partition(|input| input.source() == Source::Constant);
             let constants = constants.iter().map(|value| format!("{}: {}", value.name(), value.fact()));
@@ -57,13 +57,12 @@ impl Dot<'_> {
                 self.lines.push(format!("subgraph cluster{} {{ label={}", inner.0, label([name])));
                 self.scope(inner);
                 self.lines.push("}".into());
-                for port in &by_scope.graph.scopes[inner.0].outputs {
+                for port in &scopes.graph.scopes[inner.0].outputs {
                     self.edges.push(format!("n{} -> n{to} [style=dotted]", self.numbers[port]));
                 }
             }
         }
-        for (&port, output) in
-            by_scope.graph.scopes[scope.0].outputs.iter().zip(by_scope.graph.outputs_of(scope))
+        for (&port, output) in scopes.graph.scopes[scope.0].outputs.iter().zip(scopes.graph.outputs_of(scope))
         {
             let to = self.vertex(port, [output.name], "ellipse");
             self.edge(output.value, to);

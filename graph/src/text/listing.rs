@@ -24,14 +24,14 @@ impl fmt::Display for Graph {
     }
 }
 
-fn scope(by_scope: &ByScope, id: ScopeId) -> Vec<String> {
+fn scope(scopes: &ByScope, id: ScopeId) -> Vec<String> {
     let mut lines = Vec::new();
-    for input in by_scope.graph.inputs_of(id) {
+    for input in scopes.graph.inputs_of(id) {
         let optional = if input.stored().is_some() { ", optional" } else { "" };
         lines.push(format!("input  {}{optional}", typed(input)));
     }
     for (keyword, source) in [("const ", Source::Constant), ("var   ", Source::Variable)] {
-        for value in by_scope.stored(id).filter(|value| value.source() == source) {
+        for value in scopes.stored(id).filter(|value| value.source() == source) {
             let elements =
                 value.stored().and_then(brief).map(|text| format!(" = {text}")).unwrap_or_default();
             lines.push(format!("{keyword} {}{elements}", typed(value)));
@@ -39,19 +39,19 @@ fn scope(by_scope: &ByScope, id: ScopeId) -> Vec<String> {
     }
 
     let results = |node: Node| join(node.outputs().map(|output| output.map_or("_".into(), typed)));
-    let widths = by_scope.nodes(id).map(|node| results(node).chars().count());
+    let widths = scopes.nodes(id).map(|node| results(node).chars().count());
     let width = widths.filter(|&width| width <= MOST_INDENT).max().unwrap_or(0);
-    for node in by_scope.nodes(id) {
+    for node in scopes.nodes(id) {
         lines.push(format!("{:width$} = {}", results(node), call(node)));
         for (name, attr) in node.op().attrs() {
             for &inner in attr.subgraphs() {
                 lines.push(format!("  {name}:"));
-                lines.extend(scope(by_scope, inner).into_iter().map(|line| format!("    {line}")));
+                lines.extend(scope(scopes, inner).into_iter().map(|line| format!("    {line}")));
             }
         }
     }
 
-    for output in by_scope.graph.outputs_of(id) {
+    for output in scopes.graph.outputs_of(id) {
         match output.value.name() {
             value if value == output.name => lines.push(format!("output {value}")),
             value => lines.push(format!("output {} = {value}", output.name)),

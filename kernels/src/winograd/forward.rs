@@ -6,11 +6,11 @@ use pulp::Simd;
 
 use super::transforms::{Input, OfWeight, Output, Transform};
 use super::{POINTS, Points, TILE, inputs, offsets};
-use crate::gemm::{self, Indirect};
+use crate::gemm::{self, Lookup};
 use crate::isa::with_simd;
 use crate::packed::Panel;
 use crate::parallel::{self, PRODUCTS_PER_ELEMENT, ranges};
-use crate::{Conv, Epilogue, Packed};
+use crate::{Conv2d, Epilogue, Packed};
 
 /// Tiles that are multiplied at once. Twice as many are, if the weight does not stay in L2 beside them.
 const BLOCK_TILES: usize = 24;
@@ -43,7 +43,7 @@ fn pack_panel<S: Simd>(simd: S, taps: &[f32], out: &mut [f32]) {
 }
 
 /// Convolves `x` with a weight from [`pack`]. A task is some whole rows of tiles.
-pub(crate) fn slide(conv: &Conv, weight: &Packed, x: &[f32], epilogue: Epilogue, mut out: &mut [f32]) {
+pub(crate) fn slide(conv: &Conv2d, weight: &Packed, x: &[f32], epilogue: Epilogue, mut out: &mut [f32]) {
     assert_eq!((weight.rows, weight.cols), (POINTS * conv.in_channels, conv.out_channels));
     if out.is_empty() {
         return;
@@ -72,14 +72,10 @@ pub(crate) fn slide(conv: &Conv, weight: &Packed, x: &[f32], epilogue: Epilogue,
             stencil.read(x, 0.0, tiles.clone(), |x, starts| {
                 let size = starts.len().div_ceil((starts.len() / block).max(1));
                 for (tiles, starts) in ranges(tiles, size).zip(starts.chunks(size)) {
-                    let x = Indirect { data: x, rows: starts, cols: &stencil.taps };
+                    let x = Lookup { data: x, rows: starts, cols: &stencil.taps };
                     let places: Vec<_> = tiles.map(place).collect();
-                    let target = TileWriter {
-                        out,
-                        places: &places,
-                        steps: [width * weight.cols, weight.cols],
-                        epilogue,
-                    };
+                    let target =
+                        Writer { out, places: &places, steps: [width * weight.cols, weight.cols], epilogue };
                     with_simd!(weight.isa, |simd| multiply(simd, x, weight, target));
                 }
             });
@@ -93,7 +89,7 @@ struct TilePlace {
     size: [usize; 2],
 }
 
-struct TileWriter<'a> {
+struct Writer<'a> {
     out: &'a mut [f32],
     places: &'a [TilePlace],
     /// Floats to the next row of pixels, and to the next pixel.
@@ -102,7 +98,7 @@ struct TileWriter<'a> {
 }
 
 #[inline(always)]
-fn multiply<S: Simd>(simd: S, x: Indirect, weight: &Packed, mut target: TileWriter) {
+fn multiply<S: Simd>(simd: S, x: Lookup, weight: &Packed, mut target: Writer) {
     let (tiles, ins) = (x.rows.len(), weight.rows / POINTS);
     let mut inputs = Points::of_input(tiles, ins);
     inputs.fill::<S, Input, 6>(simd, x, 0..ins);
@@ -111,13 +107,13 @@ fn multiply<S: Simd>(simd: S, x: Indirect, weight: &Packed, mut target: TileWrit
         let mut sums = Points::new(tiles, *width);
         let factors = inputs.matrices().zip(weight.panel(panel).chunks(ins * width));
         for ((data, b), sums) in factors.zip(sums.matrices_mut()) {
-            gemm::multiply(simd, Indirect { data, rows, cols }, b, sums, false, |_, _| ());
+            gemm::multiply(simd, Lookup { data, rows, cols }, b, sums, false, |_, _| ());
         }
         target.store(simd, &sums, panel.cols.clone());
     }
 }
 
-impl TileWriter<'_> {
+impl Writer<'_> {
     #[inline(always)]
     fn store<S: Simd>(&mut self, simd: S, sums: &Points, channels: Range<usize>) {
         let (epilogue, [down, across]) = (self.epilogue, self.steps);

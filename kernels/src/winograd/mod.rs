@@ -15,10 +15,10 @@ pub(crate) use forward::{pack, slide};
 pub(crate) use weight_grad::weight_grad;
 
 use crate::buffer::{LINE, Scratch};
-use crate::gemm::{Indirect, windows};
+use crate::gemm::{Lookup, windows};
 use crate::isa::load_some;
 use crate::stencil::Stencil;
-use crate::{Conv, Window};
+use crate::{Conv2d, Window2d};
 use transforms::Transform;
 
 /// The side of a tile of outputs.
@@ -27,8 +27,8 @@ const POINTS: usize = 36;
 
 /// Whether there are enough channels to pay for transforming the images, and enough tiles for the weight,
 /// which grows fourfold.
-pub(crate) fn suits(conv: &Conv) -> bool {
-    let Conv { window, in_channels, out_channels, groups } = *conv;
+pub(crate) fn suits(conv: &Conv2d) -> bool {
+    let Conv2d { window, in_channels, out_channels, groups } = *conv;
     let tiles = tiled(&window, 6, window.input, window.pads).output_len(1);
     (window.kernel, window.strides, window.dilations, groups) == ([3, 3], [1, 1], [1, 1], 1)
         && window.pads.iter().all(|&pad| pad <= 2)
@@ -39,9 +39,9 @@ pub(crate) fn suits(conv: &Conv) -> bool {
 }
 
 /// The window whose pixels are the tiles of `window`, each reading a square of this `side` from `input`.
-fn tiled(window: &Window, side: usize, input: [usize; 2], pads: [usize; 2]) -> Window {
+fn tiled(window: &Window2d, side: usize, input: [usize; 2], pads: [usize; 2]) -> Window2d {
     let output = window.output.map(|size| size.div_ceil(TILE));
-    Window { input, output, kernel: [side; 2], strides: [TILE; 2], pads, ..*window }
+    Window2d { input, output, kernel: [side; 2], strides: [TILE; 2], pads, ..*window }
 }
 
 /// A matrix for each point.
@@ -81,7 +81,7 @@ impl Points {
     fn fill<S: Simd, T: Transform<I, 6>, const I: usize>(
         &mut self,
         simd: S,
-        x: Indirect,
+        x: Lookup,
         channels: Range<usize>,
     ) {
         let (pitch, step) = (self.pitch / S::F32_LANES, self.step / S::F32_LANES);
@@ -125,7 +125,7 @@ impl Points {
 }
 
 /// The stencil that reads each tile's input.
-fn inputs(conv: &Conv) -> Stencil {
+fn inputs(conv: &Conv2d) -> Stencil {
     Stencil::forward(&tiled(&conv.window, 6, conv.window.input, conv.window.pads), conv.in_channels, 0)
 }
 

@@ -4,8 +4,8 @@ use pulp::Simd;
 
 use super::transforms::{Input, OfWeight, Output};
 use super::{Points, TILE, inputs, offsets, tiled};
-use crate::Conv;
-use crate::gemm::{self, Indirect};
+use crate::Conv2d;
+use crate::gemm::{self, Lookup};
 use crate::isa::with_simd;
 use crate::packed::{Panel, shares};
 use crate::parallel::ranges;
@@ -16,7 +16,7 @@ use crate::weight_grad::sum_parts;
 const PART_TILES: usize = 128;
 const MOST_PARTS: usize = 8;
 
-pub(crate) fn weight_grad(conv: &Conv, x: &[f32], dy: &[f32], dw: &mut [f32]) {
+pub(crate) fn weight_grad(conv: &Conv2d, x: &[f32], dy: &[f32], dw: &mut [f32]) {
     let (ins, outs, window) = (conv.in_channels, conv.out_channels, &conv.window);
     let (inputs, outputs) =
         (inputs(conv), Stencil::forward(&tiled(window, TILE, window.output, [0, 0]), outs, 0));
@@ -30,11 +30,11 @@ pub(crate) fn weight_grad(conv: &Conv, x: &[f32], dy: &[f32], dw: &mut [f32]) {
         for (index, tiles) in ranges(part, size).enumerate() {
             let mut points = Points::of_input(tiles.len(), ins);
             inputs.read(x, 0.0, tiles.clone(), |data, rows| {
-                let x = Indirect { data, rows, cols: &inputs.taps };
+                let x = Lookup { data, rows, cols: &inputs.taps };
                 with_simd!(isa, |simd| points.fill::<_, Input, 6>(simd, x, 0..ins));
             });
             outputs.read(dy, 0.0, tiles, |data, rows| {
-                let dy = Indirect { data, rows, cols: &outputs.taps };
+                let dy = Lookup { data, rows, cols: &outputs.taps };
                 for (panel, sums) in panels.iter().zip(&mut sums) {
                     with_simd!(isa, |simd| add_products(simd, &points, dy, panel, sums, index > 0));
                 }
@@ -50,7 +50,7 @@ pub(crate) fn weight_grad(conv: &Conv, x: &[f32], dy: &[f32], dw: &mut [f32]) {
 fn add_products<S: Simd>(
     simd: S,
     x: &Points,
-    dy: Indirect,
+    dy: Lookup,
     panel: &Panel,
     sums: &mut Points,
     accumulate: bool,
@@ -59,7 +59,7 @@ fn add_products<S: Simd>(
     outputs.fill::<S, Output, TILE>(simd, dy, panel.cols.clone());
     let (rows, cols) = (&offsets(sums.len / sums.pitch, 1), &offsets(dy.rows.len(), x.pitch));
     for ((data, b), sums) in x.matrices().zip(outputs.matrices()).zip(sums.matrices_mut()) {
-        gemm::multiply(simd, Indirect { data, rows, cols }, b, sums, accumulate, |_, _| ());
+        gemm::multiply(simd, Lookup { data, rows, cols }, b, sums, accumulate, |_, _| ());
     }
 }
 

@@ -1,5 +1,5 @@
 use regraft_kernels::{
-    Binary, Grid, Rounding, Unary, binary, fake_quant, fake_quant_sums, pass_between, unary,
+    Binary, Levels, Ties, Unary, binary, fake_quant, fake_quant_sums, pass_between, unary,
 };
 
 use crate::{check, noise};
@@ -141,14 +141,13 @@ fn gradients_pass_between_inclusive_bounds() {
 
 #[test]
 fn fake_quantization_is_exact() {
-    for (scale, rounding) in
-        [0.25, 0.0471].into_iter().flat_map(|s| [(s, Rounding::HalfEven), (s, Rounding::HalfUp)])
+    for (scale, rounding) in [0.25, 0.0471].into_iter().flat_map(|s| [(s, Ties::HalfEven), (s, Ties::HalfUp)])
     {
-        let grid = Grid { scale, zero_point: 37.0, min: 1.0, max: 255.0, rounding };
+        let grid = Levels { scale, zero_point: 37.0, min: 1.0, max: 255.0, rounding };
         let (lo, hi) = (-36.0 * scale, 218.0 * scale);
         let plain = |x: f32| match rounding {
-            Rounding::HalfEven => (((x / scale).round_ties_even() + 37.0).clamp(1.0, 255.0) - 37.0) * scale,
-            Rounding::HalfUp => ((x.clamp(lo, hi) - lo) / scale + 0.5).floor() * scale + lo,
+            Ties::HalfEven => (((x / scale).round_ties_even() + 37.0).clamp(1.0, 255.0) - 37.0) * scale,
+            Ties::HalfUp => ((x.clamp(lo, hi) - lo) / scale + 0.5).floor() * scale + lo,
         };
         let mut x: Vec<_> = (-99..500).map(|half| half as f32 * 0.5 * scale).chain(sweep()).collect();
         let expected: Vec<_> = x.iter().map(|&x| plain(x).into()).collect();

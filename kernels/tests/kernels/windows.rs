@@ -1,4 +1,4 @@
-use regraft_kernels::{Conv, Window, average_pool, average_pool_grad, max_pool, max_pool_grad};
+use regraft_kernels::{Conv2d, Window2d, average_pool, average_pool_grad, max_pool, max_pool_grad};
 
 use crate::{check, check_fused, noise};
 
@@ -11,13 +11,13 @@ fn window(
     strides: Pair,
     dilations: Pair,
     pads: [usize; 4],
-) -> Window {
+) -> Window2d {
     let extent = |a: usize| (kernel[a] - 1) * dilations[a] + 1;
     let output = [0, 1].map(|a| (input[a] + pads[a] + pads[a + 2] + strides[a] - extent(a)) / strides[a]);
-    Window { batch, input, output, kernel, strides, dilations, pads: [pads[0], pads[1]] }
+    Window2d { batch, input, output, kernel, strides, dilations, pads: [pads[0], pads[1]] }
 }
 
-fn awkward_windows() -> [Window; 11] {
+fn awkward_windows() -> [Window2d; 11] {
     [
         window(2, [5, 7], [3, 3], [1, 1], [1, 1], [1; 4]),
         window(3, [5, 3], [1, 1], [1, 1], [1, 1], [0; 4]),
@@ -34,17 +34,17 @@ fn awkward_windows() -> [Window; 11] {
 }
 
 /// Windows with enough pixels for several blocks, parts and threads.
-fn large_windows() -> [Window; 2] {
+fn large_windows() -> [Window2d; 2] {
     [window(5, [23, 19], [3, 3], [1, 1], [1, 1], [1; 4]), window(3, [41, 37], [3, 3], [2, 2], [1, 1], [1; 4])]
 }
 
 /// The pixels of the input and of the output.
-fn pixels(w: &Window) -> (usize, usize) {
+fn pixels(w: &Window2d) -> (usize, usize) {
     (w.batch * w.input[0] * w.input[1], w.batch * w.output[0] * w.output[1])
 }
 
 /// Each tap of an output pixel that lies inside the input, with its input pixel.
-fn taps(w: &Window, pixel: usize) -> impl Iterator<Item = (usize, usize)> {
+fn taps(w: &Window2d, pixel: usize) -> impl Iterator<Item = (usize, usize)> {
     let (image, at) =
         (pixel / w.output[1] / w.output[0], [pixel / w.output[1] % w.output[0], pixel % w.output[1]]);
     (0..w.kernel[0] * w.kernel[1]).filter_map(move |tap| {
@@ -54,8 +54,8 @@ fn taps(w: &Window, pixel: usize) -> impl Iterator<Item = (usize, usize)> {
     })
 }
 
-fn check_conv(window: Window, (in_channels, out_channels, groups): (usize, usize, usize)) {
-    let conv = Conv { window, in_channels, out_channels, groups };
+fn check_conv(window: Window2d, (in_channels, out_channels, groups): (usize, usize, usize)) {
+    let conv = Conv2d { window, in_channels, out_channels, groups };
     let (ins, outs, area) =
         (in_channels / groups, out_channels / groups, window.kernel[0] * window.kernel[1]);
     let (inputs, outputs) = pixels(&window);
@@ -110,7 +110,7 @@ fn convolutions_by_winograd() {
     ];
     for (batch, input, pads, (in_channels, out_channels)) in cases {
         let window = window(batch, input, [3, 3], [1, 1], [1, 1], pads);
-        let conv = Conv { window, in_channels, out_channels, groups: 1 };
+        let conv = Conv2d { window, in_channels, out_channels, groups: 1 };
         assert_eq!(conv.filter_len(), 36 * in_channels * out_channels, "{conv:?} is computed directly");
         check_conv(window, (in_channels, out_channels, 1));
     }
@@ -122,7 +122,7 @@ fn convolutions_of_arbitrary_geometry() {
         let draws = noise(seed, 12);
         let pair = |i: usize, below: f32| [i, i + 1].map(|i| (draws[i].abs() * below) as usize);
         let positive = |i: usize, most: f32| pair(i, most).map(|n| n + 1);
-        let window = Window {
+        let window = Window2d {
             batch: 2,
             input: positive(0, 7.0),
             output: positive(2, 4.0),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use regraft_graph::Log;
 
 use super::RULE;
-use super::shares::Shares;
+use super::shares::ShareRules;
 use super::surgery::Removal;
 use super::trace::{Change, Channel, ChannelEdit, FIXED, Trace, UnionFind};
 use crate::{Layer, Pruning, Result};
@@ -27,7 +27,7 @@ struct Group<'t> {
 }
 
 pub(super) fn choose<'t>(trace: &'t Trace<'t>, pruning: &Pruning, scores: &[f64]) -> Result<Removal<'t>> {
-    let shares = Shares::new(pruning, trace.graph)?;
+    let shares = ShareRules::new(pruning, trace.graph)?;
     let (mut kept, mut log) = (vec![true; trace.count()], Log::default());
     let groups = groups(trace);
     for group in &groups {

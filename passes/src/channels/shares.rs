@@ -6,13 +6,13 @@ use crate::select::{Selection, names};
 use crate::{Layer, Pruning, Result};
 
 /// The settings of a [`Pruning`] that are about channels, with their patterns checked.
-pub(super) struct Shares {
+pub(super) struct ShareRules {
     default: f64,
     skipped: Selection,
     by_layer: Vec<(Selection, f64)>,
 }
 
-impl Shares {
+impl ShareRules {
     pub fn new(pruning: &Pruning, graph: &Graph) -> Result<Self> {
         let (default, layers) = pruning.channel_shares()?;
         let all: Vec<_> = Layer::all(graph).flat_map(|layer| names(&layer)).collect();

@@ -5,10 +5,9 @@ use regraft_kernels as kernels;
 
 use super::{CallSite, Layout, Merge, Tuned, kernel};
 
-fn kernel_grid(Grid { scale, zero_point, min, max }: Grid, rounding: Rounding) -> kernels::Grid {
-    let rounding =
-        if rounding == Rounding::HalfUp { kernels::Rounding::HalfUp } else { kernels::Rounding::HalfEven };
-    kernels::Grid { scale, zero_point, min, max, rounding }
+fn kernel_grid(Grid { scale, zero_point, min, max }: Grid, rounding: Rounding) -> kernels::Levels {
+    let rounding = if rounding == Rounding::HalfUp { kernels::Ties::HalfUp } else { kernels::Ties::HalfEven };
+    kernels::Levels { scale, zero_point, min, max, rounding }
 }
 
 /// The grids of a FakeQuant, each for its turn of `run` neighbouring elements.

@@ -2,13 +2,13 @@
 
 use regraft_graph::OpKind;
 use regraft_graph::ops::{Axis, Pool, View};
-use regraft_kernels::{self as kernels, Conv, Epilogue, Window};
+use regraft_kernels::{self as kernels, Conv2d, Epilogue, Window2d};
 
 use super::{CallSite, Layout, Merge, Tuned, kernel};
 
 const LAST: Layout = Layout::ChannelsLast;
 
-fn window(batch: usize, axes: &[Axis]) -> Option<Window> {
+fn window(batch: usize, axes: &[Axis]) -> Option<Window2d> {
     const FLAT: Axis = Axis { input: 1, output: 1, kernel: 1, stride: 1, dilation: 1, pads: [0; 2] };
     let axes = match *axes {
         [width] => [FLAT, width],
@@ -17,7 +17,7 @@ fn window(batch: usize, axes: &[Axis]) -> Option<Window> {
     };
     // The kernels copy the input with its padding, which a huge dilation would make huge.
     axes.iter().all(|axis| axis.pads[0] + axis.pads[1] <= 8 * axis.input + 64).then_some(())?;
-    Some(Window {
+    Some(Window2d {
         batch,
         input: axes.map(|axis| axis.input),
         output: axes.map(|axis| axis.output),
@@ -28,37 +28,37 @@ fn window(batch: usize, axes: &[Axis]) -> Option<Window> {
     })
 }
 
-fn is_pointwise(window: &Window) -> bool {
+fn is_pointwise(window: &Window2d) -> bool {
     (window.kernel, window.strides, window.pads, window.input) == ([1, 1], [1, 1], [0, 0], window.output)
 }
 
 /// Into how many parts a window's work falls: its images, or its pixels if it sees one at a time.
-fn parts(window: &Window) -> usize {
+fn parts(window: &Window2d) -> usize {
     window.batch * if is_pointwise(window) { window.input[0] * window.input[1] } else { 1 }
 }
 
 /// The window over as many [`parts`] as give this many output pixels.
-fn piece(window: Window, pixels: usize) -> Window {
+fn piece(window: Window2d, pixels: usize) -> Window2d {
     match is_pointwise(&window) {
-        true => Window { batch: 1, input: [1, pixels], output: [1, pixels], ..window },
-        false => Window { batch: pixels / (window.output[0] * window.output[1]), ..window },
+        true => Window2d { batch: 1, input: [1, pixels], output: [1, pixels], ..window },
+        false => Window2d { batch: pixels / (window.output[0] * window.output[1]), ..window },
     }
 }
 
-fn conv_piece(conv: Conv, output: &[f32]) -> Conv {
-    Conv { window: piece(conv.window, output.len() / conv.out_channels), ..conv }
+fn conv_piece(conv: Conv2d, output: &[f32]) -> Conv2d {
+    Conv2d { window: piece(conv.window, output.len() / conv.out_channels), ..conv }
 }
 
 /// The convolution that a Conv is, or that a ConvTranspose is the transpose of.
-fn geometry(site: &CallSite) -> Option<Conv> {
+fn geometry(site: &CallSite) -> Option<Conv2d> {
     let (shape, weight) = (site.input(0)?, site.input(1)?);
     let (axes, groups) = site.call.convolution().ok()?;
     let window = window(shape[0], &axes)?;
-    Some(Conv { window, in_channels: weight[1] * groups, out_channels: weight[0], groups })
+    Some(Conv2d { window, in_channels: weight[1] * groups, out_channels: weight[0], groups })
 }
 
 /// Convolves input `slot`, or with `transposed` goes the other way. `settings` are the weight and any bias.
-fn convolve(conv: Conv, transposed: bool, slot: usize, settings: Vec<usize>) -> Tuned {
+fn convolve(conv: Conv2d, transposed: bool, slot: usize, settings: Vec<usize>) -> Tuned {
     let tuned = Tuned::prepared(LAST, settings, move |settings| {
         let filter = if transposed { conv.pack_transposed(settings[0]) } else { conv.pack(settings[0]) };
         let bias = settings.get(1).map(|bias| bias.to_vec());
@@ -94,15 +94,15 @@ pub(super) fn conv_weight_grad(forward: &CallSite, dy: usize) -> Option<Tuned> {
 }
 
 /// The window of a pooling of input 0, its channels, and what each average divides by.
-fn pooling(site: &CallSite) -> Option<(Window, usize, Vec<f32>)> {
+fn pooling(site: &CallSite) -> Option<(Window2d, usize, Vec<f32>)> {
     let (pool, shape) = (Pool::of(site.call).ok()?, site.input(0)?);
     let axes = pool.axes(&shape).ok()?;
     let divisors = pool.divisors(&axes).into_iter().map(|count| count as f32);
     Some((window(shape[0], &axes)?, shape[1], divisors.collect()))
 }
 
-fn images(window: Window, channels: usize, output: &[f32]) -> Window {
-    Window { batch: output.len() / (channels * window.output[0] * window.output[1]), ..window }
+fn images(window: Window2d, channels: usize, output: &[f32]) -> Window2d {
+    Window2d { batch: output.len() / (channels * window.output[0] * window.output[1]), ..window }
 }
 
 pub(super) fn pool(site: &CallSite) -> Option<Tuned> {
