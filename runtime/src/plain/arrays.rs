@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use ndarray::{Array2, ArrayD, ArrayViewMut3, ShapeError};
+use ndarray::{Array3, ArrayD, ArrayViewMut3, ShapeError};
 use regraft_graph::{OpError, Tensor};
 
 use super::Result;
@@ -29,10 +29,11 @@ pub(super) fn along<'a, T>(
 /// Reads a tensor's elements as f64 or i128.
 type Widen<T> = fn(&Tensor) -> regraft_graph::Result<Vec<T>>;
 
-/// One row for each group of elements that differ only along `axes`.
-pub(super) fn rows<T>(axes: &[usize], x: &Tensor, widen: Widen<T>) -> Result<Array2<T>> {
-    let others: Vec<_> = (0..x.rank()).filter(|axis| !axes.contains(axis)).collect();
-    let sizes = [&others, axes].map(|axes| axes.iter().map(|&axis| x.shape()[axis]).product());
-    // ndarray's own copy is slow when the rank is known only at run time.
-    Array2::from_shape_vec(sizes, widen(&permute(x, &[&others, axes].concat())?)?).map_err(misfit)
+/// As [`along`], for any sorted `axes`. Those that are no neighbours are first brought together.
+pub(super) fn grouped<T>(axes: &[usize], x: &Tensor, widen: Widen<T>) -> Result<Array3<T>> {
+    let others = (0..x.rank()).filter(|axis| !axes.contains(axis));
+    let (before, after): (Vec<_>, Vec<_>) = others.partition(|other| Some(other) < axes.last());
+    let parts = [&before, axes, &after];
+    let sizes = parts.map(|axes| axes.iter().map(|&axis| x.shape()[axis]).product());
+    Array3::from_shape_vec(sizes, widen(&permute(x, &parts.concat())?)?).map_err(misfit)
 }

@@ -1,10 +1,10 @@
 //! Matrix products and batch normalisation.
 
-use ndarray::Array1;
+use ndarray::{Array1, Axis};
 use regraft_graph::Tensor;
 use regraft_graph::ops::{BatchNorm, Call, Gemm, View};
 
-use super::arrays::rows;
+use super::arrays::grouped;
 use super::moves::{expand, permute};
 use super::{Out, Result, floats, indices_along, unsupported};
 
@@ -55,8 +55,8 @@ pub(super) fn gemm(call: &Call, out: &Out) -> Result<Tensor> {
 fn moments(call: &Call) -> Result<(Vec<f64>, Vec<f64>)> {
     let x = call.tensor(0)?;
     let others: Vec<_> = (0..x.rank()).filter(|&axis| axis != 1).collect();
-    let channels = rows(&others, x, Tensor::to_floats)?;
-    let each = channels.outer_iter().map(|x| {
+    let channels = grouped(&others, x, Tensor::to_floats)?;
+    let each = channels.lanes(Axis(1)).into_iter().map(|x| {
         let mean = x.iter().sum::<f64>() / x.len() as f64;
         (mean, x.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / x.len() as f64)
     });

@@ -6,7 +6,7 @@ use ndarray::{Axis, s};
 use regraft_graph::ops::{Call, CumSum, Reduce, Softmax, View};
 use regraft_graph::{OpKind, Tensor};
 
-use super::arrays::{along, rows};
+use super::arrays::{along, grouped};
 use super::elementwise::{max, min};
 use super::{Out, Result, floats};
 
@@ -15,7 +15,8 @@ pub(super) fn reduce(call: &Call, out: &Out) -> Result<Tensor> {
     let Reduce { axes, .. } = Reduce::of(call)?;
     let is_exact = !matches!(kind, OpKind::ReduceL2 | OpKind::ReduceLogSumExp);
     if out.dtype.is_float() || !is_exact {
-        return out.floats(rows(&axes, x, Tensor::to_floats)?.outer_iter().map(|group| {
+        let x = grouped(&axes, x, Tensor::to_floats)?;
+        return out.floats(x.lanes(Axis(1)).into_iter().map(|group| {
             let values = group.iter().copied();
             let sum = |term: &dyn Fn(f64) -> f64| values.clone().fold(0.0, |sum, x| sum + term(x));
             let peak = || values.clone().fold(f64::NEG_INFINITY, max);
@@ -36,7 +37,7 @@ pub(super) fn reduce(call: &Call, out: &Out) -> Result<Tensor> {
         }));
     }
     let (least, greatest) = out.dtype.int_range().unwrap_or((0, 1));
-    out.ints(rows(&axes, x, Tensor::to_ints)?.outer_iter().map(|group| {
+    out.ints(grouped(&axes, x, Tensor::to_ints)?.lanes(Axis(1)).into_iter().map(|group| {
         let values = group.iter().copied();
         match kind {
             OpKind::ReduceSum => values.sum(),

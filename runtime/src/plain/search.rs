@@ -2,11 +2,9 @@
 
 use std::cmp::Ordering;
 
-use ndarray::Axis;
 use regraft_graph::Tensor;
 use regraft_graph::ops::{Call, Ranking, View};
 
-use super::arrays::along;
 use super::{Out, Result, floats, strides};
 
 /// The positions in input 0 of the best elements along the ranking's axis, laid out as a result of `len`.
@@ -18,16 +16,14 @@ pub(super) fn best(call: &Call, len: usize) -> Result<Vec<usize>> {
     let order =
         |a: &usize, b: &usize| flipped(keys[*a].cmp(&keys[*b]), largest).then(flipped(a.cmp(b), last_wins));
 
-    let (mut positions, mut best) = (Vec::from_iter(0..x.len()), vec![0; len]);
-    let positions = along(axis..=axis, x.shape(), &mut positions)?;
-    let (before, _, after) = positions.dim();
-    let k = len / (before * after);
-    let mut places = along(1..=1, &[before, k, after], &mut best)?;
-    for (lane, mut places) in positions.lanes(Axis(1)).into_iter().zip(places.lanes_mut(Axis(1))) {
-        let mut lane: Vec<_> = (0..lane.len()).map(|index| lane[index]).collect();
+    let (size, inner) = (x.shape()[axis], strides(x.shape())[axis]);
+    let (k, mut best) = (len / (x.len() / size), vec![0; len]);
+    for line in 0..len / k {
+        let position = |index, size| (line / inner * size + index) * inner + line % inner;
+        let mut lane: Vec<_> = (0..size).map(|index| position(index, size)).collect();
         lane.select_nth_unstable_by(k - 1, order);
         lane[..k].sort_unstable_by(order);
-        (0..k).for_each(|place| places[place] = lane[place]);
+        (0..k).for_each(|place| best[position(place, k)] = lane[place]);
     }
     Ok(best)
 }
