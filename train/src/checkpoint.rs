@@ -37,18 +37,15 @@ impl Checkpoint {
         let mut arrays: Tensors =
             header.map(|(name, number)| (name.to_owned(), Tensor::scalar(number))).into();
         let rows = epochs.iter().flat_map(|epoch| [Some(epoch.loss), epoch.top1, epoch.agreement]);
-        arrays.insert(
-            "epochs".into(),
-            Tensor::new(&[epochs.len(), 3], rows.map(|x| x.unwrap_or(f64::NAN)).collect())?,
-        );
+        let rows = rows.map(|figure| figure.unwrap_or(f64::NAN));
+        arrays.insert("epochs".into(), Tensor::new(&[epochs.len(), 3], rows.collect())?);
         let losses = epochs.iter().map(|epoch| Tensor::vector(epoch.losses.clone()));
         arrays.extend(losses.enumerate().map(|(epoch, losses)| (format!("losses/{epoch}"), losses)));
         arrays.extend(trainer.state.iter().map(|(name, tensor)| (format!("state/{name}"), tensor.clone())));
         for parameter in &trainer.parameters {
-            let moments = parameter.moments.iter().enumerate();
-            arrays.extend(moments.map(|(i, moment)| {
-                (format!("moment_{i}/{}", parameter.name), Tensor::vector(moment.clone()))
-            }));
+            for (i, moment) in parameter.moments.iter().enumerate() {
+                arrays.insert(format!("moment_{i}/{}", parameter.name), Tensor::vector(moment.clone()));
+            }
         }
         Ok(save_npz(path, &arrays)?)
     }
@@ -67,16 +64,12 @@ impl Checkpoint {
             |name| Ok::<_, Error>(like(name, Fact::like(&Tensor::scalar(0i64)))?.as_slice::<i64>()?[0]);
         let version = number("version")?;
         if version != VERSION {
-            return Err(refusal(
-                path,
-                format!("its format is version {version}, and this release reads version {VERSION}"),
-            ));
+            let cause = format!("its format is version {version}, and this release reads version {VERSION}");
+            return Err(refusal(path, cause));
         }
         if number("fingerprint")? != self.fingerprint {
-            return Err(refusal(
-                path,
-                "it is from another model, recipe or data set; delete it or name another folder",
-            ));
+            let cause = "it is from another model, recipe or data set; delete it or name another folder";
+            return Err(refusal(path, cause));
         }
         for (name, own) in trainer.state.clone().iter() {
             trainer.state.set(name, like(&format!("state/{name}"), Fact::like(own))?);
@@ -112,13 +105,13 @@ fn fingerprint(graph: &Graph, teacher: &Graph, samples: &Samples, settings: &Tra
         for node in graph.nodes() {
             crc.update(node.kind().name().as_bytes());
             node.op().attrs().for_each(|(name, attr)| crc.update(format!("{name}={attr:?}").as_bytes()));
-            node.op().tensor("value").inspect(|tensor| crc.update(tensor.bytes()));
+            if let Some(tensor) = node.op().tensor("value") {
+                crc.update(tensor.bytes());
+            }
         }
-        graph
-            .values()
-            .filter(|value| !calibrated(value))
-            .filter_map(Value::stored)
-            .for_each(|tensor| crc.update(tensor.bytes()));
+        for tensor in graph.values().filter(|value| !calibrated(value)).filter_map(Value::stored) {
+            crc.update(tensor.bytes());
+        }
     }
     let Training {
         epochs,

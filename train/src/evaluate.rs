@@ -44,11 +44,11 @@ pub struct Fidelity {
 pub fn evaluate(graph: &Graph, samples: &Samples, observer: &dyn Observer) -> Result<Accuracy> {
     let (interpreter, mut right) = (Interpreter::new(graph), 0);
     for_each_batch(samples, "evaluating", observer, |batch| {
-        right +=
-            correct(outputs(&interpreter, &batch)?.first(), &batch)?.iter().filter(|&&right| right).count();
+        let outputs = outputs(&interpreter, &batch)?;
+        right += correct(outputs.first(), &batch)?.iter().filter(|&&right| right).count();
         Ok(())
     })?;
-    Ok(Accuracy { top1: percent(right, samples.len()), samples: samples.len() })
+    Ok(Accuracy { top1: 100.0 * right as f64 / samples.len().max(1) as f64, samples: samples.len() })
 }
 
 /// Runs `original` and `new` on the same samples, and compares them with each other and with the labels.
@@ -116,11 +116,8 @@ pub fn fidelity(
 /// The outputs in the graph's order, without the rows that only fill a fixed batch.
 fn outputs(interpreter: &Interpreter, batch: &Batch) -> Result<Vec<Tensor>> {
     let tensors = interpreter.run(&batch.inputs)?;
-    let filled = batch
-        .inputs
-        .values()
-        .find_map(|input| input.shape().first().copied())
-        .filter(|&rows| rows > batch.len);
+    let rows = batch.inputs.values().find_map(|input| input.shape().first().copied());
+    let filled = rows.filter(|&rows| rows > batch.len);
     let real = |tensor: &Tensor| match tensor.shape() {
         [rows, rest @ ..] if Some(*rows) == filled => tensor
             .take(&[&[batch.len], rest].concat(), &(0..tensor.len() / rows * batch.len).collect::<Vec<_>>()),
@@ -149,10 +146,10 @@ fn correct(scores: Option<&Tensor>, batch: &Batch) -> Result<Vec<bool>> {
 }
 
 pub(crate) fn check_labels(labels: &[usize], classes: usize) -> Result<()> {
-    labels
-        .iter()
-        .find(|&&label| label >= classes)
-        .map_or(Ok(()), |&label| Err(Error::Label { label, classes }))
+    match labels.iter().find(|&&label| label >= classes) {
+        Some(&label) => Err(Error::Label { label, classes }),
+        None => Ok(()),
+    }
 }
 
 /// The place of the first largest element in each row. Trailing axes of length 1 do not count.
@@ -160,8 +157,4 @@ fn winners(scores: &Tensor) -> Result<Vec<usize>> {
     let width = scores.shape().iter().skip(1).rev().find(|&&size| size > 1).copied().unwrap_or(1);
     let winner = |row: &[f64]| (1..row.len()).fold(0, |best, i| if row[i] > row[best] { i } else { best });
     Ok(scores.to_floats()?.chunks(width).map(winner).collect())
-}
-
-fn percent(part: usize, whole: usize) -> f64 {
-    100.0 * part as f64 / whole.max(1) as f64
 }

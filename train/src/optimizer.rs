@@ -41,11 +41,8 @@ impl Parameter {
             *mean * debias[0] / ((*square * debias[1]).sqrt() + 1e-8)
         };
         let [means, squares] = &mut self.moments;
-        let elements = value
-            .as_slice::<f32>()?
-            .iter()
-            .zip(gradient.as_slice::<f32>()?)
-            .zip(means.iter_mut().zip(squares));
+        let pairs = value.as_slice::<f32>()?.iter().zip(gradient.as_slice::<f32>()?);
+        let elements = pairs.zip(means.iter_mut().zip(squares));
         let moved: Vec<f32> = match self.motion {
             Motion::Additive { optimizer: Optimizer::AdamW, rate, decay } => elements
                 .map(|((x, &g), (mean, square))| x - share * rate * (adam(g, mean, square) + decay * x))

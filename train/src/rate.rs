@@ -6,6 +6,11 @@ use regraft_passes::collections::{MASKS, RANGES};
 
 use crate::{Goal, Optimizer, Training};
 
+// A step as a share of the typical weight: after pruning, at few bits or in float, and at 8 bits.
+const LARGE_STEP: f32 = 0.08;
+const MEDIUM_STEP: f32 = 0.02;
+const SMALL_STEP: f32 = 0.002;
+
 /// The peak rate of each of these parameters of `graph`, for training on this many samples.
 ///
 /// The more a model has to make up for, the further its weights must move. The factors were chosen on
@@ -23,9 +28,9 @@ pub(crate) fn default_rates(
     let caution = (samples as f32 / count as f32).min(1.0).sqrt();
     let finely_quantized = !has(RANGES) && graph.nodes().any(|node| *node.kind() == OpKind::FakeQuant);
     let mut share = match (has(MASKS) || goal == Goal::Recover, finely_quantized) {
-        (true, _) => 0.08 * caution.sqrt(),
-        (false, false) => 0.02 * caution,
-        (false, true) => 0.002 * caution,
+        (true, _) => LARGE_STEP * caution.sqrt(),
+        (false, false) => MEDIUM_STEP * caution,
+        (false, true) => SMALL_STEP * caution,
     };
     // Batch statistics absorb a step that shifts or scales a whole channel. Without them, steps must be smaller.
     let normalised = graph.nodes().any(uses_batch_statistics);

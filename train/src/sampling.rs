@@ -13,6 +13,9 @@ const FEWEST_TO_SPLIT: usize = 200;
 /// Beyond this many samples, measuring takes longer and gets little better.
 const MOST_HELD_OUT: usize = 5000;
 
+/// About how many bytes of inputs keep the cores busy while the activations stay small.
+const BATCH_BYTES: usize = 256 << 10;
+
 /// At most `most` of the samples, in a seeded random order.
 pub fn shuffled(samples: &Samples, most: usize, seed: u64) -> Samples {
     let mut order = permutation(samples.len(), seed);
@@ -33,7 +36,7 @@ fn permutation(len: usize, seed: u64) -> Vec<usize> {
     order
 }
 
-/// Calls `work` with each batch, at a size that keeps the cores busy and the activations small.
+/// Calls `work` with each batch, and reports the progress of this `stage`.
 pub(crate) fn for_each_batch(
     samples: &Samples,
     stage: &str,
@@ -43,7 +46,7 @@ pub(crate) fn for_each_batch(
     for_each_batch_of(1, samples, stage, observer, work)
 }
 
-/// The same for `work` that runs several models, which share the room for activations.
+/// As [`for_each_batch`], for `work` that runs several models, which share the room for activations.
 pub(crate) fn for_each_batch_of(
     models: usize,
     samples: &Samples,
@@ -51,7 +54,7 @@ pub(crate) fn for_each_batch_of(
     observer: &dyn Observer,
     mut work: impl FnMut(Batch) -> Result<()>,
 ) -> Result<()> {
-    let size = ((256 << 10) / samples.sample_bytes()).clamp(4, 64).div_ceil(models);
+    let size = (BATCH_BYTES / samples.sample_bytes()).clamp(4, 64).div_ceil(models);
     let mut done = 0;
     for batch in samples.by_shape().batches(size) {
         let batch = batch?;

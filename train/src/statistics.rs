@@ -5,16 +5,17 @@ use regraft_graph::{Graph, Tensor, Value};
 use regraft_runtime::{Interpreter, State};
 
 use crate::Result;
-use crate::data::{Batch, Samples};
+use crate::data::{Batch, DataError, Samples};
 
 /// How many batches the statistics are estimated on.
 pub(crate) const BATCHES: usize = 64;
+const BATCH_SIZE: usize = 32;
 
 /// Gives the batch norms of a plain graph the statistics that they meet on `samples`.
 pub fn refresh_batch_norms(graph: &mut Graph, samples: &Samples) -> Result<()> {
     regraft_passes::train_mode(graph)?;
     let mut state = State::of(graph);
-    estimate_statistics(graph, &mut state, samples.batches(32).take(BATCHES).map(|batch| Ok(batch?)))?;
+    estimate_statistics(graph, &mut state, samples.batches(BATCH_SIZE).take(BATCHES))?;
     state.store_in(graph)?;
     regraft_passes::finalize(graph)?;
     Ok(())
@@ -27,7 +28,7 @@ pub fn refresh_batch_norms(graph: &mut Graph, samples: &Samples) -> Result<()> {
 pub(crate) fn estimate_statistics(
     graph: &Graph,
     state: &mut State,
-    batches: impl Iterator<Item = Result<Batch>>,
+    batches: impl Iterator<Item = Result<Batch, DataError>>,
 ) -> Result<()> {
     let rate = |moved: Value| {
         Some(1.0 - f64::from(moved.producer()?.view::<BatchNorm>().ok()?.momentum)).filter(|&rate| rate > 0.0)

@@ -98,7 +98,9 @@ impl Trainer {
         });
         let moved: Vec<_> = moved.collect();
         for (parameter, moved) in self.parameters.iter().zip(moved) {
-            moved?.into_iter().for_each(|moved| self.state.set(&parameter.name, moved));
+            if let Some(moved) = moved? {
+                self.state.set(&parameter.name, moved);
+            }
         }
         self.step = step;
         Ok(loss)

@@ -15,8 +15,9 @@ use crate::{Goal, Observer, Progress, Result, Silent, Trainer, Training, fidelit
 /// In how many parts an epoch's loss is also given.
 const PARTS: usize = 20;
 
-/// The least time between checkpoints within an epoch.
+/// The least time between checkpoints within an epoch, and that as a multiple of the time that saving takes.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(5);
+const CHECKPOINT_RATIO: u32 = 20;
 
 /// How one epoch went.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -107,7 +108,7 @@ pub fn train_for(
             let ends_epoch = count == steps_each;
             if trainer.step == steps {
                 let batches = order.batches(settings.batch(samples)).take(statistics::BATCHES);
-                estimate_statistics(graph, &mut trainer.state, batches.map(|batch| Ok(batch?)))?;
+                estimate_statistics(graph, &mut trainer.state, batches)?;
             }
             if let Some(samples) = validation.filter(|_| ends_epoch) {
                 let measured = fidelity(teacher, &finalized(graph, &trainer.state)?, samples, &Silent)?;
@@ -119,7 +120,7 @@ pub fn train_for(
             if ends_epoch || Instant::now() >= next_save {
                 let started = Instant::now();
                 checkpoint.save(&trainer, &epochs)?;
-                next_save = Instant::now() + CHECKPOINT_INTERVAL.max(20 * started.elapsed());
+                next_save = Instant::now() + CHECKPOINT_INTERVAL.max(CHECKPOINT_RATIO * started.elapsed());
             }
             let note = note(&epochs, settings.epochs);
             Progress { note: &note, ..Progress::new("training", trainer.step, steps) }.report(observer)?;

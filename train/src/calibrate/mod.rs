@@ -1,18 +1,18 @@
 //! Setting the ranges of activations from data.
 
+mod histogram;
 mod outliers;
-mod spread;
 
 use std::collections::BTreeMap;
 
 use regraft_graph::ops::FakeQuant;
-use regraft_graph::{Graph, Node, OpKind, Patch, Source, Tensor, Value, ValueId};
+use regraft_graph::{Graph, Node, OpKind, Patch, Source, Tensor, Value};
 use regraft_runtime::Interpreter;
 
+pub use histogram::Ranges;
 pub use outliers::without_outliers;
-pub use spread::Ranges;
 
-use spread::Spread;
+use histogram::ActivationHistogram;
 
 use crate::data::Samples;
 use crate::sampling::for_each_batch;
@@ -23,10 +23,12 @@ use crate::{Error, Observer, Result};
 /// The values are those of the float model, so that one quantizer's range does not cut off the next one's.
 /// Attention masks, such as -inf and -3e38, do not count.
 pub fn calibrate(graph: &mut Graph, samples: &Samples, observer: &dyn Observer) -> Result<()> {
-    let mut spreads = Spreads::of(graph);
-    let names = spreads.names();
-    watch(&without_quantizers(graph)?, samples, &names, observer, |name, tensor| spreads.add(name, tensor))?;
-    spreads.set_ranges(graph, Ranges::MinMax, false)
+    let mut calibrator = Calibrator::of(graph);
+    let names = calibrator.names();
+    watch(&without_quantizers(graph)?, samples, &names, observer, |name, tensor| {
+        calibrator.add(name, tensor)
+    })?;
+    calibrator.set_ranges(graph, Ranges::MinMax, false)
 }
 
 /// Runs `graph` on all samples, and shows these values to `see` as they are computed.
@@ -50,14 +52,14 @@ pub(crate) fn watch(
     })
 }
 
-/// What has been seen of each quantized activation, by its name.
-pub(crate) struct Spreads(BTreeMap<String, Spread>);
+/// The histogram of each quantized activation, by its name.
+pub(crate) struct Calibrator(BTreeMap<String, ActivationHistogram>);
 
-impl Spreads {
-    /// Empty ones for the activations that `graph` quantizes.
+impl Calibrator {
+    /// Empty histograms for the activations that `graph` quantizes.
     pub fn of(graph: &Graph) -> Self {
         let inputs = graph.nodes().filter_map(Tracked::of).map(|quantizer| quantizer.input.name());
-        Self(inputs.map(|name| (name.to_owned(), Spread::new())).collect())
+        Self(inputs.map(|name| (name.to_owned(), ActivationHistogram::new())).collect())
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -65,8 +67,8 @@ impl Spreads {
     }
 
     pub fn add(&mut self, name: &str, tensor: &Tensor) {
-        if let Some(spread) = self.0.get_mut(name) {
-            spread.add(tensor.as_slice().unwrap_or_default());
+        if let Some(histogram) = self.0.get_mut(name) {
+            histogram.add(tensor.as_slice().unwrap_or_default());
         }
     }
 
@@ -76,9 +78,9 @@ impl Spreads {
         for quantizer in graph.nodes().filter_map(Tracked::of).filter(Tracked::owns_range) {
             let name = quantizer.input.name();
             let floor = if method == Ranges::MinMax { f32::NEG_INFINITY } else { quantizer.floor() };
-            let range = self.0.get(name).and_then(|spread| spread.range(method, quantizer.bits, floor));
+            let range = self.0.get(name).and_then(|histogram| histogram.range(method, quantizer.bits, floor));
             let (mut least, mut greatest) = range.ok_or_else(|| Error::NoRange(name.to_owned()))?;
-            // What is never negative already has 0 as its zero point.
+            // An activation that is never negative already has 0 as its zero point.
             if symmetric && least < 0.0 {
                 let ratio = 1.0 - 2.0 / (1 << quantizer.bits) as f32;
                 greatest = greatest.max(-least * ratio);
@@ -86,8 +88,10 @@ impl Spreads {
             }
             ends.extend(quantizer.ends.map(Value::id).into_iter().zip([least, greatest]));
         }
-        let set = |(variable, end): (ValueId, f32)| graph.set_initial(variable, Tensor::scalar(end));
-        Ok(ends.into_iter().try_for_each(set)?)
+        for (variable, end) in ends {
+            graph.set_initial(variable, Tensor::scalar(end))?;
+        }
+        Ok(())
     }
 }
 
@@ -106,7 +110,7 @@ impl<'g> Tracked<'g> {
         Some(Self { node, input: node.input(0)?, ends: [min?, max?], bits: settings.bits })
     }
 
-    /// Later quantizers may share its range.
+    /// Whether it is the first of the quantizers that share its range.
     fn owns_range(&self) -> bool {
         self.ends[1].consumers().find(|reader| reader.kind() == self.node.kind()) == Some(self.node)
     }
@@ -129,9 +133,9 @@ pub(crate) fn bypassing(graph: &Graph, is_chosen: impl Fn(Node) -> bool) -> Resu
     let patch = Patch::new(graph);
     // From the outputs back, since one quantizer may read another.
     for node in graph.nodes().rev().filter(|&node| node.view::<FakeQuant>().is_ok() && is_chosen(node)) {
-        node.input(0)
-            .zip(node.output(0))
-            .inspect(|&(input, output)| patch.replace(output, patch.value(input)));
+        if let (Some(input), Some(output)) = (node.input(0), node.output(0)) {
+            patch.replace(output, patch.value(input));
+        }
     }
     float.apply(patch)?;
     Ok(float)

@@ -5,7 +5,7 @@ use regraft_passes::{Channels, Layer, Removal};
 use regraft_runtime::Interpreter;
 
 use crate::data::Samples;
-use crate::linear::{Factor, Hessian, Product, add_products, scattered};
+use crate::linear::{Cholesky, Hessian, Product, add_products, scattered};
 use crate::{Observer, Progress, Result};
 
 /// Solving takes cubic time in the features of a group, so a wider layer keeps its weights.
@@ -134,7 +134,7 @@ impl NormalEquations {
         let (size, (hessian, right_side)) = (self.product.features, &self.groups[group]);
         let mean = (0..size).map(|i| hessian.get(i, i)).sum::<f32>() / size as f32;
         let ridge = mean * (RIDGE * size as f32 / self.places as f32).max(LEAST_RIDGE);
-        let factor = Factor::new(size, |i, j| hessian.get(i, j) + if i == j { ridge } else { 0.0 })?;
+        let factor = Cholesky::new(size, |i, j| hessian.get(i, j) + if i == j { ridge } else { 0.0 })?;
         Some(factor.solve(right_side.clone()))
     }
 }

@@ -1,4 +1,4 @@
-//! The seam between where data lies and what is done with it.
+//! An array, whether it lies in a file or in memory.
 
 use std::collections::BTreeMap;
 use std::io;

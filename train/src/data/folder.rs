@@ -35,9 +35,9 @@ impl Folder {
             };
             let mut arrays =
                 Arrays::from([("image".to_owned(), Ok(Arc::new(image.map_err(DataError::io(path))?) as _))]);
-            arrays.extend(
-                class.map(|class| (LABELS.to_owned(), Ok(Arc::new(Tensor::vector([class as u64])) as _))),
-            );
+            if let Some(class) = *class {
+                arrays.insert(LABELS.to_owned(), Ok(Arc::new(Tensor::vector([class as u64]))));
+            }
             Bundle { path: Some(path.as_path().into()), arrays }
         } else {
             Bundle::open(path)?
@@ -110,9 +110,8 @@ impl Source for FolderSamples {
             let (set, own) =
                 (self.set(file)?, run.iter().map(|row| row - self.parts[file].first).collect::<Vec<_>>());
             if own.iter().any(|&row| row >= set.outline.len) {
-                return Err(DataError::io(&self.folder.listing.files[file].0)(invalid(
-                    "it changed while it was read",
-                )));
+                let (path, _) = &self.folder.listing.files[file];
+                return Err(DataError::io(path)(invalid("it changed while it was read")));
             }
             batches.push(set.batch(&own)?);
             last = Some(set);
@@ -122,11 +121,8 @@ impl Source for FolderSamples {
             if !inputs.contains_key(name) {
                 let parts: Vec<_> =
                     batches.iter().filter_map(|batch| Some(batch.inputs.get(name)?.bytes())).collect();
-                let joined = Tensor::from_bytes(
-                    first.dtype(),
-                    &with_rows(first.shape(), rows.len()),
-                    parts.concat().into(),
-                );
+                let shape = with_rows(first.shape(), rows.len());
+                let joined = Tensor::from_bytes(first.dtype(), &shape, parts.concat().into());
                 inputs.insert(name.clone(), joined.map_err(|error| DataError::array(name, error))?);
             }
         }

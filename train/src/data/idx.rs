@@ -32,10 +32,8 @@ fn labels_beside(images: &Path) -> Option<PathBuf> {
     let name = images.file_name()?.to_str()?;
     let (from, to) = NAMES.into_iter().find(|(from, _)| name.contains(from))?;
     let name = name.trim_end_matches(".gz").replace(from, to);
-    ["", ".gz"]
-        .map(|end| images.with_file_name(format!("{name}{end}")))
-        .into_iter()
-        .find(|path| path.is_file())
+    let candidates = ["", ".gz"].map(|end| images.with_file_name(format!("{name}{end}")));
+    candidates.into_iter().find(|path| path.is_file())
 }
 
 fn array(path: &Path) -> io::Result<Arc<dyn Array>> {

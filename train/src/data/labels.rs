@@ -11,12 +11,8 @@ const CHUNK: usize = 1 << 16;
 pub fn read(array: &dyn Array) -> Result<Vec<usize>> {
     let (count, width) = match *array.shape() {
         [] => {
-            return read(
-                &array
-                    .whole()
-                    .and_then(|label| label.reshape(&[1]).map_err(invalid))
-                    .map_err(|error| DataError::array(LABELS, error))?,
-            );
+            let label = array.whole().and_then(|label| label.reshape(&[1]).map_err(invalid));
+            return read(&label.map_err(|error| DataError::array(LABELS, error))?);
         }
         [count] => (count, 1),
         [count, width] if width > 0 => (count, width),

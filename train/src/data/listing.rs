@@ -30,7 +30,7 @@ impl Listing {
     }
 }
 
-/// All but the hidden ones.
+/// A folder's entries, sorted, without the hidden ones.
 fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     paths.retain(|path| path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
@@ -51,7 +51,9 @@ fn classified(entries: &[PathBuf]) -> io::Result<Vec<(PathBuf, Option<usize>)>> 
     for folder in entries.iter().filter(|path| path.is_dir()) {
         let images: Vec<_> = files(&self::entries(folder)?, image::EXTENSIONS).collect();
         let number = folder.file_name().and_then(|name| name.to_str()?.parse().ok());
-        classes.extend((!images.is_empty()).then_some((number, images)));
+        if !images.is_empty() {
+            classes.push((number, images));
+        }
     }
     let numbered = classes.iter().all(|(number, _)| number.is_some());
     let labelled = classes.into_iter().enumerate().flat_map(|(place, (number, images))| {

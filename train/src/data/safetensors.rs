@@ -38,15 +38,11 @@ pub fn open(path: &Path) -> io::Result<Arrays> {
         let [start, end] = data_offsets.map(|offset| first.saturating_add(offset).min(file_bytes));
         let layout =
             Layout { header_bytes: 0, dtype: dtype(&name)?, shape, big_endian: false, fortran: false };
-        Ok(Arc::new(Stored::new(
-            layout,
-            Origin::Plain { file: file.clone(), start, len: end.saturating_sub(start) },
-        )?))
+        let origin = Origin::Plain { file: file.clone(), start, len: end.saturating_sub(start) };
+        Ok(Arc::new(Stored::new(layout, origin)?))
     };
-    Ok(entries
-        .into_iter()
-        .map(|(name, entry)| (name, array(entry).map_err(|error| error.to_string())))
-        .collect())
+    let open = |(name, entry)| (name, array(entry).map_err(|error| error.to_string()));
+    Ok(entries.into_iter().map(open).collect())
 }
 
 fn dtype(name: &str) -> io::Result<DType> {

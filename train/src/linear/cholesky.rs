@@ -14,12 +14,12 @@ use super::pieces;
 const PANEL: usize = 96;
 
 /// The upper triangular `R`, row by row. Below the diagonal it holds nothing of use.
-pub(crate) struct Factor {
+pub(crate) struct Cholesky {
     elements: Vec<f32>,
     size: usize,
 }
 
-impl Factor {
+impl Cholesky {
     /// Factors the symmetric matrix that `element` gives. None if it is not positive definite.
     pub fn new(size: usize, element: impl Fn(usize, usize) -> f32) -> Option<Self> {
         let mut factor = Self { elements: vec![0.0; size * size], size };
@@ -76,17 +76,15 @@ impl Factor {
         for k in 0..size {
             let (own, later) = right[k * columns..].split_at_mut(columns);
             own.iter_mut().for_each(|x| *x /= row(k)[0]);
-            later
-                .chunks_mut(columns)
-                .zip(&row(k)[1..])
-                .for_each(|(later, factor)| add_multiple(later, -factor, own));
+            for (later, factor) in later.chunks_mut(columns).zip(&row(k)[1..]) {
+                add_multiple(later, -factor, own);
+            }
         }
         for k in (0..size).rev() {
             let (own, later) = right[k * columns..].split_at_mut(columns);
-            later
-                .chunks(columns)
-                .zip(&row(k)[1..])
-                .for_each(|(later, factor)| add_multiple(own, -factor, later));
+            for (later, factor) in later.chunks(columns).zip(&row(k)[1..]) {
+                add_multiple(own, -factor, later);
+            }
             own.iter_mut().for_each(|x| *x /= row(k)[0]);
         }
         right

@@ -6,7 +6,7 @@ mod product;
 
 use std::ops::Range;
 
-pub(crate) use cholesky::Factor;
+pub(crate) use cholesky::Cholesky;
 pub(crate) use hessian::{Hessian, add_products};
 pub(crate) use product::Product;
 

@@ -19,7 +19,7 @@ pub use probe::Probe;
 use inputs::InputStatistics;
 use rounding::Rounded;
 
-use crate::calibrate::{Spreads, watch};
+use crate::calibrate::{Calibrator, watch};
 use crate::data::Samples;
 use crate::{Observer, Progress, Ranges, Result};
 
@@ -27,7 +27,7 @@ use crate::{Observer, Progress, Ranges, Result};
 pub struct Quantizer {
     float: Graph,
     scheme: Scheme,
-    spreads: Spreads,
+    calibrator: Calibrator,
     /// By the layer's label. Other weights are rounded to the nearest level.
     rounded: BTreeMap<String, Rounded>,
     /// How ranges are chosen.
@@ -42,12 +42,12 @@ impl Quantizer {
         samples: &Samples,
         observer: &dyn Observer,
     ) -> Result<Self> {
-        let mut spreads = Spreads::of(&simulated(float, scheme)?);
-        watch(float, samples, &spreads.names(), observer, |name, tensor| spreads.add(name, tensor))?;
+        let mut calibrator = Calibrator::of(&simulated(float, scheme)?);
+        watch(float, samples, &calibrator.names(), observer, |name, tensor| calibrator.add(name, tensor))?;
         Ok(Self {
             float: float.copy(),
             scheme: scheme.clone(),
-            spreads,
+            calibrator,
             rounded: BTreeMap::new(),
             ranges: Ranges::MinMax,
         })
@@ -61,14 +61,14 @@ impl Quantizer {
         observer: &dyn Observer,
     ) -> Result<Self> {
         let graph = simulated(float, scheme)?;
-        let mut spreads = Spreads::of(&graph);
+        let mut calibrator = Calibrator::of(&graph);
         let mut inputs = InputStatistics::of_layers(&graph, samples.len());
-        let mut names = spreads.names();
+        let mut names = calibrator.names();
         names.extend(inputs.iter().map(|each| each.input.to_owned()));
         names.sort_unstable();
         names.dedup();
         watch(float, samples, &names, observer, |name, tensor| {
-            spreads.add(name, tensor);
+            calibrator.add(name, tensor);
             inputs.iter_mut().filter(|each| each.input == name).for_each(|each| each.add(tensor));
         })?;
 
@@ -78,14 +78,20 @@ impl Quantizer {
             rounded.extend(Rounded::new(&inputs)?.map(|weight| (label, weight)));
             Progress::new("rounding", done, total).report(observer)?;
         }
-        Ok(Self { float: float.copy(), scheme: scheme.clone(), spreads, rounded, ranges: Ranges::LeastError })
+        Ok(Self {
+            float: float.copy(),
+            scheme: scheme.clone(),
+            calibrator,
+            rounded,
+            ranges: Ranges::LeastError,
+        })
     }
 
     /// The graph with calibrated FakeQuant nodes where the scheme wants them.
     pub fn quantize(&self, promotions: &Promotions) -> Result<(Graph, Log)> {
         let mut graph = self.float.copy();
         let mut log = insert_promoted(&mut graph, &self.scheme, promotions)?;
-        self.spreads.set_ranges(&mut graph, self.ranges, self.scheme.is_symmetric())?;
+        self.calibrator.set_ranges(&mut graph, self.ranges, self.scheme.is_symmetric())?;
         let patches =
             Layer::all(&graph).filter_map(|layer| self.rounded.get(layer.node.label())?.patch(&layer));
         for patch in patches.collect::<Vec<_>>() {

@@ -6,7 +6,7 @@ use regraft_passes::Layer;
 
 use super::inputs::{Block, InputStatistics};
 use crate::Result;
-use crate::linear::{Factor, Product};
+use crate::linear::{Cholesky, Product};
 
 /// The share of the mean variance that is added to each feature's, so that none is taken to be free.
 const DAMPING: f32 = 0.01;
@@ -162,7 +162,7 @@ impl<F: Fn(usize) -> usize> Rounder<'_, F> {
             }
             (i, j) => covariance(i, j),
         };
-        let Some(factor) = Factor::new(size, element) else { return };
+        let Some(factor) = Cholesky::new(size, element) else { return };
 
         let (product, (first_output, first_feature)) = (inputs.product, self.origin(block));
         let outputs = first_output..first_output + product.outputs;

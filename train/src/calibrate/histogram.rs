@@ -1,4 +1,4 @@
-//! How the elements of an activation are spread, and which range suits them.
+//! An activation's histogram, and the range that suits it.
 
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +26,7 @@ pub enum Ranges {
 }
 
 /// A histogram whose size does not depend on what it counts.
-pub(crate) struct Spread {
+pub(crate) struct ActivationHistogram {
     counts: Vec<u64>,
     /// How far the elements reach below and above 0.
     reach: [f32; 2],
@@ -36,7 +36,7 @@ pub(crate) struct Spread {
 /// The elements on one side of 0: the outer edge and the count of each bin, from 0 outwards.
 struct Side(Vec<(f32, f64)>);
 
-impl Spread {
+impl ActivationHistogram {
     pub fn new() -> Self {
         Self { counts: vec![0; BINS], reach: [0.0; 2], has_nan: false }
     }
