@@ -47,6 +47,10 @@ pub enum Error {
     #[error("there is no rule `{name}`; the rules are {}", known.join(", "))]
     #[non_exhaustive]
     UnknownRule { name: String, known: Vec<String> },
+    #[cfg(feature = "cli")]
+    #[doc(hidden)]
+    #[error(transparent)]
+    Refused(#[from] crate::front::settings::Refusal),
 }
 
 impl Error {

@@ -32,6 +32,9 @@
 pub mod cli;
 mod error;
 mod files;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod front;
 mod job;
 mod nan;
 mod proof;

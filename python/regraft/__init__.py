@@ -11,7 +11,7 @@ from . import _native
 from ._commands import compare, compress, evaluate, inspect, optimize, prune, quantize, rewrite, run
 from ._files import copy, load, save
 from ._native import CheckError, Graph, Interpreter, Node, Value
-from ._report import Comparison, Report
+from ._report import Comparison, RegraftWarning, Report
 from ._training import calibrate, create_eval_graph, create_training_graph, gradients
 
 __version__ = _native.VERSION
@@ -21,6 +21,7 @@ __all__ = [
     "Graph",
     "Interpreter",
     "Node",
+    "RegraftWarning",
     "Report",
     "Value",
     "calibrate",

@@ -1,13 +1,12 @@
 """The commands of the command line, as functions."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
-from typing import TypeAlias
+from collections.abc import Callable
+from typing import TypeAlias, Unpack
 
-from . import _native
+from . import _native, _settings
 from ._data import Arrays, Batch, Data, opened
 from ._files import Model, Path, load
-from ._flags import Flag, arguments, documented, in_keywords
+from ._keywords import command, given
 from ._native import Graph
 from ._progress import Progress, shown
 from ._report import Comparison, Report
@@ -15,7 +14,7 @@ from ._report import Comparison, Report
 Metric: TypeAlias = Callable[[Graph], float]
 
 
-@documented("compress")
+@command("compress")
 def compress(
     model: Model,
     data: Data | None = None,
@@ -23,37 +22,40 @@ def compress(
     validate: Data | None = None,
     metric: Metric | None = None,
     progress: Progress | None = None,
-    **flags: Flag,
+    **settings: Unpack[_settings.Compress],
 ) -> Graph:
     """Prunes and quantizes in one run. The result's `report` shows the model before and after.
 
     `data` and `validate` are each a path, a dict of arrays, one array, or an iterable of batches.
     `metric(graph)` gives the score, more being better, whose drop `max_drop` limits.
     `progress(stage, done, total, note)` takes the place of the progress line.
+    With `dry_run`, the result is the model as it came, and its `report` has the `steps`.
     """
-    return _rewritten("compress", model, flags, {"data": data, "validate": validate}, metric, progress)
+    return _job("quantize", model, settings, data, validate, metric, progress)
 
 
-@documented("optimize")
-def optimize(model: Model, inputs: Path | Batch | None = None, **flags: Flag) -> Graph:
+@command("optimize")
+def optimize(
+    model: Model, inputs: Path | Batch | None = None, **settings: Unpack[_settings.Optimize]
+) -> Graph:
     """Makes only exact rewrites, and checks on `inputs`, or on made-up ones, that the outputs stay equal."""
-    return _rewritten("optimize", model, flags, {"inputs": inputs})
+    return _job("optimize", model, settings, inputs=inputs)
 
 
-@documented("prune")
+@command("prune")
 def prune(
     model: Model,
     data: Data | None = None,
     *,
     validate: Data | None = None,
     progress: Progress | None = None,
-    **flags: Flag,
+    **settings: Unpack[_settings.Prune],
 ) -> Graph:
     """Zeroes the smallest weights or removes channels, at once or with `epochs`. See also `compress`."""
-    return _rewritten("prune", model, flags, {"data": data, "validate": validate}, progress=progress)
+    return _job("prune", model, settings, data, validate, progress=progress)
 
 
-@documented("quantize")
+@command("quantize")
 def quantize(
     model: Model,
     data: Data,
@@ -61,86 +63,74 @@ def quantize(
     validate: Data | None = None,
     metric: Metric | None = None,
     progress: Progress | None = None,
-    **flags: Flag,
+    **settings: Unpack[_settings.Quantize],
 ) -> Graph:
     """Optimizes, calibrates, and returns a model that computes in integers. See also `compress`."""
-    return _rewritten("quantize", model, flags, {"data": data, "validate": validate}, metric, progress)
+    return _job("quantize", model, settings, data, validate, metric, progress)
 
 
-@documented("rewrite")
-def rewrite(model: Model, *passes: str, **flags: Flag) -> Graph:
+@command("rewrite")
+def rewrite(model: Model, *passes: str, **settings: Unpack[_settings.Rewrite]) -> Graph:
     """Applies single passes in order.
 
     They are "simplify", "train-mode", "insert-masks", "remove-channels", "fold-batch-norms",
     "insert-fake-quant" and "finalize".
     """
-    return _graph_of(
-        _call("rewrite", [model], flags, {}, ["--out=result", *(f"--pass={name}" for name in passes)])
-    )
+    graph, answer = _native.rewrite(load(model), given(settings, passes=",".join(passes).split(",")))
+    return graph._with_report(Report._parse(*answer))
 
 
-@documented("run")
-def run(model: Model, inputs: Path | Batch, **flags: Flag) -> Arrays:
+@command("run")
+def run(model: Model, inputs: Path | Batch, **settings: Unpack[_settings.Run]) -> Arrays:
     """Runs a model once, and returns its outputs by name. An `Interpreter` is faster for many runs."""
-    return _call("run", [model], flags, {"inputs": inputs}, ["--out=result"])["arrays"]
+    graph = load(model)
+    with opened(inputs, graph, one_batch=True) as source:
+        return _native.run(graph, source, given(settings))
 
 
-@documented("compare")
-def compare(a: Model, b: Model, inputs: Path | Batch | None = None, **flags: Flag) -> Comparison:
+@command("compare")
+def compare(
+    a: Model, b: Model, inputs: Path | Batch | None = None, **settings: Unpack[_settings.Compare]
+) -> Comparison:
     """Runs two models on `inputs`, or on seeded random ones, and tells where they part."""
-    outcome = _call("compare", [a, b], flags, {"inputs": inputs})
-    return Comparison._parse(outcome["json"], outcome["text"])
+    graph = load(a)
+    with opened(inputs, graph, one_batch=True) as source:
+        return Comparison._parse(*_native.compare(graph, load(b), source, given(settings)))
 
 
-@documented("eval")
-def evaluate(model: Model, data: Data, *, progress: Progress | None = None, **flags: Flag) -> Report:
+@command("eval")
+def evaluate(
+    model: Model, data: Data, *, progress: Progress | None = None, **settings: Unpack[_settings.Evaluate]
+) -> Report:
     """Measures a classifier on labelled data. The report has `top1`, in percent, and `samples`."""
-    return _report_of(_call("eval", [model], flags, {"data": data}, progress=progress))
+    graph = load(model)
+    with opened(data, graph) as source, shown(progress, settings.get("quiet")) as callback:
+        return Report._parse(*_native.accuracy(graph, source, given(settings), callback))
 
 
-@documented("inspect")
-def inspect(model: Model, **flags: Flag) -> Report:
+@command("inspect")
+def inspect(model: Model, **settings: Unpack[_settings.Inspect]) -> Report:
     """A model's inputs, outputs, ops, size and weights."""
-    return _report_of(_call("inspect", [model], flags, {}))
+    return Report._parse(*_native.inspect(load(model), given(settings)))
 
 
-def _rewritten(
-    command: str,
+def _job(
+    kind: str,
     model: Model,
-    flags: Mapping[str, Flag],
-    data: Mapping[str, Data | None],
+    settings: _settings.Job,
+    data: Data | None = None,
+    validate: Data | None = None,
     metric: Metric | None = None,
     progress: Progress | None = None,
+    inputs: Path | Batch | None = None,
 ) -> Graph:
-    return _graph_of(_call(command, [model], flags, data, ["--out=result"], metric, progress))
-
-
-def _graph_of(outcome: "_native.Outcome") -> Graph:
-    return outcome["graph"]._with_report(_report_of(outcome))
-
-
-def _report_of(outcome: "_native.Outcome") -> Report:
-    return Report._parse(outcome["json"], outcome["text"])
-
-
-def _call(
-    command: str,
-    models: Sequence[Model],
-    flags: Mapping[str, Flag],
-    data: Mapping[str, Data | None],
-    more: Sequence[str] = (),
-    metric: Metric | None = None,
-    progress: Progress | None = None,
-) -> "_native.Outcome":
-    """Runs a command line in which made-up paths stand for the models and the data."""
-    given = {flag: source for flag, source in data.items() if source is not None}
-    graphs = dict(zip(["model", "other"], map(load, models), strict=False))
-    args = [command, *graphs, *arguments(command, flags), *(f"--{flag}=<{flag}>" for flag in given), *more]
-    with in_keywords(command), ExitStack() as stack:
-        # Before the batches are read, which may take long.
-        request = _native.Request(args)
-        sources = {
-            f"<{flag}>": stack.enter_context(opened(source, graphs["model"], one_batch=flag == "inputs"))
-            for flag, source in given.items()
-        }
-        return request.run(graphs, sources, metric, stack.enter_context(shown(progress, "--quiet" in args)))
+    # Bad settings are refused before the batches are read, which may take long.
+    graph, job = load(model), _native.Job(given(settings, kind=kind, metric=metric is not None))
+    with (
+        opened(data, graph) as samples,
+        opened(validate, graph) as held_out,
+        opened(inputs, graph, one_batch=True) as feeds,
+        shown(progress, settings.get("quiet")) as callback,
+    ):
+        result, answer = job.run(graph, (samples, held_out, feeds), metric, callback)
+    return result._with_report(Report._parse(*answer))

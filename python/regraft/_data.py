@@ -18,13 +18,15 @@ Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 
 @contextmanager
-def opened(data: Data, graph: Graph, one_batch: bool = False) -> Iterator[str | Arrays]:
-    """A path, or arrays by name.
+def opened(data: Data | None, graph: Graph, one_batch: bool = False) -> Iterator[str | Arrays | None]:
+    """A path, arrays by name, or None for no data.
 
     Batches go through a temporary folder: an iterator can be read only once and may not fit into memory,
     and samples are needed many times and in any order.
     """
-    if isinstance(data, str | os.PathLike):
+    if data is None:
+        yield None
+    elif isinstance(data, str | os.PathLike):
         yield os.fspath(data)
     elif one_batch or isinstance(data, Mapping) or hasattr(data, "__array__"):
         yield _named(data, graph)

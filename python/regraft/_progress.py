@@ -27,7 +27,7 @@ class _Line:
 
 
 @contextmanager
-def shown(progress: Progress | None, quiet: bool) -> Iterator[Progress | None]:
+def shown(progress: Progress | None, quiet: bool | None) -> Iterator[Progress | None]:
     """The user's callback, or else a line in a terminal or a notebook."""
     watched = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
     if progress is not None or quiet or not watched:

@@ -1,7 +1,21 @@
 """What a call found out."""
 
 import json
+import sys
+import warnings
 from typing import Any, Self
+
+
+class RegraftWarning(UserWarning):
+    """What the command would warn of: the result may not be what was wanted."""
+
+
+def warn(message: str) -> None:
+    """Warns at the line that called into this package."""
+    level = 1
+    while sys._getframe(level).f_globals.get("__package__") == __package__:
+        level += 1
+    warnings.warn(message, RegraftWarning, stacklevel=level + 1)
 
 
 class Report(dict[str, Any]):

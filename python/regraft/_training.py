@@ -10,6 +10,8 @@ from ._files import Model, load
 from ._native import Graph
 from ._progress import Progress, shown
 
+_FREEZE_DELAY = 5_000_000
+
 
 def gradients(model: Model, of: str | Sequence[str], with_respect_to: str | Sequence[str]) -> Graph:
     """A graph that also computes the gradient of the sum of `y * seed`, over the values `y` named in `of`.
@@ -20,7 +22,15 @@ def gradients(model: Model, of: str | Sequence[str], with_respect_to: str | Sequ
     return _native.gradients(load(model), _names(of), _names(with_respect_to))
 
 
-def create_training_graph(model: Model, **options: Any) -> Graph:
+def create_training_graph(
+    model: Model,
+    *,
+    scheme: str = "onnxruntime",
+    freeze_batch_norm_delay: int | None = _FREEZE_DELAY,
+    bessel: bool = False,
+    device: str | None = None,
+    **fields: Any,
+) -> Graph:
     """A graph for quantization-aware training, as in TensorFlow.
 
     Weights are variables, batch norms are folded but use batch statistics, and quantizers track their ranges.
@@ -32,15 +42,27 @@ def create_training_graph(model: Model, **options: Any) -> Graph:
       device: The device of the new nodes
       weight_bits, activation_bits, keep_float, quant_delay, ...: The fields of `quantizing` in a recipe
     """
-    return _native.create_graph(load(model), _options(**options), True)
+    return _native.create_graph(
+        load(model), True, _scheme(scheme, **fields), freeze_batch_norm_delay, bessel, device
+    )
 
 
-def create_eval_graph(model: Model, **options: Any) -> Graph:
+def create_eval_graph(
+    model: Model,
+    *,
+    scheme: str = "onnxruntime",
+    freeze_batch_norm_delay: int | None = _FREEZE_DELAY,
+    bessel: bool = False,
+    device: str | None = None,
+    **fields: Any,
+) -> Graph:
     """A graph that computes what the trained model will, with the state of the training graph.
 
     Give it the options that `create_training_graph` was given.
     """
-    return _native.create_graph(load(model), _options(**options), False)
+    return _native.create_graph(
+        load(model), False, _scheme(scheme, **fields), freeze_batch_norm_delay, bessel, device
+    )
 
 
 def calibrate(model: Model, data: Data, *, progress: Progress | None = None, quiet: bool = False) -> Graph:
@@ -50,21 +72,8 @@ def calibrate(model: Model, data: Data, *, progress: Progress | None = None, qui
         return _native.calibrate(graph, source, callback)
 
 
-def _options(
-    scheme: str = "onnxruntime",
-    freeze_batch_norm_delay: int | None = 5_000_000,
-    bessel: bool = False,
-    device: str | None = None,
-    keep_float: str | Sequence[str] = (),
-    **settings: object,
-) -> dict[str, object]:
-    return {
-        "scheme": scheme,
-        "freeze_batch_norm_delay": freeze_batch_norm_delay,
-        "bessel": bessel,
-        "device": device,
-        "settings": json.dumps({"keep_float": _names(keep_float), **settings}),
-    }
+def _scheme(name: str, /, keep_float: str | Sequence[str] = (), **fields: object) -> tuple[str, str]:
+    return name, json.dumps({"keep_float": _names(keep_float), **fields})
 
 
 def _names(names: str | Sequence[str]) -> list[str]:

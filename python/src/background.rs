@@ -10,25 +10,31 @@ use std::time::Duration;
 
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use regraft::{Observer, Progress, Summaries, TrainError};
+use regraft::front::print;
+use regraft::{Note, Observer, Plain, Progress, Summaries, TrainError};
 
 use crate::error::OrRaise;
 
 /// How long Ctrl-C may go unnoticed.
-const PATIENCE: Duration = Duration::from_millis(50);
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
-type Errand = Box<dyn FnOnce(Python) -> PyResult<()> + Send>;
+type Callback = Box<dyn FnOnce(Python) -> PyResult<()> + Send>;
 
 /// The work's line to the thread that waits for it.
 pub struct Caller {
-    errands: Sender<Errand>,
+    callbacks: Sender<Callback>,
     progress: Option<Arc<Py<PyAny>>>,
 }
 
 impl Caller {
-    /// Has the caller run `errand`, whose exception ends the call. Returns whether it still listens.
-    fn send(&self, errand: impl FnOnce(Python) -> PyResult<()> + Send + 'static) -> bool {
-        self.errands.send(Box::new(errand)).is_ok()
+    /// Has the caller run `callback`, whose exception ends the call. Returns whether it still listens.
+    fn send(&self, callback: impl FnOnce(Python) -> PyResult<()> + Send + 'static) -> bool {
+        self.callbacks.send(Box::new(callback)).is_ok()
+    }
+
+    pub fn warn(&self, note: &Note) {
+        let message = Plain(&note.message).to_string();
+        self.send(|py| py.import("regraft._report")?.call_method1("warn", (message,)).map(drop));
     }
 
     /// Has the caller answer `question`, and waits for that.
@@ -51,8 +57,7 @@ impl Observer for Caller {
     }
 
     fn summaries(&self, step: u64, summaries: &Summaries) {
-        let text: String =
-            summaries.to_string().lines().map(|line| format!("step {step}  {line}\n")).collect();
+        let text = print::summaries(step, summaries);
         self.send(|py| py.import("sys")?.getattr("stderr")?.call_method1("write", (text,)).map(drop));
     }
 }
@@ -71,8 +76,8 @@ impl Background {
         py: Python,
         work: impl FnOnce(&Caller) -> regraft::Result<T> + Send + 'static,
     ) -> PyResult<T> {
-        let ((errands, mut inbox), (done, result)) = (channel(), channel());
-        let caller = Caller { errands, progress: self.progress.map(Arc::new) };
+        let ((callbacks, mut inbox), (done, result)) = (channel(), channel());
+        let caller = Caller { callbacks, progress: self.progress.map(Arc::new) };
         // A pool for each call, since one that outlived its call would have no threads after a fork.
         let pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads.unwrap_or(0)).panic_handler(drop);
         let pool = pool
@@ -81,8 +86,8 @@ impl Background {
         pool.spawn(move || drop(done.send(work(&caller))));
         loop {
             let inbox = &mut inbox;
-            match py.detach(move || inbox.recv_timeout(PATIENCE)) {
-                Ok(errand) => errand(py)?,
+            match py.detach(move || inbox.recv_timeout(SIGNAL_INTERVAL)) {
+                Ok(callback) => callback(py)?,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => break,
             }

@@ -1,20 +1,23 @@
-//! The commands, run by the command line's own code on models and data in memory.
+//! The commands, on models and data in memory.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use regraft::cli::{self, Host};
-use regraft::{Data, Observer, Progress, Result, Summaries, Tensors};
-use serde::Serialize;
+use regraft::front::settings::{General, ImageSettings, JobSettings, PassSettings};
+use regraft::front::{self, Answer, Context, JobOutputs, Outputs};
+use regraft::{Data, Error, Recipe, Result, cli};
 
 use crate::background::{Background, Caller};
+use crate::error::OrRaise;
 use crate::graph::Graph;
-use crate::tensor::{Array, Arrays, arrays};
+use crate::keywords::Keywords;
+use crate::tensor::{Arrays, arrays, tensors};
+
+/// What warnings and a report's page call the model.
+const MODEL: &str = "model";
 
 /// Data by its path, or in memory.
 #[derive(FromPyObject)]
@@ -24,133 +27,141 @@ pub enum Source {
 }
 
 impl Source {
-    pub fn open(&self) -> Result<Data> {
+    pub fn open(self) -> Result<Data> {
         match self {
             Self::Path(path) => Ok(Data::open(path)?),
-            Self::Arrays(arrays) => {
-                Ok(Data::from_arrays(arrays.iter().map(|(name, Array(x))| (name, x.clone()))))
-            }
+            Self::Arrays(arrays) => Ok(Data::from_arrays(tensors(arrays))),
         }
     }
 }
 
-/// What a command wrote and printed.
-#[derive(Default, IntoPyObject)]
-pub struct Outcome {
-    graph: Option<Graph>,
-    arrays: Option<Arrays>,
-    json: String,
-    text: String,
+/// An answer's JSON and its text.
+type Report = (String, String);
+
+fn report(answer: Answer) -> Report {
+    (answer.json, answer.text)
 }
 
-type Metric<'a> = dyn Fn(&regraft::Graph) -> Result<f64> + Send + Sync + 'a;
-
-/// A host whose files are objects under made-up names.
-struct Memory<'a> {
-    caller: &'a Caller,
-    metric: Option<&'a Metric<'a>>,
-    graphs: BTreeMap<PathBuf, Graph>,
-    data: BTreeMap<PathBuf, Source>,
-    graph: OnceLock<Graph>,
-    arrays: OnceLock<Tensors>,
-    printed: OnceLock<(String, String)>,
+/// Runs a command in the background, with the settings that all commands have.
+fn command<T: Send + 'static>(
+    py: Python,
+    keywords: &Keywords,
+    progress: Option<Py<PyAny>>,
+    work: impl FnOnce(&Context, &Caller) -> Result<T> + Send + 'static,
+) -> PyResult<T> {
+    let general: General = keywords.read()?;
+    Background { threads: general.threads(), progress }.run(py, move |caller| {
+        work(&Context { general, observer: caller, warn: &|note| caller.warn(note) }, caller)
+    })
 }
 
-impl Host for Memory<'_> {
-    fn answer(&self, json: &impl Serialize, text: impl FnOnce() -> String) {
-        let json = serde_json::to_string(json).expect("reports have only string keys");
-        self.printed.get_or_init(|| (json, text()));
-    }
-
-    fn summary(&self, _: &Path, json: &impl Serialize, text: impl FnOnce() -> String) {
-        self.answer(json, text);
-    }
-
-    fn metric(&self) -> Option<&Metric<'_>> {
-        self.metric
-    }
-
-    fn load(&self, path: &Path) -> Result<regraft::Graph> {
-        self.graphs.get(path).map_or_else(|| regraft::load(path), |graph| Ok(graph.inner.copy()))
-    }
-
-    fn open(&self, path: &Path) -> Result<Data> {
-        self.data.get(path).map_or_else(|| Ok(Data::open(path)?), Source::open)
-    }
-
-    fn check_destination(&self, _: &Path) -> Result<()> {
-        Ok(())
-    }
-
-    fn save(&self, graph: &regraft::Graph, _: &Path) -> Result<()> {
-        self.graph.get_or_init(|| graph.copy().into());
-        Ok(())
-    }
-
-    fn save_arrays(&self, arrays: &Tensors, _: &Path) -> Result<()> {
-        self.arrays.get_or_init(|| arrays.clone());
-        Ok(())
-    }
-}
-
-impl Observer for Memory<'_> {
-    fn observe(&self, progress: &Progress) -> ControlFlow<()> {
-        self.caller.observe(progress)
-    }
-
-    fn summaries(&self, step: u64, summaries: &Summaries) {
-        self.caller.summaries(step, summaries);
-    }
-}
-
-/// A command line that has been parsed.
+/// A recipe that waits for its model and its data.
 #[pyclass(frozen)]
-pub struct Request(Arc<cli::Request>);
+pub struct Job {
+    recipe: Recipe,
+    keywords: Keywords,
+}
 
 #[pymethods]
-impl Request {
+impl Job {
     #[new]
-    fn new(args: Vec<OsString>) -> PyResult<Self> {
-        Ok(Self(Arc::new(cli::Request::parse(args).map_err(PyValueError::new_err)?)))
+    fn new(keywords: Keywords) -> PyResult<Self> {
+        let recipe = keywords.read::<JobSettings>()?.recipe(&keywords.read()?).or_raise()?;
+        Ok(Self { recipe, keywords })
     }
 
-    /// Runs it. Its paths may be keys of `graphs` and `data`.
+    /// `sources` are the samples to work on, those to measure on, and the inputs to check exact steps on.
     fn run(
         &self,
         py: Python,
-        graphs: BTreeMap<PathBuf, Graph>,
-        data: BTreeMap<PathBuf, Source>,
+        model: Graph,
+        sources: [Option<Source>; 3],
         metric: Option<Py<PyAny>>,
         progress: Option<Py<PyAny>>,
-    ) -> PyResult<Outcome> {
-        let request = self.0.clone();
-        Background { threads: request.threads(), progress }.run(py, move |caller| {
-            let metric = metric.map(|function| {
-                let function = Arc::new(function);
-                move |graph: &regraft::Graph| {
-                    let (function, graph) = (function.clone(), Graph::from(graph.copy()));
-                    caller.ask(move |py| function.call1(py, (graph,))?.extract(py))
-                }
-            });
-            let metric = metric.as_ref().map(|metric| metric as &Metric);
-            let (graph, computed, printed) = Default::default();
-            let host = Memory { caller, metric, graphs, data, graph, arrays: computed, printed };
-            request.run(&host)?;
-            let (json, text) = host.printed.into_inner().unwrap_or_default();
-            Ok(Outcome {
-                graph: host.graph.into_inner(),
-                arrays: host.arrays.into_inner().map(arrays),
-                json,
-                text,
-            })
+    ) -> PyResult<(Graph, Report)> {
+        let (images, outputs): (ImageSettings, JobOutputs) = (self.keywords.read()?, self.keywords.read()?);
+        let recipe = self.recipe.clone();
+        command(py, &self.keywords, progress, move |_, caller| {
+            let [data, validation, inputs] = sources.map(|source| source.map(Source::open).transpose());
+            let mut job = images.feed(regraft::Job::new(recipe).observer(caller), data?, validation?)?;
+            if let Some(inputs) = inputs? {
+                job = job.check_inputs(inputs);
+            }
+            if let Some(metric) = metric.map(Arc::new) {
+                job = job.metric(move |graph| {
+                    let (metric, graph) = (metric.clone(), Graph::from(graph.copy()));
+                    caller.ask(move |py| metric.call1(py, (graph,))?.extract(py))
+                });
+            }
+            let result = outputs.run(job, model.inner.copy(), MODEL.as_ref())?;
+            result.warnings.iter().for_each(|note| caller.warn(note));
+            Ok((result.graph.into(), report(result.answer)))
         })
     }
 }
 
-/// The name and the help of each flag of a command.
 #[pyfunction]
-pub fn flags(command: &str) -> Vec<(String, String)> {
-    cli::flags(command)
+pub fn rewrite(py: Python, model: Graph, keywords: Keywords) -> PyResult<(Graph, Report)> {
+    let (passes, outputs): (PassSettings, Outputs) = (keywords.read()?, keywords.read()?);
+    command(py, &keywords, None, move |context, _| {
+        let (passes, model) = (passes.pipeline()?, context.checked(MODEL, model.inner.copy())?);
+        let (graph, answer) = outputs.run(passes, &model, MODEL.as_ref())?;
+        Ok((graph.into(), report(answer)))
+    })
+}
+
+#[pyfunction]
+pub fn run(py: Python, model: Graph, inputs: Option<Source>, keywords: Keywords) -> PyResult<Arrays> {
+    let settings = keywords.read()?;
+    command(py, &keywords, None, move |context, _| {
+        let inputs = inputs.ok_or(Error::NeedsData("running"))?.open()?;
+        context.run(context.checked(MODEL, model.inner.copy())?, &inputs, settings).map(arrays)
+    })
+}
+
+#[pyfunction]
+pub fn compare(
+    py: Python,
+    a: Graph,
+    b: Graph,
+    inputs: Option<Source>,
+    keywords: Keywords,
+) -> PyResult<Report> {
+    let settings = keywords.read()?;
+    command(py, &keywords, None, move |context, _| {
+        let (a, b) = (context.checked("a", a.inner.copy())?, context.checked("b", b.inner.copy())?);
+        let inputs = inputs.map(Source::open).transpose()?;
+        Ok(report(context.compare(&a, &b, inputs.as_ref(), settings)?.0))
+    })
+}
+
+#[pyfunction]
+pub fn accuracy(
+    py: Python,
+    model: Graph,
+    data: Option<Source>,
+    keywords: Keywords,
+    progress: Option<Py<PyAny>>,
+) -> PyResult<Report> {
+    let images = keywords.read()?;
+    command(py, &keywords, progress, move |context, _| {
+        let data = data.ok_or(Error::NeedsData("evaluating"))?.open()?;
+        context.evaluate(&context.checked(MODEL, model.inner.copy())?, data, &images).map(report)
+    })
+}
+
+#[pyfunction]
+pub fn inspect(py: Python, model: Graph, keywords: Keywords) -> PyResult<Report> {
+    let listing = keywords.get("listing")?;
+    command(py, &keywords, None, move |context, _| {
+        Ok(report(front::inspect(&context.checked(MODEL, model.inner.copy())?, listing)))
+    })
+}
+
+/// The help of each setting of a command.
+#[pyfunction]
+pub fn help(command: &str) -> BTreeMap<String, String> {
+    cli::help(command)
 }
 
 /// Runs the `regraft` command, and returns its exit status.

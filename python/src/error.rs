@@ -35,7 +35,8 @@ fn exception(error: &Error) -> PyErr {
         {
             io::Error::new(cause.kind(), message).into()
         }
-        _ if regraft::cli::is_failed_check(error) => CheckError::new_err(message),
+        Error::Refused(refusal) => PyValueError::new_err(refusal.message(str::to_owned)),
+        _ if regraft::front::is_failed_check(error) => CheckError::new_err(message),
         _ => PyValueError::new_err(message),
     }
 }

@@ -5,6 +5,7 @@ mod command;
 mod error;
 mod graph;
 mod kernel;
+mod keywords;
 mod parts;
 mod tensor;
 mod training;
@@ -12,7 +13,7 @@ mod training;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use super::command::{Request, flags, main};
+    use super::command::{Job, accuracy, compare, help, inspect, main, rewrite, run};
     #[pymodule_export]
     use super::error::CheckError;
     #[pymodule_export]

@@ -52,8 +52,11 @@ impl Interpreter {
         let mut new = old.clone();
         let (results, new) = Background { threads: self.threads, progress: None }.run(py, move |_| {
             let groups: Vec<&str> = commit.iter().map(String::as_str).collect();
-            let run = interpreter.with().state(&mut new, &groups);
-            Ok((output.iter().fold(run, |run, names| run.fetch(names)).run(&tensors(inputs))?, new))
+            let mut run = interpreter.with().state(&mut new, &groups);
+            if let Some(names) = &output {
+                run = run.fetch(names);
+            }
+            Ok((run.run(&tensors(inputs))?, new))
         })?;
         for (name, tensor) in new.iter().filter(|&(name, tensor)| old.get(name) != Some(tensor)) {
             state.set_item(name, Array(tensor.clone()))?;
@@ -76,38 +79,40 @@ pub fn calibrate(py: Python, graph: Graph, data: Source, progress: Option<Py<PyA
     })
 }
 
-/// The arguments of `create_training_graph` and `create_eval_graph`.
+/// A scheme's name, and a JSON object with the fields that differ from it, named as in a recipe.
 #[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-pub struct Options {
-    scheme: String,
-    /// A JSON object with fields of the scheme, named as in a recipe.
-    settings: String,
-    freeze_batch_norm_delay: Option<u64>,
-    bessel: bool,
-    device: Option<String>,
-}
+pub struct NamedScheme(String, String);
 
-impl Options {
-    fn scheme(&self) -> Result<Scheme, Box<dyn std::error::Error>> {
-        let mut fields = json!(match &*self.scheme {
+impl NamedScheme {
+    fn build(&self) -> Result<Scheme, Box<dyn std::error::Error>> {
+        let Self(name, fields) = self;
+        let mut scheme = json!(match name.as_str() {
             "onnxruntime" => Scheme::onnxruntime(),
             "contrib" => Scheme::contrib(),
             other => Err(format!("there is no scheme `{other}`; the schemes are onnxruntime and contrib"))?,
         });
-        for (name, value) in serde_json::from_str::<Map<String, Value>>(&self.settings)? {
-            fields[name] = value;
+        for (field, value) in serde_json::from_str::<Map<String, Value>>(fields)? {
+            scheme[field] = value;
         }
-        Ok(serde_json::from_value(fields)?)
+        Ok(serde_json::from_value(scheme)?)
     }
 }
 
 #[pyfunction]
-pub fn create_graph(py: Python, graph: Graph, options: Options, training: bool) -> PyResult<Graph> {
-    let scheme = options.scheme().map_err(|error| PyValueError::new_err(error.to_string()))?;
-    let Options { freeze_batch_norm_delay: delay, bessel, device, .. } = options;
-    let options = GraphOptions::default().scheme(scheme).freeze_batch_norm_delay(delay).bessel(bessel);
-    let options = device.as_deref().into_iter().fold(options, GraphOptions::device);
+pub fn create_graph(
+    py: Python,
+    graph: Graph,
+    training: bool,
+    scheme: NamedScheme,
+    delay: Option<u64>,
+    bessel: bool,
+    device: Option<String>,
+) -> PyResult<Graph> {
+    let scheme = scheme.build().map_err(|error| PyValueError::new_err(error.to_string()))?;
+    let mut options = GraphOptions::default().scheme(scheme).freeze_batch_norm_delay(delay).bessel(bessel);
+    if let Some(device) = device {
+        options = options.device(&device);
+    }
     let create = if training { regraft::create_training_graph } else { regraft::create_eval_graph };
     in_background(py, move || Ok(create(&graph.inner, &options, &[])?.0.into()))
 }

@@ -118,6 +118,7 @@ def test_models_come_and_go_as_paths_bytes_and_messages(fashion, model, tmp_path
         (lambda m: regraft.prune(m, sparsity=0.5, skip="nothing"), ValueError, "nothing"),
         (lambda m: regraft.rewrite(m, "fold"), ValueError, "fold-batch-norms"),
         (lambda m: regraft.quantize(m, "absent.npz"), FileNotFoundError, "absent.npz"),
+        (lambda m: regraft.evaluate(m, None), ValueError, "needs data"),
         (lambda m: regraft.quantize(m, []), ValueError, "no batches"),
         (lambda m: regraft.quantize(m, [(1, 2, 3)]), ValueError, "3 arrays"),
         (lambda m: regraft.quantize(m, {"image": ["text"]}), TypeError, "`image`"),

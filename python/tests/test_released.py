@@ -10,12 +10,6 @@ import regraft
 LISTING = Path(__file__).parents[2] / "tests" / "released" / "python.txt"
 
 
-def takes(function, keyword):
-    parameters = inspect.signature(function).parameters.values()
-    named = [each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)]
-    return keyword in named or f"\n  {keyword}: " in inspect.getdoc(function)
-
-
 @pytest.mark.parametrize("line", LISTING.read_text().splitlines(), ids=lambda line: line.partition("(")[0])
 def test_a_released_name_takes_its_arguments(line):
     """A line is a name, and for a function `(positional arguments; keywords)`. Optional ones end in `=`."""
@@ -28,7 +22,7 @@ def test_a_released_name_takes_its_arguments(line):
     names = [argument.strip("*=") for argument in positional]
     assert list(signature.bind_partial(*names).arguments) == names
     signature.bind(*(argument for argument in positional if not argument.endswith("=")))
-    assert [keyword for keyword in keywords if not takes(found, keyword.rstrip("="))] == []
+    assert set(keywords) <= signature.parameters.keys()
 
 
 @pytest.mark.parametrize("create", [regraft.create_training_graph, regraft.create_eval_graph])

@@ -1,15 +1,15 @@
 //! The commands and their arguments.
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand};
 
-use super::images::ImageArgs;
-use super::options::{Common, DataArgs};
-use super::passes::Pass;
-use super::pruning::PruningArgs;
-use super::quantizing::{QuantizingArgs, SchemeArgs};
+use crate::front::settings::{
+    General, ImageSettings, OptimizingSettings, PassSettings, PruningSettings, QuantizingSettings,
+    TrainingSettings,
+};
+use crate::front::{CompareSettings, JobOutputs, Outputs, RunSettings};
 
 /// Fold, prune and quantize ONNX models, and check each result by running it.
 #[derive(Parser)]
@@ -17,8 +17,14 @@ use super::quantizing::{QuantizingArgs, SchemeArgs};
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+    /// Print one JSON object
+    #[arg(long, global = true, display_order = 100, help_heading = "General")]
+    pub json: bool,
+    /// Print no progress, and no summary of a file that is written
+    #[arg(short, long, global = true, display_order = 100, help_heading = "General")]
+    pub quiet: bool,
     #[command(flatten)]
-    pub common: Common,
+    pub general: General,
 }
 
 const AFTER_HELP: &str = "\
@@ -38,9 +44,11 @@ pub enum Command {
         #[arg(long, value_name = "R.ron")]
         recipe: Option<PathBuf>,
         #[command(flatten)]
-        pruning: PruningArgs,
+        pruning: PruningSettings,
         #[command(flatten)]
-        quantizing: QuantizingArgs,
+        quantizing: QuantizingSettings,
+        #[command(flatten)]
+        training: TrainingSettings,
         #[command(flatten)]
         data: DataArgs,
     },
@@ -51,23 +59,17 @@ pub enum Command {
         /// The inputs to check on [default: seeded random ones]
         #[arg(long, value_name = "X")]
         inputs: Option<PathBuf>,
-        /// Do not run the model
-        #[arg(long)]
-        no_verify: bool,
-        /// Raise the model to at least this opset
-        #[arg(long, value_name = "N")]
-        opset: Option<i64>,
-        /// Turn this rule off (repeatable)
-        #[arg(long = "skip-rule", value_name = "RULE")]
-        skip_rules: Vec<String>,
+        #[command(flatten)]
+        optimizing: OptimizingSettings,
     },
     /// Set the smallest weights to zero or remove whole channels, at once or with fine-tuning
-    #[command(mut_group("amount", |amount| amount.required(true)))]
     Prune {
         #[command(flatten)]
         job: JobArgs,
         #[command(flatten)]
-        pruning: PruningArgs,
+        pruning: PruningSettings,
+        #[command(flatten)]
+        training: TrainingSettings,
         #[command(flatten)]
         data: DataArgs,
     },
@@ -77,27 +79,20 @@ pub enum Command {
         #[command(flatten)]
         job: JobArgs,
         #[command(flatten)]
-        quantizing: QuantizingArgs,
+        quantizing: QuantizingSettings,
+        #[command(flatten)]
+        training: TrainingSettings,
         #[command(flatten)]
         data: DataArgs,
     },
     /// Apply single passes in order, to look at the result or to keep it as .ron
     Rewrite {
+        /// An .onnx or .ron file
+        model: PathBuf,
         #[command(flatten)]
-        files: Files,
-        /// The passes
-        #[arg(long = "pass", value_name = "NAME", required = true, num_args = 1.., value_delimiter = ',')]
-        passes: Vec<Pass>,
-        /// Where insert-fake-quant puts its nodes
-        #[arg(long, default_value = "onnxruntime")]
-        scheme: SchemeName,
-        /// Have insert-masks prune gradually, in a training loop of this many steps
-        #[arg(long, value_name = "N")]
-        steps: Option<u64>,
+        outputs: Outputs,
         #[command(flatten)]
-        pruning: PruningArgs,
-        #[command(flatten)]
-        quantizing: SchemeArgs,
+        passes: PassSettings,
     },
     /// Write a model in another format, unchanged
     Convert {
@@ -125,12 +120,8 @@ pub enum Command {
         /// The .npz file to write
         #[arg(short, long = "out", value_name = "Y.npz")]
         out: PathBuf,
-        /// Save this value in place of the outputs (repeatable)
-        #[arg(long = "output", value_name = "NAME")]
-        outputs: Vec<String>,
-        /// Also save NAME.grad, the gradient of Σ output·seed; an output's seed is the array OUTPUT.grad in X, or ones (repeatable)
-        #[arg(long = "grad", value_name = "NAME")]
-        grads: Vec<String>,
+        #[command(flatten)]
+        settings: RunSettings,
     },
     /// Run two models on the same inputs, and show where they part
     Compare {
@@ -141,15 +132,8 @@ pub enum Command {
         /// The inputs [default: seeded random ones]
         #[arg(long, value_name = "X")]
         inputs: Option<PathBuf>,
-        /// Also compare the inputs' gradients; an output's seed is the array OUTPUT.grad in X, or random
-        #[arg(long)]
-        grad: bool,
-        /// The absolute error allowed
-        #[arg(long, default_value_t = 1e-4, value_parser = tolerance)]
-        atol: f64,
-        /// The error allowed on top of that, as a share of A's value
-        #[arg(long, default_value_t = 1e-3, value_parser = tolerance)]
-        rtol: f64,
+        #[command(flatten)]
+        settings: CompareSettings,
     },
     /// Measure a classifier's top-1 accuracy
     Eval {
@@ -159,7 +143,7 @@ pub enum Command {
         #[arg(long, value_name = "D")]
         data: PathBuf,
         #[command(flatten)]
-        images: ImageArgs,
+        images: ImageSettings,
     },
     /// Time a model, in all and by op
     Bench {
@@ -180,44 +164,26 @@ pub enum Command {
     },
 }
 
-/// The files of a command that runs steps.
-#[derive(Args)]
-pub struct Files {
-    /// An .onnx or .ron file
-    pub model: PathBuf,
-    /// Where to write the result: .onnx, .ron, .dot or .txt
-    #[arg(short, long = "out", value_name = "OUT", required_unless_present = "dry_run")]
-    out: Option<PathBuf>,
-    /// Print the steps and what each promises, and write nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Also write a page with the layers, their masks and sensitivity, and the training curves
-    #[arg(long = "report", value_name = "R.html")]
-    pub page: Option<PathBuf>,
-}
-
-impl Files {
-    /// Where the result goes; nowhere in a dry run.
-    pub fn out(&self) -> Option<&Path> {
-        self.out.as_deref().filter(|_| !self.dry_run)
-    }
-}
-
 #[derive(Args)]
 pub struct JobArgs {
+    /// An .onnx or .ron file
+    pub model: PathBuf,
     #[command(flatten)]
-    pub files: Files,
-    /// Print the run's recipe in place of its summary; `compress --recipe` repeats the run from it
-    #[arg(long)]
-    pub print_recipe: bool,
+    pub outputs: JobOutputs,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum SchemeName {
-    /// The layout that onnxruntime runs in integers
-    Onnxruntime,
-    /// TensorFlow's contrib.quantize
-    Contrib,
+#[derive(Args)]
+#[command(next_help_heading = "Data and training")]
+pub struct DataArgs {
+    /// Samples along axis 0: an .npz or .safetensors file (arrays named after the inputs, and perhaps
+    /// `labels`), an .npy file, a folder of such files, IDX images, or a folder of images
+    #[arg(long, value_name = "D", display_order = 0)]
+    pub data: Option<PathBuf>,
+    /// The samples to measure the result on [default: a part of --data that is held out]
+    #[arg(long, value_name = "D", display_order = 0)]
+    pub validate: Option<PathBuf>,
+    #[command(flatten)]
+    pub images: ImageSettings,
 }
 
 impl Command {
@@ -227,9 +193,9 @@ impl Command {
             Self::Compress { job, .. }
             | Self::Optimize { job, .. }
             | Self::Prune { job, .. }
-            | Self::Quantize { job, .. } => job.files.model.display().to_string(),
-            Self::Rewrite { files, .. } => files.model.display().to_string(),
-            Self::Convert { model, .. }
+            | Self::Quantize { job, .. } => job.model.display().to_string(),
+            Self::Rewrite { model, .. }
+            | Self::Convert { model, .. }
             | Self::Inspect { model, .. }
             | Self::Run { model, .. }
             | Self::Bench { model, .. } => model.display().to_string(),
@@ -237,8 +203,4 @@ impl Command {
             Self::Compare { a, b, .. } => format!("{} against {}", a.display(), b.display()),
         }
     }
-}
-
-fn tolerance(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|&tolerance| tolerance >= 0.0).ok_or("expected a number that is not negative")
 }

@@ -1,103 +1,102 @@
-//! Each command, as calls of the library.
+//! Each command: it opens the files that it names, has the library do the work, and shows the answer.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::args::{Command, SchemeName};
-use super::context::{Context, upstream};
-use super::options::{Common, refuse_unused};
-use super::passes::{self, Pass};
-use super::{Host, print, timing};
-use crate::{Job, Pruning, Recipe, Result, Scheme, Tolerance};
+use super::args::{Command, DataArgs, JobArgs};
+use super::console::Console;
+use super::timing;
+use crate::front::settings::{JobKind, JobSettings};
+use crate::front::{self, Answer, Context};
+use crate::{Data, Job, Plain, Result, Scheme};
+
+/// The size of an open batch when `bench` times training.
+const TRAINING_BATCH: usize = 128;
 
 /// Returns whether the command's check held.
-pub fn run(command: &Command, common: &Common, host: &impl Host) -> Result<bool> {
-    let context = Context { common, host };
+pub fn run(command: Command, context: &Context, console: &Console) -> Result<bool> {
+    let load = |path: &Path| context.checked(&path.to_string_lossy(), crate::load(path)?);
+    let new_job = |settings: JobSettings| settings.recipe(&context.general).map(Job::new);
     match command {
-        Command::Compress { job, recipe, pruning, quantizing, data } => {
-            let recipe = recipe.as_ref().map_or_else(|| Ok(quantizing_recipe()), Recipe::load)?;
-            let recipe = data.add_to(quantizing.add_to(pruning.add_to(recipe)?))?;
-            context.job(job, recipe, |job| data.feed(job, host))?;
+        Command::Compress { job, recipe, pruning, quantizing, training, data } => {
+            let kind = JobKind::Quantize;
+            let settings = JobSettings { kind, recipe, pruning, quantizing, training, ..Default::default() };
+            run_job(feed(new_job(settings)?, &data)?, &job, console)?;
         }
-        Command::Optimize { job, inputs, no_verify, opset, skip_rules } => {
-            let recipe = opset.iter().copied().fold(Recipe::default().verify(!no_verify), Recipe::opset);
-            let recipe = skip_rules.iter().fold(recipe, |recipe, name| recipe.skip_rule(name));
-            let inputs = inputs.as_ref().map(|path| host.open(path)).transpose()?;
-            context.job(job, recipe, |job| Ok(inputs.into_iter().fold(job, Job::check_inputs)))?;
+        Command::Optimize { job: args, inputs, optimizing } => {
+            let mut job = new_job(JobSettings { kind: JobKind::Optimize, optimizing, ..Default::default() })?;
+            if let Some(inputs) = inputs {
+                job = job.check_inputs(Data::open(inputs)?);
+            }
+            run_job(job, &args, console)?;
         }
-        Command::Prune { job, pruning, data } => {
-            let recipe = data.add_to(pruning.add_to(Recipe::default().optimize(false))?)?;
-            context.job(job, recipe, |job| data.feed(job, host))?;
+        Command::Prune { job, pruning, training, data } => {
+            let settings = JobSettings { kind: JobKind::Prune, pruning, training, ..Default::default() };
+            run_job(feed(new_job(settings)?, &data)?, &job, console)?;
         }
-        Command::Quantize { job, quantizing, data } => {
-            context
-                .job(job, data.add_to(quantizing.add_to(quantizing_recipe()))?, |job| data.feed(job, host))?;
+        Command::Quantize { job, quantizing, training, data } => {
+            let settings =
+                JobSettings { kind: JobKind::Quantize, quantizing, training, ..Default::default() };
+            run_job(feed(new_job(settings)?, &data)?, &job, console)?;
         }
-        Command::Rewrite { files, passes, scheme, steps, pruning, quantizing } => {
-            let scheme = quantizing.scheme(match scheme {
-                SchemeName::Onnxruntime => Scheme::onnxruntime(),
-                SchemeName::Contrib => Scheme::contrib(),
-            });
-            let pruning = pruning.pruning(None)?;
-            let cuts = passes.contains(&Pass::RemoveChannels);
-            let prunes = cuts || passes.contains(&Pass::InsertMasks);
-            let unused = [("a flag of pruning", pruning.is_some() && !prunes)];
-            refuse_unused(&unused, "used with the pass insert-masks or remove-channels")?;
-            let pruning = steps.iter().copied().fold(pruning.unwrap_or_default(), Pruning::total_steps);
-            let share = pruning.removes_channels();
-            refuse_unused(&[("--channels", share && !cuts)], "used with the pass remove-channels")?;
-            refuse_unused(&[("the pass remove-channels", cuts && !share)], "used with --channels above 0")?;
-            context.rewrite(files, passes::pipeline(passes, &pruning, &scheme))?;
+        Command::Rewrite { model, outputs, passes } => {
+            let (_, answer) = outputs.run(passes.pipeline()?, &load(&model)?, &model)?;
+            console.summary(outputs.out(), answer);
         }
         Command::Convert { model, out } => {
-            host.save(&context.load(model)?, out)?;
-            host.summary(out, &json!({ "written": out.to_string_lossy() }), String::new);
+            crate::save(&context.general.shaped(crate::load(model)?)?, &out)?;
+            let json = json!({ "written": out.to_string_lossy() });
+            console.summary(Some(&out), Answer::new(&json, String::new()));
         }
-        Command::Inspect { model, listing } => context.inspect(model, *listing)?,
-        Command::Run { model, inputs, out, outputs, grads } => {
-            context.run(model, inputs, out, outputs, grads)?
+        Command::Inspect { model, listing } => console.answer(front::inspect(&load(&model)?, listing)),
+        Command::Run { model, inputs, out, settings } => {
+            let results = context.run(load(&model)?, &Data::open(inputs)?, settings)?;
+            crate::save_npz(&out, &results)?;
+            let shapes: BTreeMap<_, _> =
+                results.iter().map(|(name, tensor)| (name, tensor.shape())).collect();
+            let json = json!({ "written": out.to_string_lossy(), "shapes": shapes });
+            let lines = results.iter().map(|(name, tensor)| format!("{}: {tensor:?}\n", Plain(name)));
+            console.summary(Some(&out), Answer::new(&json, lines.collect()));
         }
-        Command::Compare { a, b, inputs, grad, atol, rtol } => {
-            let (a, b) = (context.load_checked(a)?, context.load_checked(b)?);
-            let tolerance = Tolerance::default().atol(*atol).rtol(*rtol);
-            let feeds = context.inputs(&a, inputs.as_deref(), 2)?;
-            let comparison = if *grad {
-                let upstream = inputs.as_ref().map(|path| upstream(&a, &host.open(path)?)).transpose()?;
-                crate::compare_gradients(
-                    &a,
-                    &b,
-                    &feeds,
-                    &upstream.unwrap_or_default(),
-                    common.seed(),
-                    tolerance,
-                )?
-            } else {
-                crate::compare(&a, &b, &feeds, tolerance)?
-            };
-            let json = json!({ "equal": comparison.agrees(), "outputs": comparison.outputs, "first": comparison.first });
-            host.answer(&json, || print::comparison(&comparison));
-            return Ok(comparison.agrees());
+        Command::Compare { a, b, inputs, settings } => {
+            let (a, b) = (load(&a)?, load(&b)?);
+            let (answer, equal) = context.compare(&a, &b, open(&inputs)?.as_ref(), settings)?;
+            console.answer(answer);
+            return Ok(equal);
         }
         Command::Eval { model, data, images } => {
-            let graph = context.load_checked(model)?;
-            let accuracy =
-                crate::evaluate(&graph, &images.prepare(host.open(data)?)?.samples(&graph)?, host)?;
-            host.answer(&accuracy, || format!("top-1 {:.2}% on {} samples", accuracy.top1, accuracy.samples));
+            console.answer(context.evaluate(&load(&model)?, Data::open(data)?, &images)?);
         }
         Command::Bench { model, inputs, train, qat, batch_size } => {
-            let graph = context.load(model)?;
-            let trains = *train || *qat;
-            let batch = batch_size.map_or(if trains { 128 } else { 1 }, usize::from);
-            let inputs = context.inputs(&graph, inputs.as_deref(), batch)?;
+            let (graph, trains) = (context.general.shaped(crate::load(model)?)?, train || qat);
+            let batch = batch_size.map_or(if trains { TRAINING_BATCH } else { 1 }, usize::from);
+            let inputs = context.feeds(&graph, open(&inputs)?.as_ref(), batch)?;
             let timing = match trains {
                 true => timing::time_training(&graph, &inputs, qat.then(Scheme::default))?,
                 false => timing::time_inference(&graph, &inputs)?,
             };
-            host.answer(&timing, || print::timing(&timing));
+            console.answer(Answer::new(&timing, timing.text()));
         }
     }
     Ok(true)
 }
 
-fn quantizing_recipe() -> Recipe {
-    Recipe::default().quantize(Scheme::default())
+fn open(path: &Option<PathBuf>) -> Result<Option<Data>> {
+    Ok(path.as_ref().map(Data::open).transpose()?)
+}
+
+fn feed<'a>(job: Job<'a>, args: &DataArgs) -> Result<Job<'a>> {
+    args.images.feed(job, open(&args.data)?, open(&args.validate)?)
+}
+
+fn run_job<'a>(job: Job<'a>, JobArgs { model, outputs }: &JobArgs, console: &'a Console) -> Result<()> {
+    let result = outputs.run(job.observer(console), crate::load(model)?, model)?;
+    // The summary has the warnings, so they are only printed apart where it is left out.
+    if outputs.print_recipe || console.quiet {
+        result.warnings.iter().for_each(|note| console.warn(note));
+    }
+    console.summary(outputs.files.out().filter(|_| !outputs.print_recipe), result.answer);
+    Ok(())
 }

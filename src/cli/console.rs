@@ -5,24 +5,22 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 
-use crate::{Note, Observer, Plain, Progress, Summaries};
 use indicatif::{ProgressBar, ProgressStyle};
-use serde::Serialize;
 
-use super::options::Common;
-use super::{Host, print};
+use crate::front::{Answer, print};
+use crate::{Note, Observer, Plain, Progress, Summaries};
 
 pub struct Console {
     json: bool,
-    quiet: bool,
+    pub quiet: bool,
     /// Drawn only if standard error is a terminal.
     bar: Mutex<Option<ProgressBar>>,
     lost: OnceLock<io::Error>,
 }
 
 impl Console {
-    pub fn new(common: &Common) -> Self {
-        Self { json: common.json, quiet: common.quiet, bar: Mutex::default(), lost: OnceLock::new() }
+    pub fn new(json: bool, quiet: bool) -> Self {
+        Self { json, quiet, bar: Mutex::default(), lost: OnceLock::new() }
     }
 
     /// Why the answer could not be written, if it could not.
@@ -37,30 +35,28 @@ impl Console {
         }
         let _ = writeln!(io::stderr(), "error: {message}");
         if self.json {
-            self.answer(&serde_json::json!({ "error": message }), String::new);
+            self.answer(Answer::new(&serde_json::json!({ "error": message }), String::new()));
         }
     }
-}
 
-impl Host for Console {
-    fn answer(&self, json: &impl Serialize, text: impl FnOnce() -> String) {
-        let text = if self.json {
-            serde_json::to_string(json).expect("reports have only string keys")
-        } else {
-            text()
-        };
+    pub fn answer(&self, answer: Answer) {
+        let text = if self.json { answer.json } else { answer.text };
         if let Err(cause) = writeln!(io::stdout(), "{}", text.trim_end()) {
             self.lost.get_or_init(|| cause);
         }
     }
 
-    fn warn(&self, warning: &Note) {
+    pub fn warn(&self, warning: &Note) {
         let _ = writeln!(io::stderr(), "{}", Plain(&warning.to_string()));
     }
 
-    fn summary(&self, written: &Path, json: &impl Serialize, text: impl FnOnce() -> String) {
-        if self.json || !self.quiet {
-            self.answer(json, || text() + &print::written(written));
+    /// Shows an answer. One that only sums up a file that was `written` is left out under `--quiet`.
+    pub fn summary(&self, written: Option<&Path>, mut answer: Answer) {
+        if let Some(path) = written {
+            answer.text += &format!("Wrote {}\n", Plain(&path.to_string_lossy()));
+        }
+        if self.json || !self.quiet || written.is_none() {
+            self.answer(answer);
         }
     }
 }
@@ -71,16 +67,17 @@ impl Observer for Console {
             let bar = current.get_or_insert_with(|| new_bar(progress));
             bar.set_message(progress.note.to_owned());
             bar.set_position(progress.done as u64);
-            current.take_if(|_| progress.done >= progress.total).inspect(ProgressBar::finish_and_clear);
+            if progress.done >= progress.total {
+                bar.finish_and_clear();
+                *current = None;
+            }
         }
         ControlFlow::Continue(())
     }
 
     fn summaries(&self, step: u64, summaries: &Summaries) {
-        let text: String =
-            summaries.to_string().lines().map(|line| format!("step {step}  {}\n", Plain(line))).collect();
         let bar = self.bar.lock().ok().and_then(|bar| bar.clone()).unwrap_or_else(ProgressBar::hidden);
-        let _ = bar.suspend(|| write!(io::stderr(), "{text}"));
+        let _ = bar.suspend(|| write!(io::stderr(), "{}", print::summaries(step, summaries)));
     }
 }
 

@@ -6,6 +6,8 @@ use regraft_runtime::Profile;
 use regraft_train::{Goal, Trainer};
 use serde::Serialize;
 
+use crate::front::print::table;
+use crate::report::figures::percent;
 use crate::{Data, Error, Graph, Interpreter, Job, Recipe, Result, Scheme, Tensor, Tensors, Training};
 
 const WARM_UP: Duration = Duration::from_millis(200);
@@ -13,7 +15,7 @@ const MEASURE: Duration = Duration::from_secs(1);
 const FEWEST_RUNS: usize = 5;
 
 /// How long one run takes, after warm-up.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Serialize)]
 pub struct Timing {
     /// The median, in milliseconds.
     pub median_ms: f64,
@@ -26,12 +28,23 @@ pub struct Timing {
 }
 
 /// The time that all nodes of one op take in a run.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Serialize)]
 pub struct OpTime {
     /// The op.
     pub op: String,
     /// The mean, in milliseconds.
     pub ms: f64,
+}
+
+impl Timing {
+    pub fn text(&self) -> String {
+        let Self { median_ms, min_ms, runs, ops } = self;
+        let total: f64 = ops.iter().map(|time| time.ms).sum();
+        let rows =
+            ops.iter().map(|time| [time.op.clone(), format!("{:.3}", time.ms), percent(time.ms / total)]);
+        let table = table(["op", "ms", "share"], rows);
+        format!("median {median_ms:.3} ms, fastest {min_ms:.3} ms, {runs} runs\n\n{table}")
+    }
 }
 
 /// Runs `graph` on `inputs` for about a second.

@@ -34,7 +34,7 @@ use crate::{Data, Graph, Observer, Recipe, Report, Result, Silent, Step, Summary
 /// ```
 #[must_use]
 pub struct Job<'a> {
-    recipe: Recipe,
+    pub(crate) recipe: Recipe,
     data: Option<Data>,
     validation: Option<Data>,
     inputs: Option<Data>,

@@ -64,7 +64,7 @@ fn parse(text: &str) -> Result<Recipe, String> {
     let text = &text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     match text.trim_start().chars().next() {
         None => return Err(format!("it is empty; the shortest recipe is `(version: {VERSION})`")),
-        Some('{') => return Err("it looks like JSON, but must be RON; see `--print-recipe`".into()),
+        Some('{') => return Err("it looks like JSON, but must be RON, as a job prints it".into()),
         Some(_) => {}
     }
     let version = options().from_str(text).ok().and_then(|header: Header| header.version);

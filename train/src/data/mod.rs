@@ -105,8 +105,16 @@ impl Data {
     #[must_use]
     pub fn without_labels(mut self) -> Self {
         self.bundle.arrays.remove(LABELS);
-        self.folder.iter_mut().for_each(|folder| folder.labelled = false);
+        if let Some(folder) = &mut self.folder {
+            folder.labelled = false;
+        }
         self
+    }
+
+    /// The file or folder, unless the data is in memory.
+    #[doc(hidden)]
+    pub fn path(&self) -> Option<&Path> {
+        self.bundle.path.as_deref()
     }
 
     /// One whole array, if there is one of this name.
@@ -162,7 +170,7 @@ impl fmt::Debug for Data {
     }
 }
 
-/// Tells the format by the contents, since IDX files have no extension.
+/// Opens a file in the format that its first bytes show, since IDX files have no extension.
 fn open(path: &Path) -> io::Result<Arrays> {
     if !fs::metadata(path)?.is_file() {
         return Err(invalid("it is not a regular file"));

@@ -1,18 +1,12 @@
 //! Results as text for people.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
-use super::timing::Timing;
 use crate::report::figures::{MOST_NAMED, decibels, figures, overview, percent, some_of};
-use crate::{Comparison, Epoch, LayerReport, Log, Plain, Report, Step, Summary};
+use crate::{Comparison, Epoch, LayerReport, Log, Plain, Report, Step, Summaries, Summary};
 
 /// How many of the layers that do the most damage are listed.
 const MOST_LISTED: usize = 10;
-
-pub fn written(path: &Path) -> String {
-    format!("Wrote {}\n", Plain(&path.to_string_lossy()))
-}
 
 pub fn summary(summary: &Summary) -> String {
     let ports = [("input", &summary.inputs), ("output", &summary.outputs)];
@@ -95,7 +89,7 @@ pub fn log(log: &Log) -> String {
     (if applied.is_empty() { "Nothing changed.\n".into() } else { applied }) + &skipped(log, |_| true)
 }
 
-/// Why a layer stays in float is among a report's remarks, so not every rule is `wanted`.
+/// The nodes that each `wanted` rule left alone, by reason.
 fn skipped(log: &Log, wanted: impl Fn(&str) -> bool) -> String {
     let mut groups: BTreeMap<_, Vec<&str>> = BTreeMap::new();
     for skipped in log.skipped.iter().filter(|skipped| wanted(&skipped.rule)) {
@@ -118,19 +112,12 @@ pub fn comparison(comparison: &Comparison) -> String {
     outputs.chain([verdict]).map(|line| format!("{}\n", Plain(&line))).collect()
 }
 
-pub fn timing(timing: &Timing) -> String {
-    let total: f64 = timing.ops.iter().map(|time| time.ms).sum();
-    let rows =
-        timing.ops.iter().map(|time| [time.op.clone(), format!("{:.3}", time.ms), percent(time.ms / total)]);
-    let Timing { median_ms, min_ms, runs, .. } = timing;
-    format!(
-        "median {median_ms:.3} ms, fastest {min_ms:.3} ms, {runs} runs\n\n{}",
-        table(["op", "ms", "share"], rows)
-    )
+pub fn summaries(step: u64, summaries: &Summaries) -> String {
+    summaries.to_string().lines().map(|line| format!("step {step}  {}\n", Plain(line))).collect()
 }
 
-/// The first column is aligned to the left, and the others to the right.
-fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+/// A table whose first column is aligned to the left, and the others to the right.
+pub(crate) fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows = rows.into_iter().map(|row| row.map(|cell| Plain(&cell).to_string()));
     let rows: Vec<_> = [head.map(String::from)].into_iter().chain(rows).collect();
     let widths: [usize; N] =

@@ -1,0 +1,77 @@
+//! How a folder's images are prepared.
+
+use clap::{Args, ValueEnum};
+use serde::Deserialize;
+
+use super::values::{Deviations, Means, Size};
+use crate::{Data, Job, Preprocess, Result};
+
+#[derive(Args, Default, PartialEq, Deserialize)]
+#[command(next_help_heading = "Image folders")]
+pub struct ImageSettings {
+    /// A usual way to prepare images [default: cover the input's size, and keep pixels from 0 to 255]
+    #[arg(long, value_name = "NAME")]
+    preprocess: Option<Preset>,
+    /// Scale the shorter side to N and crop the centre, or stretch to HxW
+    #[arg(long, value_name = "N|HxW")]
+    resize: Option<Size>,
+    /// Subtract this from pixels that go from 0 to 1, or to 255 if a figure is above 1
+    #[arg(long, value_name = "X|R,G,B")]
+    mean: Option<Means>,
+    /// Then divide by this
+    #[arg(long, value_name = "X|R,G,B")]
+    std: Option<Deviations>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Preset {
+    /// Shorter side 256, centre 224, and ImageNet's mean and deviation
+    Imagenet,
+}
+
+impl ImageSettings {
+    /// Applies the settings, if any are given. Data without images is then refused.
+    pub fn prepare(&self, data: Data) -> Result<Data> {
+        if *self == Self::default() {
+            return Ok(data);
+        }
+        let mut preprocess = match self.preprocess {
+            Some(Preset::Imagenet) => Preprocess::imagenet(),
+            None => Preprocess::default(),
+        };
+        preprocess = match self.resize {
+            Some(Size((height, Some(width)))) => preprocess.stretch(height, width),
+            Some(Size((side, None))) => preprocess.resize(side),
+            None => preprocess,
+        };
+        if let Some(Means(means)) = self.mean {
+            preprocess = preprocess.mean(means);
+        }
+        if let Some(Deviations(deviations)) = self.std {
+            preprocess = preprocess.std(deviations);
+        }
+        Ok(data.preprocess(preprocess)?)
+    }
+
+    /// Gives a job its two data sets, of which one with images is enough for the settings.
+    pub fn feed<'a>(
+        &self,
+        mut job: Job<'a>,
+        data: Option<Data>,
+        validation: Option<Data>,
+    ) -> Result<Job<'a>> {
+        let one_fits = data.iter().chain(&validation).any(|data| self.prepare(data.clone()).is_ok());
+        let prepare = |data: Data| match self.prepare(data.clone()) {
+            Err(_) if one_fits => Ok(data),
+            prepared => prepared,
+        };
+        if let Some(data) = data {
+            job = job.data(prepare(data)?);
+        }
+        if let Some(validation) = validation {
+            job = job.validation(prepare(validation)?);
+        }
+        Ok(job)
+    }
+}
