@@ -105,3 +105,7 @@ struct FineTuningPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/pruning.md")]
 struct PruningPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct LibraryPage;
