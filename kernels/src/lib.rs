@@ -59,7 +59,7 @@ pub use epilogue::Epilogue;
 pub use isa::for_each_isa;
 pub use matmul::{Matrix, matmul};
 pub use packed::Packed;
-pub use parallel::on_this_thread;
+pub use parallel::{on_this_thread, pieces};
 pub use pick::{OUTSIDE, pick};
 pub use pool::{average_pool, average_pool_grad, max_pool, max_pool_grad};
 pub use quant::{Levels, Ties, fake_quant, fake_quant_sums};

@@ -7,7 +7,7 @@ use pulp::Simd;
 use crate::buffer::{Buffer, LINE};
 use crate::gemm;
 use crate::isa::{Isa, load_some, with_simd};
-use crate::parallel::{self, ranges};
+use crate::parallel::{self, pieces};
 
 /// Some columns of one group, stored row by row and padded to whole vectors.
 #[derive(Clone, Debug)]
@@ -29,7 +29,7 @@ impl Panel {
         let mut panels = Vec::new();
         let mut start = 0;
         for group in 0..groups {
-            for cols in ranges(group * cols..(group + 1) * cols, lanes * gemm::max_vectors(registers)) {
+            for cols in pieces(group * cols..(group + 1) * cols, lanes * gemm::max_vectors(registers)) {
                 let width = cols.len().next_multiple_of(lanes);
                 panels.push(Self { group, cols, width, start });
                 start += width;

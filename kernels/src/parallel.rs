@@ -56,7 +56,7 @@ pub(crate) fn for_each<T: Send>(work: usize, items: impl IntoIterator<Item = T>,
 /// Runs `task`, vectorised, on pieces of `out` of `size` elements, with the range that each covers.
 pub(crate) fn for_each_chunk(out: &mut [f32], size: usize, task: impl Fn(Range<usize>, &mut [f32]) + Sync) {
     let (len, size) = (out.len(), size.max(1));
-    for_each(len, ranges(0..len, size).zip(out.chunks_mut(size)), |(range, out)| {
+    for_each(len, pieces(0..len, size).zip(out.chunks_mut(size)), |(range, out)| {
         vectorize(
             #[inline(always)]
             || task(range, out),
@@ -65,7 +65,7 @@ pub(crate) fn for_each_chunk(out: &mut [f32], size: usize, task: impl Fn(Range<u
 }
 
 /// Cuts `range` into pieces of `size`, of which the last may be shorter.
-pub(crate) fn ranges(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+pub fn pieces(range: Range<usize>, size: usize) -> impl DoubleEndedIterator<Item = Range<usize>> {
     let end = range.end;
     range.step_by(size).map(move |start| start..end.min(start + size))
 }

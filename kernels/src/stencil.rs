@@ -168,7 +168,7 @@ impl Stencil {
             return;
         }
         let mut taken = 0;
-        let blocks = parallel::ranges(0..self.pixels, size).map(|pixels| {
+        let blocks = parallel::pieces(0..self.pixels, size).map(|pixels| {
             let (origin, end) = (taken, self.target.offset(pixels.end - 1) + self.out_channels);
             taken = end;
             (pixels, origin, out.split_off_mut(..end - origin).expect("the output holds every pixel"))

@@ -6,7 +6,7 @@ use pulp::Simd;
 
 use crate::buffer::{LINE, pixels_to_fill};
 use crate::isa::{Isa, load, store_some, with_simd};
-use crate::parallel::{self, CHUNK, ranges};
+use crate::parallel::{self, CHUNK, pieces};
 
 /// The most terms in an f32 partial sum.
 const TERMS: usize = 64;
@@ -49,7 +49,7 @@ pub(crate) fn channel_sums<const I: usize, const N: usize>(
     let whole = len - len.checked_rem(pixels * channels).unwrap_or(0);
     if whole > 0 {
         let row = &parameters.repeat(pixels);
-        let blocks = ranges(0..whole, (4 * CHUNK).next_multiple_of(TERMS * row.len()));
+        let blocks = pieces(0..whole, (4 * CHUNK).next_multiple_of(TERMS * row.len()));
         let sum = |block| with_simd!(Isa::best(), |simd| sum_rows(simd, terms, inputs, row, block));
         for block in parallel::map(len, blocks, sum) {
             for (totals, sums) in totals.iter_mut().zip(block) {
@@ -80,8 +80,8 @@ fn sum_rows<S: Simd, const I: usize, const N: usize>(
 ) -> [Vec<f64>; N] {
     let (row, width, zero) = (parameters.len(), STRIP * S::F32_LANES, simd.splat_f32s(0.0));
     let mut totals: [_; N] = std::array::from_fn(|_| vec![0.0; row]);
-    for rows in ranges(block, TERMS * row) {
-        for strip in ranges(0..row, width) {
+    for rows in pieces(block, TERMS * row) {
+        for strip in pieces(0..row, width) {
             let parameters = &parameters[strip.start..][..width];
             let mut sums = [[zero; STRIP]; N];
             for start in (rows.start + strip.start..rows.end).step_by(row) {

@@ -1,7 +1,7 @@
 //! Transposition, which converts between channels-first and channels-last images.
 
 use crate::buffer::LINE;
-use crate::parallel::{self, CHUNK, ranges};
+use crate::parallel::{self, CHUNK, pieces};
 
 /// Turns `[batch, rows, cols]` into `[batch, cols, rows]`.
 pub fn transpose(batch: usize, rows: usize, cols: usize, x: &[f32], out: &mut [f32]) {
@@ -28,7 +28,7 @@ fn transpose_strip(rows: usize, cols: usize, x: &[f32], out: &mut [f32]) {
         }
         return;
     }
-    for band in ranges(0..rows, LINE) {
+    for band in pieces(0..rows, LINE) {
         for (col, out) in out.chunks_exact_mut(rows).enumerate() {
             for (out, row) in out[band.clone()].iter_mut().zip(band.clone()) {
                 *out = x[row * cols + col];

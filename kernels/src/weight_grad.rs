@@ -9,7 +9,7 @@ use crate::depthwise::{block_size, vector_starts};
 use crate::gemm::{self, Lookup, windows};
 use crate::isa::{Isa, load, mul_add, store_some, with_simd};
 use crate::packed::{Panel, shares};
-use crate::parallel::{self, PRODUCTS_PER_ELEMENT, ranges};
+use crate::parallel::{self, PRODUCTS_PER_ELEMENT, pieces};
 use crate::stencil::Stencil;
 
 /// The tasks to aim for. It does not follow the threads, since it decides how the sums are rounded.
@@ -31,7 +31,7 @@ pub(crate) fn dense(stencil: &Stencil, groups: usize, x: &[f32], dy: &[f32], dw:
     let work = block * (dw.len() / PRODUCTS_PER_ELEMENT + outs);
     sum_parts(&panels, stencil.pixels, parts, dw, |part, sums| {
         let size = part.len().div_ceil(part.len().div_ceil(block));
-        for (index, pixels) in ranges(part, size).enumerate() {
+        for (index, pixels) in pieces(part, size).enumerate() {
             stencil.read(x, 0.0, pixels.clone(), |x, starts| {
                 let tasks = shares(&panels, sums, |panel| panel.width * patch.len());
                 parallel::for_each(work, tasks, |(panel, sums)| {
@@ -60,7 +60,7 @@ pub(crate) fn sum_parts(
     let (size, len) = (terms.div_ceil(parts), panels.iter().map(|panel| panel.width * rows).sum());
     let sums = &mut Scratch::new(terms.div_ceil(size) * len)[..];
     let work = terms * len / PRODUCTS_PER_ELEMENT;
-    parallel::for_each(work, ranges(0..terms, size).zip(sums.chunks_mut(len)), |(part, sums)| {
+    parallel::for_each(work, pieces(0..terms, size).zip(sums.chunks_mut(len)), |(part, sums)| {
         sum(part, sums)
     });
     parallel::for_each(4 * sums.len(), shares(panels, dw, |panel| panel.cols.len() * rows), |(panel, dw)| {
@@ -76,7 +76,7 @@ fn add_transposed<'a>(
     dw: &mut [f32],
 ) {
     let mut total = vec![0.0; LINE * width];
-    for strip in ranges(0..rows, LINE) {
+    for strip in pieces(0..rows, LINE) {
         total.fill(0.0);
         for part in parts.clone() {
             let part = &part[strip.start * width..strip.end * width];
@@ -95,9 +95,9 @@ pub(crate) fn depthwise(stencil: &Stencil, x: &[f32], dy: &[f32], dw: &mut [f32]
     let (channels, taps) = (stencil.in_channels, &stencil.taps);
     let (isa, block) = (Isa::at_most(channels), block_size(stencil));
     let part_size = stencil.pixels.div_ceil(TASKS).next_multiple_of(block);
-    let parts = parallel::map(2 * dy.len(), ranges(0..stencil.pixels, part_size), |part| {
+    let parts = parallel::map(2 * dy.len(), pieces(0..stencil.pixels, part_size), |part| {
         let (mut total, mut sums) = (vec![0.0; dw.len()], vec![0.0; dw.len()]);
-        for pixels in ranges(part, block) {
+        for pixels in pieces(part, block) {
             let dy = &dy[pixels.start * channels..pixels.end * channels];
             stencil.read(x, 0.0, pixels, |x, starts| {
                 with_simd!(isa, |simd| {

@@ -60,10 +60,10 @@ impl Supervisor for Unchecked {
     }
 }
 
-type Action<'a, S> = Box<dyn FnOnce(&mut Graph, &mut S) -> Result<Log, <S as Supervisor>::Error> + 'a>;
+type Work<'a, S> = Box<dyn FnOnce(&mut Graph, &mut S) -> Result<Log, <S as Supervisor>::Error> + 'a>;
 
 /// Steps in their order, each with what it does.
-pub struct Pipeline<'a, S: Supervisor>(Vec<(Step, Action<'a, S>)>);
+pub struct Pipeline<'a, S: Supervisor>(Vec<(Step, Work<'a, S>)>);
 
 impl<S: Supervisor> Default for Pipeline<'_, S> {
     fn default() -> Self {
@@ -77,9 +77,9 @@ impl<'a, S: Supervisor> Pipeline<'a, S> {
         &mut self,
         name: &str,
         promise: Promise,
-        action: impl FnOnce(&mut Graph, &mut S) -> Result<Log, S::Error> + 'a,
+        work: impl FnOnce(&mut Graph, &mut S) -> Result<Log, S::Error> + 'a,
     ) {
-        self.0.push((Step { name: name.to_owned(), promise }, Box::new(action)));
+        self.0.push((Step { name: name.to_owned(), promise }, Box::new(work)));
     }
 
     /// Appends a step that needs only the graph.
@@ -95,8 +95,8 @@ impl<'a, S: Supervisor> Pipeline<'a, S> {
     /// Does each step to `graph`, and has it checked before the next begins.
     pub fn run(self, graph: &mut Graph, supervisor: &mut S) -> Result<Log, S::Error> {
         let mut log = Log::default();
-        for (step, action) in self.0 {
-            log.extend(action(graph, supervisor)?);
+        for (step, work) in self.0 {
+            log.extend(work(graph, supervisor)?);
             supervisor.check(&step, graph)?;
         }
         Ok(log)

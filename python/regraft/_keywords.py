@@ -27,11 +27,10 @@ def command(name: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
 
         @functools.wraps(function)
         def checked(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-            for key in kwargs.keys() - signature.parameters.keys():
-                hint = "".join(
-                    f"; did you mean `{near}`?" for near in difflib.get_close_matches(key, types, 1)
-                )
-                raise TypeError(f"`{function.__name__}` takes no keyword argument `{key}`{hint}")
+            if unknown := [key for key in kwargs if key not in signature.parameters]:
+                near = difflib.get_close_matches(unknown[0], types, 1)
+                hint = f"; did you mean `{near[0]}`?" if near else ""
+                raise TypeError(f"`{function.__name__}` takes no keyword argument `{unknown[0]}`{hint}")
             return function(*args, **kwargs)
 
         helps = _native.help(name)

@@ -21,12 +21,12 @@ const MODEL: &str = "model";
 
 /// Data by its path, or in memory.
 #[derive(FromPyObject)]
-pub enum Source {
+pub enum GivenData {
     Path(PathBuf),
     Arrays(Arrays),
 }
 
-impl Source {
+impl GivenData {
     pub fn open(self) -> Result<Data> {
         match self {
             Self::Path(path) => Ok(Data::open(path)?),
@@ -35,10 +35,9 @@ impl Source {
     }
 }
 
-/// An answer's JSON and its text.
-type Report = (String, String);
+type JsonAndText = (String, String);
 
-fn report(answer: Answer) -> Report {
+fn report(answer: Answer) -> JsonAndText {
     (answer.json, answer.text)
 }
 
@@ -75,14 +74,14 @@ impl Job {
         &self,
         py: Python,
         model: Graph,
-        sources: [Option<Source>; 3],
+        sources: [Option<GivenData>; 3],
         metric: Option<Py<PyAny>>,
         progress: Option<Py<PyAny>>,
-    ) -> PyResult<(Graph, Report)> {
+    ) -> PyResult<(Graph, JsonAndText)> {
         let (images, outputs): (ImageSettings, JobOutputs) = (self.keywords.read()?, self.keywords.read()?);
         let recipe = self.recipe.clone();
         command(py, &self.keywords, progress, move |_, caller| {
-            let [data, validation, inputs] = sources.map(|source| source.map(Source::open).transpose());
+            let [data, validation, inputs] = sources.map(|source| source.map(GivenData::open).transpose());
             let mut job = images.feed(regraft::Job::new(recipe).observer(caller), data?, validation?)?;
             if let Some(inputs) = inputs? {
                 job = job.check_inputs(inputs);
@@ -101,7 +100,7 @@ impl Job {
 }
 
 #[pyfunction]
-pub fn rewrite(py: Python, model: Graph, keywords: Keywords) -> PyResult<(Graph, Report)> {
+pub fn rewrite(py: Python, model: Graph, keywords: Keywords) -> PyResult<(Graph, JsonAndText)> {
     let (passes, outputs): (PassSettings, Outputs) = (keywords.read()?, keywords.read()?);
     command(py, &keywords, None, move |context, _| {
         let (passes, model) = (passes.pipeline()?, context.checked(MODEL, model.inner.copy())?);
@@ -111,7 +110,7 @@ pub fn rewrite(py: Python, model: Graph, keywords: Keywords) -> PyResult<(Graph,
 }
 
 #[pyfunction]
-pub fn run(py: Python, model: Graph, inputs: Option<Source>, keywords: Keywords) -> PyResult<Arrays> {
+pub fn run(py: Python, model: Graph, inputs: Option<GivenData>, keywords: Keywords) -> PyResult<Arrays> {
     let settings = keywords.read()?;
     command(py, &keywords, None, move |context, _| {
         let inputs = inputs.ok_or(Error::NeedsData("running"))?.open()?;
@@ -124,13 +123,13 @@ pub fn compare(
     py: Python,
     a: Graph,
     b: Graph,
-    inputs: Option<Source>,
+    inputs: Option<GivenData>,
     keywords: Keywords,
-) -> PyResult<Report> {
+) -> PyResult<JsonAndText> {
     let settings = keywords.read()?;
     command(py, &keywords, None, move |context, _| {
         let (a, b) = (context.checked("a", a.inner.copy())?, context.checked("b", b.inner.copy())?);
-        let inputs = inputs.map(Source::open).transpose()?;
+        let inputs = inputs.map(GivenData::open).transpose()?;
         Ok(report(context.compare(&a, &b, inputs.as_ref(), settings)?.0))
     })
 }
@@ -139,10 +138,10 @@ pub fn compare(
 pub fn accuracy(
     py: Python,
     model: Graph,
-    data: Option<Source>,
+    data: Option<GivenData>,
     keywords: Keywords,
     progress: Option<Py<PyAny>>,
-) -> PyResult<Report> {
+) -> PyResult<JsonAndText> {
     let images = keywords.read()?;
     command(py, &keywords, progress, move |context, _| {
         let data = data.ok_or(Error::NeedsData("evaluating"))?.open()?;
@@ -151,7 +150,7 @@ pub fn accuracy(
 }
 
 #[pyfunction]
-pub fn inspect(py: Python, model: Graph, keywords: Keywords) -> PyResult<Report> {
+pub fn inspect(py: Python, model: Graph, keywords: Keywords) -> PyResult<JsonAndText> {
     let listing = keywords.get("listing")?;
     command(py, &keywords, None, move |context, _| {
         Ok(report(front::inspect(&context.checked(MODEL, model.inner.copy())?, listing)))

@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use regraft::{Fact, OpError, OpKind};
-use regraft_graph::ops::{Call, Pool, Resize, View};
+use regraft_graph::ops::{Axis, Call, Pool, Resize, View};
 
 use crate::background::in_background;
 use crate::error::OrRaise;
@@ -11,7 +11,7 @@ use crate::tensor::Array;
 
 /// How a window meets one axis.
 #[derive(IntoPyObject)]
-pub struct Axis {
+pub struct WindowAxis {
     input: usize,
     output: usize,
     kernel: usize,
@@ -45,7 +45,7 @@ fn constants(arrays: Vec<Option<Array>>) -> impl Iterator<Item = Option<Fact>> {
 
 /// The spatial axes of a convolution or a pooling, and what an average divides by at each place.
 #[pyfunction]
-pub fn window(node: Node, shapes: Vec<Vec<usize>>) -> PyResult<(Vec<Axis>, Vec<usize>)> {
+pub fn window(node: Node, shapes: Vec<Vec<usize>>) -> PyResult<(Vec<WindowAxis>, Vec<usize>)> {
     let (axes, divisors) = ask(&node, shapes.iter().map(|shape| shaped(shape)), |call| {
         if matches!(call.op.kind(), OpKind::Conv | OpKind::ConvTranspose) {
             return Ok((call.convolution()?.0, Vec::new()));
@@ -57,9 +57,8 @@ pub fn window(node: Node, shapes: Vec<Vec<usize>>) -> PyResult<(Vec<Axis>, Vec<u
     })
     .or_raise()?;
     let axes = axes.into_iter().map(|axis| {
-        let regraft_graph::ops::Axis { input, output, kernel, stride, dilation, pads: [before, after] } =
-            axis;
-        Axis { input, output, kernel, stride, dilation, before, after }
+        let Axis { input, output, kernel, stride, dilation, pads: [before, after] } = axis;
+        WindowAxis { input, output, kernel, stride, dilation, before, after }
     });
     Ok((axes.collect(), divisors))
 }

@@ -10,7 +10,7 @@ use regraft::{GraphOptions, Scheme, passes};
 use serde_json::{Map, Value, json};
 
 use crate::background::{Background, in_background};
-use crate::command::Source;
+use crate::command::GivenData;
 use crate::graph::{Graph, state_for};
 use crate::tensor::{Array, Arrays, arrays, tensors};
 
@@ -71,7 +71,7 @@ pub fn gradients(py: Python, graph: Graph, of: Vec<String>, with_respect_to: Vec
 }
 
 #[pyfunction]
-pub fn calibrate(py: Python, graph: Graph, data: Source, progress: Option<Py<PyAny>>) -> PyResult<Graph> {
+pub fn calibrate(py: Python, graph: Graph, data: GivenData, progress: Option<Py<PyAny>>) -> PyResult<Graph> {
     Background { threads: None, progress }.run(py, move |caller| {
         let (samples, mut graph) = (data.open()?.without_labels().samples(&graph.inner)?, graph.inner.copy());
         regraft::calibrate(&mut graph, &samples, caller)?;

@@ -67,9 +67,7 @@ fn replace(node: Node, patch: &Patch) -> Outcome {
     let batch = Statistics::of(x);
     let scale = gamma.cast(x.dtype()) / (batch.variance + f64::from(norm.epsilon)).sqrt();
     let y = patch.rebuild(node, OpKind::ScaleShift.into(), [x, batch.mean, scale, beta.cast(x.dtype())]);
-    for (old, new) in node.outputs().zip([y].into_iter().chain(batch.moved([mean, variance], norm))) {
-        let Some(old) = old else { continue };
-        patch.replace(old, new);
-    }
+    let [mean, variance] = batch.moved([mean, variance], norm);
+    patch.replace_outputs(node, [y, mean, variance]);
     Ok(())
 }

@@ -172,8 +172,14 @@ pub fn compare(a: &Graph, b: &Graph, inputs: &Tensors, tolerance: Tolerance) -> 
     Ok(comparison)
 }
 
-fn between(names: &[&str], want: &Tensors, got: &Tensors, tolerance: Tolerance) -> Vec<Difference> {
-    names.iter().map(|&name| Difference::between(name, &want[name], &got[name], tolerance)).collect()
+fn between(
+    names: &[impl AsRef<str>],
+    want: &Tensors,
+    got: &Tensors,
+    tolerance: Tolerance,
+) -> Vec<Difference> {
+    let difference = |name| Difference::between(name, &want[name], &got[name], tolerance);
+    names.iter().map(AsRef::as_ref).map(difference).collect()
 }
 
 /// Fails if most elements are NaN, since any two graphs that give NaN would count as equal.
@@ -215,9 +221,7 @@ pub fn compare_gradients(
     let names: Vec<_> = sources.iter().map(|name| format!("{name}.grad")).collect();
     let [want, got] =
         [a, b].map(|graph| Interpreter::new(&gradients(graph, &of, &sources)?).fetch(&feeds, &names));
-    let (want, got) = (want?, got?);
-    let differences = names.iter().map(|name| Difference::between(name, &want[name], &got[name], tolerance));
-    comparison.outputs.extend(differences);
+    comparison.outputs.extend(between(&names, &want?, &got?, tolerance));
     comparison.first =
         comparison.first.or_else(|| comparison.outputs.iter().find(|output| !output.agrees).cloned());
     Ok(comparison)

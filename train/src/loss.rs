@@ -106,6 +106,7 @@ fn cross_entropy<'p>(logits: Expr<'p>, targets: Expr<'p>, classes: usize) -> Exp
 }
 
 fn relative_error<'p>(own: Expr<'p>, targets: Expr<'p>) -> Expr<'p> {
+    const LEAST_POWER: f64 = 1e-20;
     let error = own - targets;
-    (error * error).mean(&[]) / ((targets * targets).mean(&[]) + 1e-20)
+    (error * error).mean(&[]) / ((targets * targets).mean(&[]) + LEAST_POWER)
 }

@@ -8,6 +8,7 @@ const MOMENTUM: f32 = 0.9;
 
 /// Shorter than Adam's usual memory, since a fine-tuning run is short.
 const SQUARES_DECAY: f32 = 0.99;
+const ADAM_EPSILON: f32 = 1e-8;
 
 /// How one parameter moves.
 #[derive(Clone, Copy, Debug)]
@@ -38,7 +39,7 @@ impl Parameter {
         let adam = |gradient: f32, mean: &mut f32, square: &mut f32| {
             *mean = flushed(MOMENTUM * *mean + (1.0 - MOMENTUM) * gradient);
             *square = flushed(SQUARES_DECAY * *square + (1.0 - SQUARES_DECAY) * gradient * gradient);
-            *mean * debias[0] / ((*square * debias[1]).sqrt() + 1e-8)
+            *mean * debias[0] / ((*square * debias[1]).sqrt() + ADAM_EPSILON)
         };
         let [means, squares] = &mut self.moments;
         let pairs = value.as_slice::<f32>()?.iter().zip(gradient.as_slice::<f32>()?);
@@ -63,7 +64,8 @@ impl Parameter {
 
 /// The averages of a pruned weight decay for ever, and arithmetic on subnormal numbers is very slow.
 fn flushed(average: f32) -> f32 {
-    if average.abs() < 1e-30 { 0.0 } else { average }
+    const NEGLIGIBLE: f32 = 1e-30;
+    if average.abs() < NEGLIGIBLE { 0.0 } else { average }
 }
 
 #[cfg(test)]

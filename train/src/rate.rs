@@ -10,6 +10,10 @@ use crate::{Goal, Optimizer, Training};
 const LARGE_STEP: f32 = 0.08;
 const MEDIUM_STEP: f32 = 0.02;
 const SMALL_STEP: f32 = 0.002;
+// Batch statistics absorb a step that shifts or scales a whole channel. Without them, it is capped and then cut.
+const LARGEST_UNNORMALISED_STEP: f32 = 0.04;
+const UNNORMALISED_FACTOR: f32 = 0.3;
+const LARGEST_SGD_RATE: f32 = 0.05;
 
 /// The peak rate of each of these parameters of `graph`, for training on this many samples.
 ///
@@ -32,10 +36,9 @@ pub(crate) fn default_rates(
         (false, false) => MEDIUM_STEP * caution,
         (false, true) => SMALL_STEP * caution,
     };
-    // Batch statistics absorb a step that shifts or scales a whole channel. Without them, steps must be smaller.
     let normalised = graph.nodes().any(uses_batch_statistics);
     if !normalised {
-        share = 0.3 * share.min(0.04);
+        share = UNNORMALISED_FACTOR * share.min(LARGEST_UNNORMALISED_STEP);
     }
     let sized: Vec<_> = parameters.iter().map(|&tensor| (size(tensor), tensor)).collect();
     let typical = typical_weight(&sized);
@@ -43,7 +46,7 @@ pub(crate) fn default_rates(
         // Folded weights differ widely in size, and typical steps would wreck the tiny ones that read raw pixels.
         Optimizer::AdamW if !normalised && tensor.rank() > 1 && own > 0.0 => share * own.min(typical),
         Optimizer::AdamW => share * typical,
-        Optimizer::Sgd => share.min(0.05),
+        Optimizer::Sgd => share.min(LARGEST_SGD_RATE),
     };
     sized.iter().map(rate).collect()
 }

@@ -40,7 +40,7 @@ impl Graph {
     /// Sets the tensor that a variable starts with.
     pub fn set_initial(&mut self, variable: ValueId, tensor: Tensor) -> Result<()> {
         let variable = self.value(variable)?.at;
-        self.check_update(variable, &Fact::like(&tensor))?;
+        self.arena.value(variable).check_update(&Fact::like(&tensor))?;
         self.arena.value_mut(variable).stored = Some(tensor);
         Ok(())
     }
@@ -187,10 +187,6 @@ impl Graph {
             return Ok(());
         }
         Err(Error::Undefined { reader: reader(), name: self.value_at(value).name().to_owned() })
-    }
-
-    pub(crate) fn check_update(&self, variable: At, new: &Fact) -> Result<()> {
-        self.arena.value(variable).check_update(new)
     }
 }
 

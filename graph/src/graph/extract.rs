@@ -67,7 +67,8 @@ impl<'g> Copier<'g> {
     fn new(whole: &'g Graph, items: HashSet<At>) -> Self {
         let mut items = Vec::from_iter(items);
         items.sort_by_key(|&at| whole.arena.id(at));
-        let mut part = whole.emptied();
+        let mut part = Graph::empty(whole.opsets.clone());
+        (part.functions, part.residue) = (whole.functions.clone(), whole.residue.clone());
         part.scopes.resize(whole.scopes.len(), Scope::default());
         part.scopes[0].residue = whole.scopes[0].residue.clone();
         for &at in &items {

@@ -83,15 +83,6 @@ impl Graph {
         }
     }
 
-    /// A graph of the same model, with nothing in it.
-    fn emptied(&self) -> Self {
-        Self {
-            functions: self.functions.clone(),
-            residue: self.residue.clone(),
-            ..Self::empty(self.opsets.clone())
-        }
-    }
-
     /// An independent graph with the same names, collections and values. Weights are shared, not copied.
     ///
     /// Every id of this graph is valid in the copy. Once the copy is rewritten, ask

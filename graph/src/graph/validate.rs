@@ -30,7 +30,7 @@ impl Graph {
             }
         }
         for update in self.updates() {
-            self.check_update(update.variable.at, update.value.fact())?;
+            update.variable.data().check_update(update.value.fact())?;
             if let Some(condition) = update.condition {
                 check_condition(condition.name(), condition.fact())?;
             }

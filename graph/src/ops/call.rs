@@ -49,6 +49,22 @@ impl<'a> Call<'a> {
         self.input(slot)?.constant().ok_or_else(|| unknown("value", slot))
     }
 
+    /// The tensors of all inputs.
+    pub fn tensors(&self) -> Result<Vec<&'a Tensor>> {
+        (0..self.inputs.len()).map(|slot| self.tensor(slot)).collect()
+    }
+
+    /// The one element of an input, or `default` if that is left out.
+    pub fn item_or(&self, slot: usize, default: f64) -> Result<f64> {
+        if self.optional(slot).is_some() { Ok(self.tensor(slot)?.item()?) } else { Ok(default) }
+    }
+
+    /// The size of axis 1 of input 0.
+    pub(super) fn channels(&self) -> Result<&'a Dim> {
+        let dims = self.shape(0)?;
+        dims.get(1).ok_or_else(|| OpError::Invalid(format!("its input {} has no channel axis", show(dims))))
+    }
+
     /// The elements of an input that holds a shape, each as far as it is known.
     pub(super) fn elements(&self, slot: usize) -> Result<Vec<Dim>> {
         self.input(slot)?.elements().ok_or_else(|| unknown("value", slot))

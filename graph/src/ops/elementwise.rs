@@ -14,10 +14,7 @@ pub struct Clip {
 
 impl View for Clip {
     fn of(call: &Call) -> Result<Self> {
-        let bound = |name, slot, default| match call.optional(slot) {
-            Some(_) => Ok::<_, OpError>(call.tensor(slot)?.item()?),
-            None => Ok(call.op.float(name).map_or(default, f64::from)),
-        };
+        let bound = |name, slot, default| call.item_or(slot, call.op.float(name).map_or(default, f64::from));
         let floor = if *call.op.kind() == OpKind::Relu { 0.0 } else { f64::NEG_INFINITY };
         Ok(Self { min: bound("min", 1, floor)?, max: bound("max", 2, f64::INFINITY)? })
     }

@@ -1,5 +1,7 @@
 //! Matrix products and batch normalisation.
 
+use std::ops::Range;
+
 use super::elementwise::{broadcast, check_broadcasts_to, show};
 use super::{Call, OpKind, Result, View};
 use crate::{Dim, Fact, OpError, require};
@@ -93,29 +95,28 @@ impl View for BatchNorm {
 
 pub(super) fn batch_norm(call: &Call) -> Result<Vec<Fact>> {
     BatchNorm::of(call)?;
-    channels(call, 1..5)?;
+    check_vectors(call, 1..5)?;
     let statistic = call.input(3)?.without_contents();
     Ok(vec![call.result(call.shape(0)?), statistic.clone(), statistic])
 }
 
 pub(super) fn moments(call: &Call) -> Result<Fact> {
-    Ok(call.result([Dim::Fixed(2), channels(call, [])?]))
+    Ok(call.result([Dim::Fixed(2), call.channels()?.clone()]))
 }
 
 pub(super) fn scale_shift(call: &Call) -> Result<Fact> {
     call.same_type(0..4)?;
-    channels(call, 1..4)?;
+    check_vectors(call, 1..4)?;
     Ok(call.result(call.shape(0)?))
 }
 
-/// The size of axis 1 of input 0, once these inputs are seen to be vectors of that length.
-fn channels(call: &Call, vectors: impl IntoIterator<Item = usize>) -> Result<Dim> {
-    let dims = call.shape(0)?;
-    require!(dims.len() >= 2, "its input {} has no channel axis", show(dims));
-    for slot in vectors {
+/// Checks that these inputs are vectors with an element for each channel.
+fn check_vectors(call: &Call, slots: Range<usize>) -> Result<()> {
+    let channels = call.channels()?;
+    for slot in slots {
         let vector = call.input(slot)?;
-        let fits = vector.agrees_with(&Fact::new(vector.dtype(), [dims[1].clone()]));
-        require!(fits, "input {slot} is {vector}, but there are {} channels", dims[1]);
+        let fits = vector.agrees_with(&Fact::new(vector.dtype(), [channels.clone()]));
+        require!(fits, "input {slot} is {vector}, but there are {channels} channels");
     }
-    Ok(dims[1].clone())
+    Ok(())
 }

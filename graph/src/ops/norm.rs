@@ -1,8 +1,8 @@
 //! Ops that normalise by statistics of their own input.
 
-use super::elementwise::{check_broadcasts_to, show};
+use super::elementwise::check_broadcasts_to;
 use super::{Call, OpKind, Result, View, output_type};
-use crate::{Dim, Fact, require};
+use crate::{Dim, Fact};
 
 /// The settings of a Layer-, RMS-, Instance- or GroupNormalization, whose inputs are x, a scale and a bias.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,8 +58,7 @@ pub(super) fn norm(call: &Call) -> Result<Vec<Fact>> {
         let statistic = Fact::new(output_type(call, 1), kept);
         return Ok(vec![call.result(dims), statistic.clone(), statistic]);
     }
-    require!(dims.len() >= 2, "its input {} has no channel axis", show(dims));
-    let mut length = dims[1].clone();
+    let mut length = call.channels()?.clone();
     if let Over::Groups(groups) = over {
         length.divide(&groups.into())?;
         // Opset 18 had one scale for each group, but some exporters wrote one for each channel even then.
@@ -91,7 +90,7 @@ impl View for Lrn {
 }
 
 pub(super) fn lrn(call: &Call) -> Result<Fact> {
-    let (_, dims) = (Lrn::of(call)?, call.shape(0)?);
-    require!(dims.len() >= 2, "its input {} has no channel axis", show(dims));
-    Ok(call.result(dims))
+    Lrn::of(call)?;
+    call.channels()?;
+    Ok(call.result(call.shape(0)?))
 }

@@ -135,8 +135,7 @@ impl Window {
             None if *call.op.kind() == OpKind::ConvTranspose => Ok(Dim::Unknown),
             None => Ok(self.open_size(i, dim)),
         });
-        Ok(call.result(
-            [Ok(dims[0].clone()), Ok(channels)].into_iter().chain(spatial).collect::<Result<Vec<_>>>()?,
-        ))
+        let spatial = spatial.collect::<Result<Vec<_>>>()?;
+        Ok(call.result([vec![dims[0].clone(), channels], spatial].concat()))
     }
 }

@@ -12,6 +12,8 @@ const MOST_SWEEPS: usize = 100;
 
 /// A rule that doubles the graph would run out of memory long before it runs out of sweeps.
 const MOST_GROWTH: usize = 100;
+/// A smaller graph may grow as far as one of this many nodes.
+const SMALL_GRAPH: usize = 100;
 
 /// Sees each patch before it is committed, with its rule's name and its node. It can end the rewrite there.
 pub type Watch<'w> = &'w mut dyn FnMut(&str, Node, &Patch) -> ControlFlow<()>;
@@ -33,7 +35,7 @@ pub fn rewrite_watching(
     let (mut log, mut fired, mut most_nodes) = (Log::default(), Vec::new(), None);
     while fired.len() < MOST_SWEEPS {
         let nodes: Vec<_> = graph.nodes().map(|node| node.id()).collect();
-        if nodes.len() > *most_nodes.get_or_insert(MOST_GROWTH * nodes.len().max(100)) {
+        if nodes.len() > *most_nodes.get_or_insert(MOST_GROWTH * nodes.len().max(SMALL_GRAPH)) {
             break;
         }
         let rules = rules.iter().map(|rule| (rule.name(), rule.start())).collect();

@@ -125,6 +125,16 @@ impl Patch {
         self.move_readers(old, new, true);
     }
 
+    /// [Replaces](Self::replace) each output of `node` that is not left out by the one of `new` in its slot.
+    #[doc(hidden)]
+    pub fn replace_outputs<'p>(&'p self, node: Node, new: impl IntoIterator<Item = Expr<'p>>) {
+        for (old, new) in node.outputs().zip(new) {
+            if let Some(old) = old {
+                self.replace(old, new);
+            }
+        }
+    }
+
     /// Makes the nodes and outputs that read `old` read `new`, which is computed from it.
     /// Collections and updates keep `old`.
     pub fn insert_after(&self, old: Value, new: Expr<'_>) {

@@ -51,14 +51,14 @@ impl Dot<'_> {
             let text = [node.kind().to_string(), node.label().to_owned()].into_iter().chain(constants);
             let to = self.vertex(node.at, text.chain(listing::attrs(node)), "box");
             flowing.into_iter().for_each(|input| self.edge(input, to));
-            for (name, inner) in
-                node.op().attrs().flat_map(|(name, attr)| attr.subgraphs().iter().map(move |s| (name, *s)))
-            {
-                self.lines.push(format!("subgraph cluster{} {{ label={}", inner.0, label([name])));
-                self.scope(inner);
-                self.lines.push("}".into());
-                for port in &scopes.graph.scopes[inner.0].outputs {
-                    self.edges.push(format!("n{} -> n{to} [style=dotted]", self.numbers[port]));
+            for (name, attr) in node.op().attrs() {
+                for &inner in attr.subgraphs() {
+                    self.lines.push(format!("subgraph cluster{} {{ label={}", inner.0, label([name])));
+                    self.scope(inner);
+                    self.lines.push("}".into());
+                    for port in &scopes.graph.scopes[inner.0].outputs {
+                        self.edges.push(format!("n{} -> n{to} [style=dotted]", self.numbers[port]));
+                    }
                 }
             }
         }

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use ron::extensions::Extensions;
-use safetensors::SafeTensors;
+use safetensors::{SafeTensorError, SafeTensors};
 use serde::{Deserialize, Serialize};
 
-use super::tensor::{SafeTensor, TensorText};
+use super::tensor::{TensorText, safetensors_view};
 use crate::def::GraphDef;
 use crate::file;
 use crate::{Error, Graph, Result, Tensor};
@@ -57,7 +57,7 @@ pub fn save(graph: &Graph, path: &Path) -> Result<()> {
         // Subgraphs may repeat a name, and safetensors reserves one.
         let taken = stored.contains_key(name) || name == "__metadata__" || name.contains('#');
         let key = if taken { format!("{name}#{}", stored.len()) } else { name.to_owned() };
-        stored.insert(key.clone(), SafeTensor::new(tensor.clone()));
+        stored.insert(key.clone(), tensor.clone());
         Ok(TensorText::stored(&tensor, key))
     })?;
 
@@ -69,7 +69,7 @@ pub fn save(graph: &Graph, path: &Path) -> Result<()> {
     let written = match stored.is_empty() {
         true => file::write(path, |out| fill("", out)),
         false => file::write_pair(path, fill, &companion, |out| {
-            out.write_all(&safetensors::serialize(&stored, None).map_err(io::Error::other)?)
+            out.write_all(&serialize_tensors(&stored).map_err(io::Error::other)?)
         }),
     };
     written.map_err(at(path))
@@ -90,6 +90,11 @@ pub fn load(path: &Path) -> Result<Graph> {
         tensors.get(key).cloned().ok_or_else(missing)
     });
     graph.map_err(|cause| Error::InFile { path: path.to_owned(), cause: Box::new(cause) })
+}
+
+fn serialize_tensors(tensors: &BTreeMap<String, Tensor>) -> Result<Vec<u8>, SafeTensorError> {
+    let views = tensors.values().map(safetensors_view).collect::<Result<Vec<_>, _>>()?;
+    safetensors::serialize(tensors.keys().zip(views), None)
 }
 
 fn map_tensors(path: &Path) -> io::Result<BTreeMap<String, Bytes>> {

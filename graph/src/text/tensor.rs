@@ -1,9 +1,8 @@
 //! Tensors in a RON file, and in the safetensors file beside it.
 
-use std::borrow::Cow;
-
 use bytes::Bytes;
-use safetensors::Dtype;
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensorError};
 use serde::{Deserialize, Serialize};
 
 use crate::def::{Real, Residue};
@@ -81,40 +80,18 @@ impl TensorText {
 }
 
 /// A tensor as safetensors sees it. Types that it lacks are stored as plain bytes.
-pub(super) struct SafeTensor(Tensor, Dtype, Vec<usize>);
-
-impl SafeTensor {
-    pub fn new(tensor: Tensor) -> Self {
-        let dtype = match tensor.dtype() {
-            DType::F16 => Some(Dtype::F16),
-            DType::BF16 => Some(Dtype::BF16),
-            DType::F32 => Some(Dtype::F32),
-            DType::F64 => Some(Dtype::F64),
-            DType::I8 => Some(Dtype::I8),
-            DType::U8 => Some(Dtype::U8),
-            DType::I32 => Some(Dtype::I32),
-            DType::I64 => Some(Dtype::I64),
-            _ => None,
-        };
-        let shape = dtype.map_or(vec![tensor.bytes().len()], |_| tensor.shape().to_vec());
-        Self(tensor, dtype.unwrap_or(Dtype::U8), shape)
-    }
-}
-
-impl safetensors::View for &SafeTensor {
-    fn dtype(&self) -> Dtype {
-        self.1
-    }
-
-    fn shape(&self) -> &[usize] {
-        &self.2
-    }
-
-    fn data(&self) -> Cow<'_, [u8]> {
-        self.0.bytes().into()
-    }
-
-    fn data_len(&self) -> usize {
-        self.0.bytes().len()
-    }
+pub(super) fn safetensors_view(tensor: &Tensor) -> Result<TensorView<'_>, SafeTensorError> {
+    let bytes = tensor.bytes();
+    let dtype = match tensor.dtype() {
+        DType::F16 => Dtype::F16,
+        DType::BF16 => Dtype::BF16,
+        DType::F32 => Dtype::F32,
+        DType::F64 => Dtype::F64,
+        DType::I8 => Dtype::I8,
+        DType::U8 => Dtype::U8,
+        DType::I32 => Dtype::I32,
+        DType::I64 => Dtype::I64,
+        _ => return TensorView::new(Dtype::U8, vec![bytes.len()], bytes),
+    };
+    TensorView::new(dtype, tensor.shape().to_vec(), bytes)
 }

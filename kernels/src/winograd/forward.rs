@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use super::transforms::{Input, OfWeight, Output, Transform};
+use super::transforms::{OfInput, OfOutput, OfWeight, Transform};
 use super::{POINTS, Points, TILE, inputs, offsets};
 use crate::gemm::{self, Lookup};
 use crate::isa::with_simd;
 use crate::packed::Panel;
-use crate::parallel::{self, PRODUCTS_PER_ELEMENT, ranges};
+use crate::parallel::{self, PRODUCTS_PER_ELEMENT, pieces};
 use crate::{Conv2d, Epilogue, Packed};
 
 /// Tiles that are multiplied at once. Twice as many are, if the weight does not stay in L2 beside them.
@@ -54,7 +54,7 @@ pub(crate) fn slide(conv: &Conv2d, weight: &Packed, x: &[f32], epilogue: Epilogu
     let block = if weight.rows * weight.cols <= CACHED_WEIGHT { BLOCK_TILES } else { 2 * BLOCK_TILES };
     let rows = conv.window.batch * down;
     let tasks = (rows / block.div_ceil(across)).max(1).next_multiple_of(parallel::threads());
-    let tasks = ranges(0..rows, rows.div_ceil(tasks)).map(|rows| {
+    let tasks = pieces(0..rows, rows.div_ceil(tasks)).map(|rows| {
         let out = out.split_off_mut(..origin(rows.end) - origin(rows.start));
         (rows, out.expect("the output holds every pixel"))
     });
@@ -71,7 +71,7 @@ pub(crate) fn slide(conv: &Conv2d, weight: &Packed, x: &[f32], epilogue: Epilogu
             };
             stencil.read(x, 0.0, tiles.clone(), |x, starts| {
                 let size = starts.len().div_ceil((starts.len() / block).max(1));
-                for (tiles, starts) in ranges(tiles, size).zip(starts.chunks(size)) {
+                for (tiles, starts) in pieces(tiles, size).zip(starts.chunks(size)) {
                     let x = Lookup { data: x, rows: starts, cols: &stencil.taps };
                     let places: Vec<_> = tiles.map(place).collect();
                     let target =
@@ -101,7 +101,7 @@ struct Writer<'a> {
 fn multiply<S: Simd>(simd: S, x: Lookup, weight: &Packed, mut target: Writer) {
     let (tiles, ins) = (x.rows.len(), weight.rows / POINTS);
     let mut inputs = Points::of_input(tiles, ins);
-    inputs.fill::<S, Input, 6>(simd, x, 0..ins);
+    inputs.fill::<S, OfInput, 6>(simd, x, 0..ins);
     let (rows, cols) = (&offsets(tiles, inputs.pitch), &offsets(ins, 1));
     for panel @ Panel { width, .. } in &weight.panels {
         let mut sums = Points::new(tiles, *width);
@@ -118,9 +118,9 @@ impl Writer<'_> {
     fn store<S: Simd>(&mut self, simd: S, sums: &Points, channels: Range<usize>) {
         let (epilogue, [down, across]) = (self.epilogue, self.steps);
         for (tile, &TilePlace { start, size }) in self.places.iter().enumerate() {
-            for (n, channels) in ranges(channels.clone(), S::F32_LANES).enumerate() {
+            for (n, channels) in pieces(channels.clone(), S::F32_LANES).enumerate() {
                 let bias = epilogue.bias(simd, channels.start);
-                sums.drain::<S, Output, TILE>(
+                sums.drain::<S, OfOutput, TILE>(
                     simd,
                     tile * sums.pitch / S::F32_LANES + n,
                     #[inline(always)]

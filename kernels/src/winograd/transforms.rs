@@ -75,9 +75,9 @@ fn pairs<S: Simd>(simd: S, [_, a, minus_a, b, minus_b, _]: [S::f32s; 6]) -> [S::
 }
 
 /// From a tile of the input to the points.
-pub(super) struct Input;
+pub(super) struct OfInput;
 
-impl Transform<6, 6> for Input {
+impl Transform<6, 6> for OfInput {
     #[inline(always)]
     fn along<S: Simd>(simd: S, x: [S::f32s; 6]) -> [S::f32s; 6] {
         let zero = axpy(simd, A * A * B * B, x[0], axpy(simd, -A * A - B * B, x[2], x[4]));
@@ -114,9 +114,9 @@ impl Transform<6, 3> for OfWeight {
 }
 
 /// From the points to a tile of the output, and back for its gradient.
-pub(super) struct Output;
+pub(super) struct OfOutput;
 
-impl Transform<6, 4> for Output {
+impl Transform<6, 4> for OfOutput {
     #[inline(always)]
     fn along<S: Simd>(simd: S, m: [S::f32s; 6]) -> [S::f32s; 4] {
         let [even_a, odd_a, even_b, odd_b] = pairs(simd, m);
@@ -129,7 +129,7 @@ impl Transform<6, 4> for Output {
     }
 }
 
-impl Transform<4, 6> for Output {
+impl Transform<4, 6> for OfOutput {
     #[inline(always)]
     fn along<S: Simd>(simd: S, y: [S::f32s; 4]) -> [S::f32s; 6] {
         let a = at(simd, A, axpy(simd, A * A, y[2], y[0]), axpy(simd, A * A, y[3], y[1]));

@@ -2,13 +2,13 @@
 
 use pulp::Simd;
 
-use super::transforms::{Input, OfWeight, Output};
+use super::transforms::{OfInput, OfOutput, OfWeight};
 use super::{Points, TILE, inputs, offsets, tiled};
 use crate::Conv2d;
 use crate::gemm::{self, Lookup};
 use crate::isa::with_simd;
 use crate::packed::{Panel, shares};
-use crate::parallel::ranges;
+use crate::parallel::pieces;
 use crate::stencil::Stencil;
 use crate::weight_grad::sum_parts;
 
@@ -27,11 +27,11 @@ pub(crate) fn weight_grad(conv: &Conv2d, x: &[f32], dy: &[f32], dw: &mut [f32]) 
     sum_parts(&panels, inputs.pixels, parts, dw, |part, total| {
         let mut sums: Vec<_> = panels.iter().map(|panel| Points::new(ins, panel.width)).collect();
         let size = part.len().div_ceil(part.len().div_ceil(block));
-        for (index, tiles) in ranges(part, size).enumerate() {
+        for (index, tiles) in pieces(part, size).enumerate() {
             let mut points = Points::of_input(tiles.len(), ins);
             inputs.read(x, 0.0, tiles.clone(), |data, rows| {
                 let x = Lookup { data, rows, cols: &inputs.taps };
-                with_simd!(isa, |simd| points.fill::<_, Input, 6>(simd, x, 0..ins));
+                with_simd!(isa, |simd| points.fill::<_, OfInput, 6>(simd, x, 0..ins));
             });
             outputs.read(dy, 0.0, tiles, |data, rows| {
                 let dy = Lookup { data, rows, cols: &outputs.taps };
@@ -56,7 +56,7 @@ fn add_products<S: Simd>(
     accumulate: bool,
 ) {
     let mut outputs = Points::new(dy.rows.len(), panel.width);
-    outputs.fill::<S, Output, TILE>(simd, dy, panel.cols.clone());
+    outputs.fill::<S, OfOutput, TILE>(simd, dy, panel.cols.clone());
     let (rows, cols) = (&offsets(sums.len / sums.pitch, 1), &offsets(dy.rows.len(), x.pitch));
     for ((data, b), sums) in x.matrices().zip(outputs.matrices()).zip(sums.matrices_mut()) {
         gemm::multiply(simd, Lookup { data, rows, cols }, b, sums, accumulate, |_, _| ());

@@ -64,7 +64,7 @@ fn rank(value: Value) -> Option<usize> {
     value.fact().rank()
 }
 
-/// UnionFind the channels of inputs that line up from their last axes. With `apart`, they must not lie on that axis.
+/// Ties the channels of inputs that line up from their last axes. With `apart`, they must not lie on that axis.
 fn join<'g>(trace: &mut Trace<'g>, node: Node<'g>, apart: Option<usize>) -> Outcome {
     let full = node.output(0).and_then(rank).ok_or(Skip::NoMatch)?;
     let inputs = || node.inputs().flatten().enumerate();

@@ -105,11 +105,9 @@ impl Surgery<'_, '_> {
                 self.restored.insert(shape.id(), restored);
             }
             ChannelEdit::Parts(ref sizes) => {
-                let ends = (0..=sizes.len())
-                    .map(|parts| kept_before(sizes[..parts].iter().sum()))
-                    .collect::<Vec<_>>();
+                let end = |parts: usize| kept_before(sizes[..parts].iter().sum());
                 self.op = self.op.clone().without("num_outputs");
-                self.set_list("split", ends.windows(2).map(|ends| ends[1] - ends[0]).collect());
+                self.set_list("split", (0..sizes.len()).map(|part| end(part + 1) - end(part)).collect());
             }
             ChannelEdit::Range { index, bounds } => {
                 for ((name, slot), bound) in [("starts", 1), ("ends", 2)].into_iter().zip(bounds) {

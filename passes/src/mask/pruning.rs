@@ -210,10 +210,9 @@ impl Pruning {
             Some(steps) => pruning.schedule.or_else(|| Some(Schedule::within(steps, self.like_tensorflow))),
             None => pruning.schedule,
         };
-        if let (None, Some(name)) =
-            (&pruning.schedule, self.step_from.as_ref().or(self.sparsity_from.as_ref()))
-        {
-            check(false, "the schedule", format!("missing for `{name}`"), "there to read a value")?;
+        if let Some(name) = self.step_from.as_ref().or(self.sparsity_from.as_ref()) {
+            let found = format!("missing for `{name}`");
+            check(pruning.schedule.is_some(), "the schedule", found, "there to read a value")?;
         }
         Ok((pruning, hparams))
     }

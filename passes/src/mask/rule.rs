@@ -116,7 +116,7 @@ fn by_magnitude<'b>(
     threshold: Expr<'b>,
 ) -> (Expr<'b>, Vec<Expr<'b>>) {
     let padding = if pruning.like_tensorflow { Padding::Same } else { Padding::End };
-    // BlockGrid of several weights differ in size, so under one threshold it is their elements that count.
+    // Blocks of several weights differ in size, so under one threshold it is their elements that count.
     let shared = group.len() > 1;
     let magnitudes = weights.iter().map(|weight| weight.abs());
     let scores = group.iter().zip(magnitudes).map(|(target, magnitudes)| match &target.blocks {

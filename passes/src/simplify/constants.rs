@@ -22,10 +22,7 @@ pub(super) fn fold_constant(node: Node, patch: &Patch) -> Outcome {
         _ => evaluate(&node.call()).map_err(|_| Skip::NoMatch)?,
     };
     check_growth(node, tensors.iter().take(node.outputs().len()).map(|tensor| tensor.bytes().len()))?;
-    for (output, tensor) in node.outputs().zip(tensors) {
-        let Some(output) = output else { continue };
-        patch.replace(output, patch.constant(tensor));
-    }
+    patch.replace_outputs(node, tensors.into_iter().map(|tensor| patch.constant(tensor)));
     Ok(())
 }
 

@@ -72,11 +72,7 @@ fn use_batch_statistics(node: Node, patch: &Patch, bessel: bool) -> Outcome {
     let op = node.op().clone().with("training_mode", true);
     let outputs =
         patch.rebuild_with_outputs(node, if bessel { op.with("bessel", true) } else { op }, inputs, 3);
-    for (old, &new) in node.outputs().zip(&outputs) {
-        if let Some(old) = old {
-            patch.replace(old, new);
-        }
-    }
+    patch.replace_outputs(node, outputs.iter().copied());
     for (variable, moved) in statistics.into_iter().zip(&outputs[1..]) {
         patch.update(TRAIN, variable, *moved);
     }
@@ -85,9 +81,7 @@ fn use_batch_statistics(node: Node, patch: &Patch, bessel: bool) -> Outcome {
 
 /// Whether a batch norm's mean and variance are state.
 pub(crate) fn has_moving_statistics(norm: Node) -> bool {
-    [3, 4]
-        .iter()
-        .all(|&slot| norm.input(slot).is_some_and(|statistic| statistic.source() == Source::Variable))
+    (3..5).all(|slot| norm.input(slot).map(Value::source) == Some(Source::Variable))
 }
 
 /// Makes a training graph compute with its stored statistics and ranges, past every delay, and without updates.

@@ -12,17 +12,17 @@ use crate::{Layer, Result};
 
 /// The ε to assume where an exporter has stored σ itself.
 const EPSILON: f32 = 1e-5;
+/// A product that nests more deeply is no batch norm, and is not taken apart.
+const MOST_DEPTH: usize = 6;
 
 /// Turns each spelled-out batch norm that follows a layer into a BatchNormalization.
 pub fn recognize_batch_norms(graph: &mut Graph) -> Result<Log> {
     let mut log = Log::default();
     // From the outputs back, so that a match takes in its γ and β.
-    for id in
-        graph.nodes().rev().filter(|node| node.scope() == ScopeId::MAIN).map(Node::id).collect::<Vec<_>>()
-    {
-        let Some((node, output)) = graph.node(id).ok().and_then(|node| Some((node, node.output(0)?))) else {
-            continue;
-        };
+    let nodes = graph.nodes().rev().filter(|node| node.scope() == ScopeId::MAIN);
+    for id in nodes.map(Node::id).collect::<Vec<_>>() {
+        let Ok(node) = graph.node(id) else { continue };
+        let Some(output) = node.output(0) else { continue };
         let patch = Patch::at(node).evaluating(regraft_runtime::evaluate);
         if let Some(norm) = Spelled::of(output).and_then(|spelled| spelled.emit(&patch)) {
             patch.replace(output, norm);
@@ -62,9 +62,9 @@ fn number(value: Value) -> Option<f64> {
     value.constant()?.item().ok()
 }
 
-/// `value` as a product of powers. A product of many factors is no batch norm, and is not taken apart.
+/// `value` as a product of powers.
 fn factors(value: Value<'_>, power: f64, depth: usize) -> Vec<(Value<'_>, f64)> {
-    let parts = value.producer().filter(|_| depth < 6).and_then(|node| {
+    let parts = value.producer().filter(|_| depth < MOST_DEPTH).and_then(|node| {
         match (node.kind(), node.input(0)?, node.input(1)) {
             (OpKind::Mul, a, Some(b)) => Some(vec![(a, 1.0), (b, 1.0)]),
             (OpKind::Div, a, Some(b)) => Some(vec![(a, 1.0), (b, -1.0)]),
@@ -170,19 +170,15 @@ impl<'g> Spelled<'g> {
                 sums.find_map(|(variance, epsilon)| Some((variance, number(epsilon)? as f32)))?;
             if self.uses_batch(variance).is_some() {
                 let inputs = [x, gamma, beta, filled("moving_mean", 0.0)?, filled("moving_variance", 1.0)?];
-                return Some(
-                    patch.op_with_outputs(op.with("epsilon", epsilon).with("training_mode", true), inputs, 3)
-                        [0],
-                );
+                let op = op.with("epsilon", epsilon).with("training_mode", true);
+                return Some(patch.op_with_outputs(op, inputs, 3)[0]);
             }
             (is_static(variance).then(|| vector(patch, variance))?, epsilon)
         } else {
             let sigmas = self.scale.divisor.constant()?.to_floats().ok()?;
             let sigma = sigmas.iter().all(|&sigma| sigma > 0.0).then(|| vector(patch, self.scale.divisor))?;
-            (
-                (sigma * sigma - f64::from(EPSILON)).named(&format!("{}/moving_variance", self.x.name())),
-                EPSILON,
-            )
+            let variance = sigma * sigma - f64::from(EPSILON);
+            (variance.named(&format!("{}/moving_variance", self.x.name())), EPSILON)
         };
         is_static(self.mean).then(|| x.batch_norm([gamma, beta, vector(patch, self.mean), variance], epsilon))
     }

@@ -86,15 +86,14 @@ fn affected_by(mut active: HashSet<ValueId>, nodes: &[Node]) -> HashSet<ValueId>
     for node in nodes.iter().filter(|node| *node.kind() != OpKind::StopGradient) {
         let read = node.inputs().flatten().any(|input| active.contains(&input.id()));
         // A subgraph may return an outer value as it is, with no node that reads it.
-        if read || node.op().subgraphs().any(|scope| scopes.contains(&scope) || returns(node, scope, &active))
-        {
+        let is_affected = |scope| scopes.contains(&scope) || returns(node, scope, &active);
+        if read || node.op().subgraphs().any(is_affected) {
             scopes.insert(node.scope());
             // Integers have no gradient. Quantized ones stand for floats, where 0 would be a wrong answer.
             let carries =
                 |dtype: DType| dtype.is_float() || dtype == DType::Unknown || node.kind().is_quantizer();
-            active.extend(
-                node.outputs().flatten().filter(|output| carries(output.fact().dtype())).map(Value::id),
-            );
+            let outputs = node.outputs().flatten().filter(|output| carries(output.fact().dtype()));
+            active.extend(outputs.map(Value::id));
         }
     }
     active
@@ -114,11 +113,8 @@ fn backward<'g, 'p>(
     let mut reached =
         node.outputs().flatten().filter(|&output| active.contains(&output.id()) && sums.has(output));
     let Some(output) = reached.next().filter(|_| *node.kind() != OpKind::StopGradient) else { return Ok(()) };
-    let wanted = node
-        .inputs()
-        .enumerate()
-        .filter_map(|(slot, input)| Some((slot, input.filter(|x| active.contains(&x.id()))?)));
-    let wanted: Vec<_> = wanted.collect();
+    let inputs = node.inputs().enumerate().filter_map(|(slot, input)| Some((slot, input?)));
+    let wanted: Vec<_> = inputs.filter(|(_, input)| active.contains(&input.id())).collect();
     if wanted.is_empty() && node.op().subgraphs().next().is_none() {
         return Ok(());
     }

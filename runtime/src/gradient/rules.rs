@@ -89,7 +89,7 @@ pub(super) fn reshape_like<'p>(x: Expr<'p>, like: Expr<'p>) -> Expr<'p> {
     x.apply_with(Op::new(OpKind::Reshape).with("allowzero", true), like.shape())
 }
 
-/// GradientSums a gradient over the axes along which `x` was broadcast.
+/// Sums a gradient over the axes along which `x` was broadcast.
 pub(super) fn unbroadcast<'p>(gradient: Expr<'p>, x: Expr<'p>) -> Expr<'p> {
     let (from, to) = (gradient.fact(), x.fact());
     if from.shape() == to.shape() && to.shape().is_some_and(|dims| !dims.contains(&Dim::Unknown)) {

@@ -112,10 +112,7 @@ pub(super) fn clip(call: &Call, out: &Out) -> Result<Tensor> {
 }
 
 pub(super) fn dropout(call: &Call, mask: &Fact) -> Result<Vec<Tensor>> {
-    let setting = |slot, default| {
-        call.optional(slot).map_or(Ok(default), |_| Ok::<_, OpError>(call.tensor(slot)?.item()?))
-    };
-    if setting(2, 0.0)? != 0.0 && setting(1, 0.5)? != 0.0 {
+    if call.item_or(2, 0.0)? != 0.0 && call.item_or(1, 0.5)? != 0.0 {
         return Err(OpError::Unsupported("training mode".into()));
     }
     let x = call.tensor(0)?;

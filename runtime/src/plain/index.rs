@@ -1,8 +1,8 @@
 //! Kernels that fill, join or choose between tensors.
 
 use ndarray::Axis;
+use regraft_graph::Tensor;
 use regraft_graph::ops::{Call, Concat, OneHot, View};
-use regraft_graph::{OpError, Tensor};
 
 use super::arrays::along;
 use super::moves::expand;
@@ -45,8 +45,7 @@ pub(super) fn chain(a: &Tensor, b: &Tensor) -> Result<Tensor> {
 }
 
 pub(super) fn concat(call: &Call, out: &Out) -> Result<Tensor> {
-    let parts = (0..call.inputs.len()).map(|slot| call.tensor(slot)).collect::<Result<Vec<_>>>()?;
-    interleave(&parts, out.shape[..Concat::of(call)?.axis].iter().product(), &out.shape)
+    interleave(&call.tensors()?, out.shape[..Concat::of(call)?.axis].iter().product(), &out.shape)
 }
 
 pub(super) fn select(call: &Call, out: &Out) -> Result<Tensor> {
@@ -58,7 +57,7 @@ pub(super) fn select(call: &Call, out: &Out) -> Result<Tensor> {
 }
 
 pub(super) fn trilu(call: &Call, out: &Out) -> Result<Tensor> {
-    let shift = call.optional(1).map_or(Ok(0.0), |_| Ok::<_, OpError>(call.tensor(1)?.item()?))?;
+    let shift = call.item_or(1, 0.0)?;
     let [rows, cols] = [2, 1].map(|back| out.shape[out.shape.len() - back]);
     let (upper, len) = (call.op.int("upper") != Some(0), out.len());
     let source = |at: usize| {

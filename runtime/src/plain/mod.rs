@@ -121,8 +121,7 @@ fn single(call: &Call, out: &Out) -> Result<Tensor> {
 
 /// Runs a user's kernel and holds it to its own shape rule, which the kernels after it trust.
 fn custom(op: &dyn CustomOp, call: &Call, facts: &[Fact]) -> Result<Vec<Tensor>> {
-    let inputs = (0..call.inputs.len()).map(|slot| call.tensor(slot)).collect::<Result<Vec<_>>>()?;
-    let outputs = op.run(call.op, &inputs)?;
+    let outputs = op.run(call.op, &call.tensors()?)?;
     let (found, promised) = (outputs.len(), facts.len());
     require!(found == promised, "its kernel returned {found} outputs, not {promised}");
     for (found, promised) in outputs.iter().map(Fact::like).zip(facts) {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 use regraft_graph::{Graph, NodeId, Tensor};
-use regraft_kernels::{Scratch, on_this_thread};
+use regraft_kernels::{Scratch, on_this_thread, pieces};
 
 use super::execute::fault;
 use super::stage::Stage;
@@ -68,8 +68,7 @@ impl Chain {
             times.push(started.elapsed());
         }
 
-        let pieces: Vec<_> =
-            (0..self.parts).step_by(self.size).map(|at| at..self.parts.min(at + self.size)).collect();
+        let pieces: Vec<_> = pieces(0..self.parts, self.size).collect();
         let kept = || self.links.iter().filter(|link| link.kept).map(|link| &link.stage);
         let len = |stage: &Stage| stage.len() * stage.cut.merge.map_or(1, |_| pieces.len());
         let mut wholes: Vec<_> = kept().map(|stage| buffers.take(len(stage))).collect();

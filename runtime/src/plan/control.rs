@@ -57,18 +57,12 @@ impl Control {
         let mut enter = |scope, mut tensors: Vec<Tensor>, hooks: &mut Hooks| {
             let inputs = graph.inputs_of(scope).map(|input| (input.id(), false));
             tensors.extend_from_slice(captured);
-            let feeds =
-                inputs.chain(self.captures.iter().copied()).zip(&tensors).map(|((value, fixed), tensor)| {
-                    (value, if fixed { tensor.clone().into() } else { planned_fact(tensor) })
-                });
+            let fed = inputs.chain(self.captures.iter().copied()).zip(&tensors);
+            let fact =
+                |tensor: &Tensor, fixed| if fixed { tensor.clone().into() } else { planned_fact(tensor) };
+            let feeds = fed.map(|((value, fixed), tensor)| (value, fact(tensor, fixed))).collect();
             let fetches = graph.outputs_of(scope).map(|output| output.value.id()).collect();
-            let request = PlanRequest {
-                scope,
-                feeds: feeds.collect(),
-                fetches,
-                watches: Vec::new(),
-                plain: self.plain,
-            };
+            let request = PlanRequest { scope, feeds, fetches, watches: Vec::new(), plain: self.plain };
             self.plans.get(graph, request)?.execute(graph, tensors, buffers, hooks)
         };
         if *node.kind() == OpKind::Loop {

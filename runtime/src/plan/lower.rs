@@ -203,12 +203,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn push(&mut self, node: Option<Node>, action: Action, inputs: Vec<Slot>, outputs: Vec<Slot>) {
-        self.plan.steps.push(PlanStep {
-            node: node.map(Node::id),
-            action,
-            inputs,
-            outputs,
-            frees: Vec::new(),
-        });
+        let node = node.map(Node::id);
+        self.plan.steps.push(PlanStep { node, action, inputs, outputs, frees: Vec::new() });
     }
 }

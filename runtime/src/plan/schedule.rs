@@ -10,6 +10,7 @@ use super::{Action, Plan, PlanStep, Slot};
 const PIECE: usize = 1 << 15;
 const SHORTEST_PIECE: usize = 1 << 11;
 const LONGEST_PIECE: usize = 1 << 18;
+const MOST_OVERHEAD: usize = 4 * PIECE;
 /// With fewer, threads would wait for each other.
 const FEWEST_PIECES: usize = 8;
 /// A multiple of a vector's lanes, and of the height of every tile of a product.
@@ -39,7 +40,7 @@ impl Grain {
     pub fn pays(self) -> bool {
         self.parts >= FEWEST_PIECES
             && self.longest / self.parts <= LONGEST_PIECE
-            && self.overhead <= 4 * PIECE
+            && self.overhead <= MOST_OVERHEAD
             && self.longest / FEWEST_PIECES >= SHORTEST_PIECE.max(self.overhead / 2)
     }
 

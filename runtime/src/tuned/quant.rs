@@ -78,10 +78,8 @@ pub(super) fn range_end(forward: &CallSite, dy: usize, upper: bool) -> Option<Tu
 
 /// A QuantizeLinear followed by a DequantizeLinear, if both have the same one scale.
 pub(crate) fn round_trip(quantize: &CallSite, dequantize: &Call) -> Option<Tuned> {
-    let parameters = |call: &Call| {
-        let zero_point = call.optional(2).map_or(Some(0.0), |_| call.tensor(2).ok()?.item().ok())?;
-        Some((call.tensor(1).ok()?.item().ok()? as f32, zero_point as f32))
-    };
+    let parameters =
+        |call: &Call| Some((call.tensor(1).ok()?.item().ok()? as f32, call.item_or(2, 0.0).ok()? as f32));
     let (scale, zero_point) =
         parameters(quantize.call).filter(|&own| own.0 != 0.0 && Some(own) == parameters(dequantize))?;
     let (min, max) = dequantize.input(0).ok()?.dtype().int_range().filter(|&(_, max)| max < 1 << 16)?;

@@ -12,6 +12,9 @@ const TAIL: f64 = 1e-5;
 /// Attention masks are -1e4 or lower, and so far from the other values that those would all round to 0.
 const MASK: f32 = 9e3;
 const MASK_GAP: f32 = 256.0;
+/// [`Ranges::LeastError`] tries so many ends, each this share of the one before.
+const CANDIDATES: i32 = 96;
+const SHRINK: f32 = 0.96;
 
 /// How an activation's range is chosen from the values that it takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -121,9 +124,9 @@ fn least_error(sides: &[Side; 2], bits: u32) -> [f32; 2] {
     };
     let mut best = sides.each_ref().map(Side::reach);
     for side in [1, 0, 1] {
-        let candidates = (0..96).map(|shrinks| {
+        let candidates = (0..CANDIDATES).map(|shrinks| {
             let mut ends = best;
-            ends[side] = sides[side].reach() * 0.96f32.powi(shrinks);
+            ends[side] = sides[side].reach() * SHRINK.powi(shrinks);
             (error(ends), ends)
         });
         best = candidates.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(best, |(_, ends)| ends);

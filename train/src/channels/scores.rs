@@ -15,6 +15,10 @@ const BATCH: usize = 4;
 
 /// The number of samples times the number of weights that is spent.
 const EFFORT: usize = 1 << 30;
+const FEWEST_SAMPLES: usize = 64;
+const MOST_SAMPLES: usize = 1024;
+/// So small that the magnitudes only order the channels that the samples never wake.
+const TIE_BREAK: f64 = 1e-30;
 
 /// For each channel, the squared change of the outputs that its removal causes to first order.
 ///
@@ -36,10 +40,9 @@ pub fn channel_scores(
     let (forward, backward) =
         (Interpreter::new(graph), Interpreter::new(&gradients(graph, &outputs, &weights)?));
     let size: usize = channels.readers().map(|layer| layer.shape.iter().product::<usize>()).sum();
-    let samples = shuffled(samples, (EFFORT / size.max(1)).clamp(64, 1024), seed);
+    let samples = shuffled(samples, (EFFORT / size.max(1)).clamp(FEWEST_SAMPLES, MOST_SAMPLES), seed);
 
-    // The magnitudes only order the channels that these samples never wake.
-    let mut scores: Vec<_> = channels.magnitudes()?.into_iter().map(|magnitude| magnitude * 1e-30).collect();
+    let mut scores: Vec<_> = channels.magnitudes()?.into_iter().map(|size| size * TIE_BREAK).collect();
     let (mut rng, mut done) = (Xoshiro256PlusPlus::seed_from_u64(seed), 0);
     for batch in samples.batches(BATCH) {
         let batch = batch?;

@@ -4,16 +4,10 @@ mod cholesky;
 mod hessian;
 mod product;
 
-use std::ops::Range;
-
 pub(crate) use cholesky::Cholesky;
 pub(crate) use hessian::{Hessian, add_products};
 pub(crate) use product::Product;
-
-/// `range` in pieces of `len`, of which the last may be shorter.
-pub(crate) fn pieces(range: Range<usize>, len: usize) -> impl DoubleEndedIterator<Item = Range<usize>> {
-    range.clone().step_by(len).map(move |start| start..range.end.min(start + len))
-}
+pub(crate) use regraft_kernels::pieces;
 
 /// Up to `wanted` of all places, one from each equal share. Within a share, the golden ratio keeps them
 /// from lining up in a column of the image.
