@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
-use regraft_graph::ops::{FakeQuant, macs};
+use regraft_graph::ops::macs;
 use regraft_passes::Layer;
 use serde::Serialize;
 
@@ -105,20 +105,14 @@ pub(crate) fn stored_weights(graph: &Graph) -> impl Iterator<Item = (Layer<'_>, 
 fn weights(graph: &Graph, fixed: &Graph) -> Vec<Weight> {
     let describe = |(layer, tensor): (Layer, Option<Tensor>)| {
         let zeros = tensor.and_then(|tensor| Some(tensor.count_zeros().ok()? as f64 / tensor.len() as f64));
-        let bits = match layer.quantizer() {
-            Some(node) if let Ok(settings) = node.view::<FakeQuant>() => settings.bits as usize,
-            quantizer => {
-                quantizer.and_then(|node| node.input(0)).unwrap_or(layer.source()).fact().dtype().bits()
-            }
-        };
         Weight {
             name: layer.weight_name().to_owned(),
             layer: layer.node.label().to_owned(),
             macs: fixed.node(layer.node.id()).ok().and_then(node_macs),
             op: layer.node.kind().to_string(),
+            bits: layer.weight_bits(),
             shape: layer.shape,
             sparsity: zeros,
-            bits,
         }
     };
     stored_weights(graph).map(describe).collect()

@@ -30,10 +30,10 @@ pub use opset::raise_opset;
 pub use pipeline::{Pipeline, Promise, Step, Supervisor, Unchecked};
 pub use quantize::{
     Activations, Embedding, EqualizingSite, Precision, Promotion, Promotions, Scheme, Tracker,
-    insert_fake_quant, insert_promoted,
+    insert_fake_quant, insert_promoted, leave_headroom,
 };
 pub use simplify::{apply_rules, optimize, optimize_with, rules, simplify, training_rules};
-pub use target::{Onnxruntime, Target};
+pub use target::{Kernel, Onnxruntime, Target};
 pub use training::{
     GraphOptions, Part, activate_dropout, count_steps, create_eval_graph, create_training_graph, eval_mode,
     make_trainable, recognize_batch_norms, train_mode,

@@ -2,9 +2,12 @@
 
 use std::collections::HashSet;
 
+use regraft_train::{Measurement, measure};
+
+use super::budget::Judge;
 use super::state::JobState;
-use super::{layers, quantize, warnings};
-use crate::{Error, Fidelity, Graph, LayerReport, Log, Note, NoteKind, Report, Result, Summary, fidelity};
+use super::{layers, quality, quantize, speed, warnings};
+use crate::{Error, Fidelity, Graph, LayerReport, Log, Note, NoteKind, Report, Result, Summary};
 
 impl JobState<'_> {
     /// The report on `graph`. With `sensitivity`, each layer's damage is in it in any case.
@@ -17,22 +20,35 @@ impl JobState<'_> {
     ) -> Result<Report> {
         let (valid, after) = rayon::join(|| graph.validate(), || Summary::of(graph));
         valid?;
-        let fidelity = self.measure(graph)?;
+        let measured = self.measure(graph)?;
+        let fidelity = measured.as_ref().map(|measured| measured.fidelity);
         if fidelity.is_some_and(|fidelity| fidelity.sqnr_db == f64::NEG_INFINITY) && !self.epochs.is_empty() {
             let cause = "training diverged: the outputs are no longer finite; try a smaller learning rate";
             return Err(Error::Unproven(cause.into()));
         }
         let verdict =
             self.judge.as_ref().map(|judge| judge.accept(graph, self.promoted.clone())).transpose()?;
-        let poor = fidelity.filter(|fidelity| verdict.is_none() && warnings::is_poor(fidelity));
-        let layers = self.layers(graph, &log, sensitivity || poor.is_some())?;
+        let faults = match &measured {
+            // The job's own metric knows best what matters.
+            Some(measured) if !self.judge.as_ref().is_some_and(Judge::has_own_metric) => {
+                quality::faults(measured, self.recipe.budget)
+            }
+            _ => Vec::new(),
+        };
+        let layers = self.layers(graph, &log, sensitivity || !faults.is_empty())?;
+        let outputs = measured.map(|measured| measured.outputs).unwrap_or_default();
 
         let mut notes = std::mem::take(&mut self.notes);
         notes.extend(self.measurement_note(fidelity));
+        notes.extend(warnings::other_lengths(&outputs));
         notes.extend(verdict.as_ref().and_then(|verdict| verdict.doubt()));
         notes.extend(warnings::overruled(self.recipe));
-        notes.extend(poor.map(|fidelity| warnings::poor_result(&fidelity, &layers, self.recipe)));
+        notes
+            .extend(fidelity.and_then(|fidelity| quality::warning(&faults, &fidelity, &layers, self.recipe)));
         notes.extend(self.setback(fidelity)?);
+        if let Some(scheme) = &self.recipe.scheme {
+            notes.extend(speed::warning(graph, scheme.target(), self.samples()?)?);
+        }
         notes.extend(self.verifier.notes());
         notes.extend(warnings::untouched(self.recipe, &log));
 
@@ -42,6 +58,7 @@ impl JobState<'_> {
             before,
             after,
             fidelity,
+            outputs,
             verdict,
             layers,
             epochs: self.epochs,
@@ -53,9 +70,9 @@ impl JobState<'_> {
         })
     }
 
-    fn measure(&self, graph: &Graph) -> Result<Option<Fidelity>> {
+    fn measure(&self, graph: &Graph) -> Result<Option<Measurement>> {
         let Some(samples) = &self.data.measuring else { return Ok(None) };
-        Ok(Some(fidelity(self.original, graph, samples, self.observer)?))
+        Ok(Some(measure(self.original, graph, self.recipe.target(), samples, self.observer)?))
     }
 
     fn layers(&mut self, graph: &Graph, log: &Log, with_damage: bool) -> Result<Vec<LayerReport>> {
@@ -81,6 +98,6 @@ impl JobState<'_> {
     fn setback(&mut self, trained: Option<Fidelity>) -> Result<Option<Note>> {
         let (Some(mut untrained), Some(trained)) = (self.untrained.take(), trained) else { return Ok(None) };
         self.finalize(&mut untrained)?;
-        Ok(self.measure(&untrained)?.and_then(|untrained| warnings::setback(untrained, trained)))
+        Ok(self.measure(&untrained)?.and_then(|untrained| warnings::setback(untrained.fidelity, trained)))
     }
 }

@@ -1,83 +1,15 @@
-//! How much accuracy a job may lose, and the search for the least that has to be given up for it.
+//! The search for the fewest promotions that meet a budget.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use regraft_passes::{Promotion, Promotions};
-use serde::{Deserialize, Serialize};
+use regraft_train::measure;
 
 use super::Job;
-use crate::{Error, Graph, Note, NoteKind, Observer, PassError, Result, Samples, TrainError, fidelity};
+use crate::{Budget, Error, Graph, PassError, Result, Samples, Verdict};
 
 /// After the search, this many promotions are tried to see whether the budget is met without them.
 const MOST_RECONSIDERED: usize = 12;
-
-/// What a job's result must meet.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Budget {
-    /// It loses at most this many points: of top-1, of agreement if there are no labels, or of the job's
-    /// own [metric](crate::Job::metric).
-    MaxDrop(f64),
-    /// Each output keeps a signal-to-noise ratio of at least this many decibels.
-    MinSqnr(f64),
-}
-
-/// A model held against a [`Budget`].
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Verdict {
-    /// What it had to meet.
-    pub budget: Budget,
-    /// What was measured: "top-1", "agreement", "SQNR" or "the metric".
-    pub metric: &'static str,
-    /// The drop in points, or the ratio in decibels.
-    pub figure: f64,
-    /// The standard error of that figure, unless it comes from the job's own metric.
-    pub standard_error: Option<f64>,
-    /// The layers that were left at a higher precision to meet the budget.
-    pub raised: Vec<String>,
-}
-
-impl Verdict {
-    /// How far the figure lies within the budget.
-    fn slack(&self) -> f64 {
-        match self.budget {
-            // Percentages are rounded, and a drop of exactly the budget meets it.
-            Budget::MaxDrop(most) => most - self.figure + 1e-9,
-            Budget::MinSqnr(least) => self.figure - least,
-        }
-    }
-
-    fn holds(&self) -> bool {
-        self.slack() >= 0.0
-    }
-
-    fn holds_safely(&self) -> bool {
-        self.slack() >= self.standard_error.unwrap_or(0.0)
-    }
-
-    /// A note if other samples may well miss the budget.
-    pub(super) fn doubt(&self) -> Option<Note> {
-        let note = "The budget is met by less than a standard error. More samples would make that surer.";
-        (!self.holds_safely()).then(|| NoteKind::NarrowMargin.says(note))
-    }
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let error = self.standard_error.map(|error| format!(" ± {error:.2}")).unwrap_or_default();
-        let Self { metric, figure, .. } = self;
-        match self.budget {
-            Budget::MaxDrop(most) => {
-                write!(f, "{metric} drops by {figure:.2}{error} points, and {most} are allowed")
-            }
-            Budget::MinSqnr(least) => {
-                write!(f, "the {metric} is {figure:.2}{error} dB, and {least} are needed")
-            }
-        }
-    }
-}
 
 /// A model's score in points, of which more is better.
 pub(crate) type Metric<'a> = dyn Fn(&Graph) -> Result<f64> + Send + Sync + 'a;
@@ -91,7 +23,7 @@ pub(super) struct Judge<'a> {
 enum Measure<'a> {
     /// The job's metric, and the original's score.
     Own(&'a Metric<'a>, f64),
-    Fidelity(&'a Graph, Samples, &'a dyn Observer),
+    Fidelity(&'a Graph, Samples, &'a Job<'a>),
 }
 
 impl<'a> Judge<'a> {
@@ -104,7 +36,7 @@ impl<'a> Judge<'a> {
             (Budget::MaxDrop(x @ ..0.0), _) => return Err(bad(x)),
             (Budget::MaxDrop(x) | Budget::MinSqnr(x), _) if !x.is_finite() => return Err(bad(x)),
             (Budget::MaxDrop(_), Some(metric)) => Measure::Own(metric, metric(original)?),
-            _ => Measure::Fidelity(original, held_out.ok_or(Error::NeedsData("a budget"))?, job.observer),
+            _ => Measure::Fidelity(original, held_out.ok_or(Error::NeedsData("a budget"))?, job),
         };
         let judge = Self { budget, measure };
         judge.check_measurable().map(|()| Some(judge))
@@ -112,8 +44,8 @@ impl<'a> Judge<'a> {
 
     /// Finds out on one sample, before any long work, whether the model has a drop to measure.
     fn check_measurable(&self) -> Result<()> {
-        let Measure::Fidelity(original, samples, observer) = &self.measure else { return Ok(()) };
-        let measure = Measure::Fidelity(original, samples.first(1), *observer);
+        let Measure::Fidelity(original, samples, job) = &self.measure else { return Ok(()) };
+        let measure = Measure::Fidelity(original, samples.first(1), job);
         Self { budget: self.budget, measure }.verdict(original).map(drop)
     }
 
@@ -123,20 +55,21 @@ impl<'a> Judge<'a> {
         if verdict.holds() { Ok(verdict) } else { Err(Error::Budget(Box::new(verdict))) }
     }
 
+    /// Whether it goes by the job's own metric.
+    pub fn has_own_metric(&self) -> bool {
+        matches!(self.measure, Measure::Own(..))
+    }
+
     fn verdict(&self, graph: &Graph) -> Result<Verdict> {
-        let (metric, figure, standard_error) = match &self.measure {
-            Measure::Own(metric, original) => ("the metric", original - metric(graph)?, None),
-            Measure::Fidelity(original, samples, observer) => {
-                let found = fidelity(original, graph, samples, *observer)?;
-                match (self.budget, found.top1_before.zip(found.top1), found.agreement) {
-                    (Budget::MinSqnr(_), ..) => ("SQNR", found.sqnr_db, Some(found.sqnr_standard_error)),
-                    (_, Some((before, after)), _) => ("top-1", before - after, found.drop_standard_error),
-                    (_, _, Some(agreement)) => ("agreement", 100.0 - agreement, found.drop_standard_error),
-                    _ => return Err(TrainError::NoScores.into()),
-                }
+        match &self.measure {
+            Measure::Own(metric, original) => {
+                Ok(Verdict::new(self.budget, "the metric", original - metric(graph)?))
             }
-        };
-        Ok(Verdict { budget: self.budget, metric, figure, standard_error, raised: Vec::new() })
+            Measure::Fidelity(original, samples, job) => {
+                let measured = measure(original, graph, job.recipe.target(), samples, job.observer)?;
+                Verdict::of_worst(self.budget, &measured)
+            }
+        }
     }
 
     /// As few of the first of `ranked` as meet the budget.

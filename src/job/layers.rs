@@ -1,6 +1,6 @@
 //! What became of each layer of a quantized model.
 
-use regraft_passes::{Embedding, Layer, Target};
+use regraft_passes::{Embedding, Kernel, Layer, Target};
 use regraft_train::Damage;
 
 use crate::{DType, Graph, LayerReport, Log, Node, OpKind, Value};
@@ -9,12 +9,16 @@ use crate::{DType, Graph, LayerReport, Log, Node, OpKind, Value};
 pub(super) fn layers(graph: &Graph, target: &dyn Target, log: &Log, damages: &[Damage]) -> Vec<LayerReport> {
     let total: f64 = damages.iter().map(|damage| damage.noise).sum();
     let reports = graph.nodes().filter_map(|node| {
-        let (name, weight, reason) = match Layer::of(node) {
-            Ok(layer) => {
-                let stored = layer.quantizer().and_then(|node| node.input(0));
-                (node.label(), stored.unwrap_or(layer.weight), target.why_float(&layer))
+        let (name, weight_bits, kernel) = match Layer::of(node) {
+            Ok(layer) => (node.label(), layer.weight_bits(), target.kernel(&layer)),
+            Err(_) => {
+                let (name, table) = embedding(node)?;
+                (name, table.fact().dtype().bits(), Kernel::Integer("Gather"))
             }
-            Err(_) => embedding(node).map(|(name, table)| (name, table, None))?,
+        };
+        let (kernel, reason) = match kernel {
+            Kernel::Integer(kernel) => (kernel.to_owned(), None),
+            Kernel::Float(reason) => (node.kind().to_string(), Some(reason)),
         };
         let damage = damages.iter().find(|damage| damage.layer == name);
         let skipped =
@@ -22,7 +26,8 @@ pub(super) fn layers(graph: &Graph, target: &dyn Target, log: &Log, damages: &[D
         Some(LayerReport {
             name: name.to_owned(),
             op: node.kind().to_string(),
-            weight_bits: weight.fact().dtype().bits(),
+            weight_bits,
+            kernel,
             float_because: skipped.map(|skipped| skipped.reason.clone()).or(reason.map(String::from)),
             damage: damage.map(|damage| damage.noise / total),
             sqnr_db: damage.map(|damage| -10.0 * damage.noise.log10()),

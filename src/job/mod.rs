@@ -4,22 +4,25 @@ mod assess;
 mod budget;
 mod channels;
 mod layers;
+mod quality;
 mod quantize;
+mod speed;
 mod split;
 mod state;
 mod steps;
 mod training;
 mod validation;
+mod verdict;
 mod warnings;
 
 use std::borrow::Cow;
 use std::fmt;
 
 pub(crate) use budget::Metric;
-pub use budget::{Budget, Verdict};
 use split::DataSplit;
 use state::JobState;
 use steps::Steps;
+pub use verdict::{Budget, Verdict};
 
 use crate::{Data, Graph, Observer, Recipe, Report, Result, Silent, Step, Summary};
 

@@ -76,7 +76,8 @@ fn careful(float: &Graph, scheme: &Scheme, job: &mut JobState) -> Result<(Quanti
 /// Measures each layer's damage, and promotes layers to meet the budget, or else to repair a poor result.
 fn promote(quantizer: &Quantizer, probe: &Probe, scheme: &Scheme, job: &mut JobState) -> Result<Promotions> {
     job.damages = quantizer.damage(probe, job.observer)?;
-    let Some(judge) = &job.judge else { return Ok(quantizer.repair(&job.damages, probe)?) };
+    let Some(judge) = &job.judge else { return Ok(quantizer.repair(&mut job.damages, probe)?) };
+    quantizer.blame_inputs(&mut job.damages, probe)?;
     let promotions = judge.search(&ranked_promotions(scheme, &job.damages), |promotions| {
         let (mut graph, _) = quantizer.quantize(promotions)?;
         job.finalize(&mut graph)?;

@@ -5,8 +5,14 @@ use regraft_train::{shuffled, split};
 use super::Job;
 use crate::{Data, Graph, Note, NoteKind, Recipe, Result, Samples};
 
-/// Samples that were calibrated on tell little, so no more of them than this are measured on.
-const MOST_MEASURED_AGAIN: usize = 32;
+/// One sample in this many is held out.
+const ONE_IN: usize = 5;
+
+/// A budget is searched on what is held out, so of fewer samples than this it gets half.
+const FEWEST_FOR_A_FIFTH: usize = 200;
+
+/// Figures from fewer samples than this get a note.
+const FEWEST_TO_GO_BY: usize = 16;
 
 pub(super) struct DataSplit {
     /// To calibrate and train on.
@@ -34,32 +40,36 @@ impl DataSplit {
     }
 
     fn holding_out(all: Samples, recipe: &Recipe, notes: &mut Vec<Note>) -> Self {
-        let trains = recipe.training.is_some();
-        let calibrates = recipe.scheme.is_some() || recipe.channel_pruning().is_some();
         let count = all.len();
-        let mut too_few = |what: &str| {
+        if recipe.training.is_none() && recipe.scheme.is_none() && recipe.channel_pruning().is_none() {
+            return Self { working: None, measuring: Some(all) };
+        }
+        if recipe.budget.is_some() && (2..FEWEST_FOR_A_FIFTH).contains(&count) {
+            let (all, half) = (shuffled(&all, count, recipe.seed), count.div_ceil(2));
+            return Self {
+                working: Some(all.first(half)),
+                measuring: Some(all.select(&Vec::from_iter(half..count))),
+            };
+        }
+        if count == 1 || recipe.training().is_some_and(|training| training.resumes_on_all(count)) {
+            let measuring = recipe.training.is_none().then(|| all.clone());
+            let figures =
+                if measuring.is_some() { "the figures are too good" } else { "there are no figures" };
             notes.push(
-                NoteKind::FewSamples.says(format!("With only {count} samples, all were used to {what}.")),
+                NoteKind::FewSamples
+                    .warns(format!("no sample was held out, so {figures}. Give more to validate on.")),
             );
-        };
-        let (working, measuring) = match split(&all, recipe.seed) {
-            _ if !trains && !calibrates => (None, Some(all)),
-            Some((rest, held_out)) => (Some(rest), Some(held_out)),
-            None if recipe.budget.is_some() && count > 1 => {
-                let (all, half) = (shuffled(&all, count, recipe.seed), count.div_ceil(2));
-                (Some(all.first(half)), Some(all.select(&Vec::from_iter(half..count))))
-            }
-            None if trains => {
-                too_few("train, and none is left to measure on");
-                (Some(all), None)
-            }
-            None => {
-                too_few("calibrate, so the figures are from samples that calibration saw");
-                let again = shuffled(&all, MOST_MEASURED_AGAIN, recipe.seed.wrapping_add(1));
-                (Some(all), Some(again))
-            }
-        };
-        Self { working, measuring }
+            return Self { working: Some(all), measuring };
+        }
+        let (working, held_out) = split(&all, (count / ONE_IN).max(1), recipe.seed);
+        if held_out.len() < FEWEST_TO_GO_BY {
+            let message = format!(
+                "Of {count} samples only {} could be held out, so the figures are rough.",
+                held_out.len()
+            );
+            notes.push(NoteKind::FewSamples.says(message));
+        }
+        Self { working: Some(working), measuring: Some(held_out) }
     }
 }
 

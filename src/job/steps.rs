@@ -1,6 +1,8 @@
 //! The order of a job's work, which is decided here and nowhere else.
 
-use regraft_passes::{Pipeline, apply_rules, count_steps, eval_mode, recognize_batch_norms, training_rules};
+use regraft_passes::{
+    Pipeline, apply_rules, count_steps, eval_mode, leave_headroom, recognize_batch_norms, training_rules,
+};
 
 use super::state::JobState;
 use super::{channels, quantize, training};
@@ -131,6 +133,10 @@ impl<'a> Steps<'a> {
         }
         if recipe.training.is_some() || model.updates().next().is_some() {
             self.pipeline.pass("eval-mode", Lossy, eval_mode);
+        }
+        // Quantizing without training has done this already, before it rounded the weights.
+        if let (Some(scheme), Some(_)) = (&recipe.scheme, &recipe.training) {
+            self.pipeline.pass("leave-headroom", Lossy, |graph| leave_headroom(graph, scheme.target()));
         }
         let promise = if recipe.scheme.is_some() { SameRounding } else { Exact };
         self.pipeline.step("finalize", promise, |graph, job| job.finalize(graph));

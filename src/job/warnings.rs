@@ -1,17 +1,6 @@
 //! Results that the user should not take on trust.
 
-use regraft_train::POOR_DB;
-
-use crate::{Fidelity, Graph, LayerReport, Log, Note, NoteKind, Recipe};
-
-/// How many layers a warning names.
-const MOST_BLAMED: usize = 3;
-
-/// A classifier that loses more points of top-1 than this, and two standard errors, is poor.
-const HARMLESS_DROP: f64 = 1.0;
-
-/// Scores that agree this often are not poor, whatever their noise.
-const GOOD_AGREEMENT: f64 = 90.0;
+use crate::{Fidelity, Graph, Log, Note, NoteKind, OutputFidelity, Recipe};
 
 /// Training did harm if it lost more than this: points of top-1, or without labels decibels.
 const SETBACK_POINTS: f64 = 0.5;
@@ -61,30 +50,13 @@ pub(super) fn guessing(model: &Graph, fidelity: &Fidelity) -> Option<Note> {
     })
 }
 
-pub(super) fn is_poor(fidelity: &Fidelity) -> bool {
-    let allowed = HARMLESS_DROP + 2.0 * fidelity.drop_standard_error.unwrap_or_default();
-    fidelity.top1_before.zip(fidelity.top1).is_some_and(|(before, after)| before - after > allowed)
-        || (fidelity.sqnr_db < POOR_DB && fidelity.agreement.is_none_or(|share| share < GOOD_AGREEMENT))
-}
-
-/// The warning for a poor result, with what did most of it.
-pub(super) fn poor_result(fidelity: &Fidelity, layers: &[LayerReport], recipe: &Recipe) -> Note {
-    let noise = |sqnr_db: f64| 10f64.powf(-sqnr_db / 10.0);
-    let by_quantizing: f64 = layers.iter().filter_map(|layer| layer.sqnr_db).map(noise).sum();
-    let quantized = layers.iter().filter(|layer| layer.weight_bits < 32);
-    let mut worst: Vec<_> = quantized.filter_map(|layer| Some((layer.damage?, &layer.name))).collect();
-    worst.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let named = worst.iter().take(MOST_BLAMED).map(|(share, name)| format!("{name} ({:.0}%)", 100.0 * share));
-    let advice = match named.collect::<Vec<_>>().join(", ") {
-        _ if recipe.pruning.is_some() && by_quantizing < noise(fidelity.sqnr_db) / 2.0 => {
-            let cure = if recipe.training.is_some() { "fine-tune for more epochs" } else { "fine-tune" };
-            format!(" Pruning does most of the damage. Prune less, or {cure}.")
-        }
-        named if named.is_empty() => named,
-        named => format!(
-            " Quantizing does most damage in {named}. Set a budget, keep those in float, or fine-tune."
-        ),
-    };
-    NoteKind::PoorResult
-        .warns(format!("the result is poor, with an SQNR of {:.1} dB.{advice}", fidelity.sqnr_db))
+/// A note for each output whose figures leave some samples out.
+pub(super) fn other_lengths(outputs: &[OutputFidelity]) -> impl Iterator<Item = Note> {
+    outputs.iter().filter(|output| output.part.is_none() && output.length_change > 0.0).map(|output| {
+        let message = format!(
+            "The length of {output} differs from the original's by {:.1}%. Its SQNR is that of the samples where it does not.",
+            output.length_change
+        );
+        NoteKind::OtherLength.says(message).about(&output.output)
+    })
 }

@@ -37,6 +37,12 @@ pub fn overview(report: &Report) -> Vec<[String; 3]> {
             fidelity.agreement.map(|share| ["agreement".into(), String::new(), format!("{share:.2}%")]),
         );
         rows.push(["SQNR".into(), String::new(), decibels(fidelity.sqnr_db)]);
+        // The worst of several is named.
+        let compared =
+            report.outputs.iter().filter(|output| report.outputs.len() > 1 && !output.sqnr_db.is_nan());
+        if let Some(worst) = compared.min_by(|a, b| a.sqnr_db.total_cmp(&b.sqnr_db)) {
+            rows.push([format!("SQNR of {worst}"), String::new(), decibels(worst.sqnr_db)]);
+        }
     }
     rows
 }
@@ -57,7 +63,11 @@ pub fn percent(share: f64) -> String {
 }
 
 pub fn decibels(ratio: f64) -> String {
-    if ratio == f64::INFINITY { "equal".into() } else { format!("{ratio:.1} dB") }
+    match ratio {
+        f64::INFINITY => "equal".into(),
+        _ if ratio.is_nan() => "?".into(),
+        _ => format!("{ratio:.1} dB"),
+    }
 }
 
 pub fn count(number: u64) -> String {

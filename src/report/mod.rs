@@ -1,6 +1,7 @@
 //! What a job did.
 
 pub(crate) mod figures;
+mod kernels;
 mod note;
 mod page;
 mod remarks;
@@ -9,7 +10,7 @@ use serde::Serialize;
 
 pub use note::{Note, NoteKind, Severity};
 
-use crate::{Difference, Epoch, Fidelity, Log, Recipe, Summary, Verdict};
+use crate::{Difference, Epoch, Fidelity, Log, OpKind, OutputFidelity, Recipe, Summary, Verdict};
 
 /// The model before and after a [`Job`](crate::Job), and what was checked and skipped on the way.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -21,6 +22,8 @@ pub struct Report {
     pub after: Summary,
     /// How the two compare on data, if there was any.
     pub fidelity: Option<Fidelity>,
+    /// The same for each output, and for each part that a final Concat joins into one.
+    pub outputs: Vec<OutputFidelity>,
     /// How it stands against the budget, if there was one. A job that misses its budget fails.
     pub verdict: Option<Verdict>,
     /// What became of each layer, if the job quantized.
@@ -50,8 +53,22 @@ impl Report {
     #[cfg(feature = "cli")]
     pub(crate) fn of_passes(before: &crate::Graph, after: &crate::Graph, log: Log) -> Self {
         let (before, after) = (Summary::of(before), Summary::of(after));
-        let (fidelity, verdict, layers, epochs, checks, notes, findings, recipe) = Default::default();
-        Self { before, after, fidelity, verdict, layers, epochs, checks, log, notes, findings, recipe }
+        let (fidelity, outputs, verdict, layers, epochs, checks, notes, findings, recipe) =
+            Default::default();
+        Self {
+            before,
+            after,
+            fidelity,
+            outputs,
+            verdict,
+            layers,
+            epochs,
+            checks,
+            log,
+            notes,
+            findings,
+            recipe,
+        }
     }
 }
 
@@ -65,12 +82,21 @@ pub struct LayerReport {
     pub op: String,
     /// The bits in which an element of its weight is stored.
     pub weight_bits: usize,
+    /// The op that the target runtime computes it with, such as `QLinearConv`.
+    pub kernel: String,
     /// Why the target runtime will compute it in float; none if it will in integers.
     pub float_because: Option<String>,
     /// Its share of the damage, from 0 to 1, before any layer was promoted.
     pub damage: Option<f64>,
     /// The outputs' signal-to-noise ratio for a typical sample, if only this layer is quantized.
     pub sqnr_db: Option<f64>,
+}
+
+impl LayerReport {
+    /// An embedding is looked up, so it has no arithmetic to do in integers.
+    fn is_embedding(&self) -> bool {
+        self.op == OpKind::Gather.name()
+    }
 }
 
 /// One step's outputs against those of the graph before it.

@@ -38,7 +38,7 @@ pub enum NoteKind {
     Nan,
     /// The labels are no classes, or there are none to train on.
     NoLabels,
-    /// There are too few samples to hold some out.
+    /// There are too few samples for the figures to say much.
     FewSamples,
     /// Samples were left out of calibration.
     Outliers,
@@ -56,6 +56,10 @@ pub enum NoteKind {
     NoEffect,
     /// The result is far from the original.
     PoorResult,
+    /// The result will take longer than the original.
+    Slower,
+    /// An output had another length for some samples, which were not compared.
+    OtherLength,
     /// Training made the model worse.
     Setback,
 }

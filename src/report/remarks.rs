@@ -1,9 +1,8 @@
 //! What a report says in sentences.
 
-use std::collections::BTreeMap;
-
-use super::figures::{MOST_NAMED, decibels, some_of};
-use crate::{LayerReport, Report};
+use super::figures::decibels;
+use super::kernels::kernels;
+use crate::Report;
 
 impl Report {
     /// What was measured and checked.
@@ -31,17 +30,4 @@ impl Report {
             .chain(checked)
             .collect()
     }
-}
-
-/// How many layers run in integers, and why the others do not.
-fn kernels(layers: &[LayerReport]) -> Vec<String> {
-    let mut groups: BTreeMap<_, Vec<&str>> = BTreeMap::new();
-    layers.iter().for_each(|layer| groups.entry(layer.float_because.as_ref()).or_default().push(&layer.name));
-    let integer = groups.get(&None).map_or(0, Vec::len);
-    let count =
-        (!layers.is_empty()).then(|| format!("{integer} of {} layers will run in integers.", layers.len()));
-    let others = groups.iter().filter_map(|(reason, names)| {
-        Some(format!("In float, {}: {}.", some_of(names, MOST_NAMED), (*reason)?))
-    });
-    count.into_iter().chain(others).collect()
 }

@@ -1,5 +1,6 @@
 //! The whole product, through its command line.
 
+mod as_run;
 mod budgets;
 mod channels;
 mod commands;
@@ -7,6 +8,7 @@ mod compress;
 mod docs;
 mod faults;
 mod limits;
+mod outputs;
 mod page;
 mod proof;
 mod pruning;

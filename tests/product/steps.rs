@@ -27,7 +27,7 @@ fn a_recipe_gives_its_steps_in_order() {
     );
     assert_eq!(
         steps(int8().train(Training::default())),
-        "simplify mask-zeros make-trainable quantize! train! eval-mode! finalize~"
+        "simplify mask-zeros make-trainable quantize! train! eval-mode! leave-headroom! finalize~"
     );
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A checkpoint is one `.npz` file, replaced in one step. Version 1 has the arrays `version`, `fingerprint`
 //! and `step`; `epochs`, a row of loss, top-1 and agreement for each, with NaN for none; `state/NAME` for
-//! each variable; and `moment_0/NAME` and `moment_1/NAME` for each that learns.
+//! each variable; and `moment_0/NAME` and `moment_1/NAME` for each that learns. It may have `samples`, their number.
 
 use std::path::{Path, PathBuf};
 
@@ -14,26 +14,53 @@ use crate::data::{Data, Samples, save_npz};
 use crate::{Epoch, Error, Result, Trainer, Training};
 
 const VERSION: i64 = 1;
+const FILE: &str = "checkpoint.npz";
+
+/// A run that does not say how many samples it had held none out of fewer than this.
+const FEWEST_SPLIT_BY_OLDEST: usize = 200;
+
+impl Training {
+    /// Whether there is a run to resume that trained on all of so many samples, and held none out.
+    #[doc(hidden)]
+    pub fn resumes_on_all(&self, samples: usize) -> bool {
+        let Some(Ok(saved)) = self.checkpoint.as_ref().map(|folder| Data::open(folder.join(FILE))) else {
+            return false;
+        };
+        match saved.array("samples") {
+            Ok(Some(count)) => count.item().is_ok_and(|count| count == samples as f64),
+            _ => samples < FEWEST_SPLIT_BY_OLDEST,
+        }
+    }
+}
 
 pub(crate) struct Checkpoint {
     /// None if nothing is to be saved.
     path: Option<PathBuf>,
     fingerprint: i64,
+    samples: usize,
 }
 
 impl Checkpoint {
     pub fn new(graph: &Graph, teacher: &Graph, samples: &Samples, settings: &Training) -> Result<Self> {
-        let Some(folder) = &settings.checkpoint else { return Ok(Self { path: None, fingerprint: 0 }) };
+        let Some(folder) = &settings.checkpoint else {
+            return Ok(Self { path: None, fingerprint: 0, samples: 0 });
+        };
         std::fs::create_dir_all(folder).map_err(|cause| refusal(folder, cause))?;
         Ok(Self {
-            path: Some(folder.join("checkpoint.npz")),
+            path: Some(folder.join(FILE)),
+            samples: samples.len(),
             fingerprint: fingerprint(graph, teacher, samples, settings)?,
         })
     }
 
     pub fn save(&self, trainer: &Trainer, epochs: &[Epoch]) -> Result<()> {
         let Some(path) = &self.path else { return Ok(()) };
-        let header = [("version", VERSION), ("fingerprint", self.fingerprint), ("step", trainer.step as i64)];
+        let header = [
+            ("version", VERSION),
+            ("fingerprint", self.fingerprint),
+            ("step", trainer.step as i64),
+            ("samples", self.samples as i64),
+        ];
         let mut arrays: Tensors =
             header.map(|(name, number)| (name.to_owned(), Tensor::scalar(number))).into();
         let rows = epochs.iter().flat_map(|epoch| [Some(epoch.loss), epoch.top1, epoch.agreement]);

@@ -22,7 +22,9 @@ pub enum Error {
     NoLabels,
     #[error("top-1 needs one row of class scores for each sample, but the first output is {0}")]
     NoClassifier(String),
-    #[error("the first output holds no scores, so there is no drop to measure; ask for an SQNR instead")]
+    #[error(
+        "the model holds no scores in any output, so there is no drop to measure; ask for an SQNR instead"
+    )]
     NoScores,
     #[error("the data has the label {label}, but the model has only {classes} classes")]
     #[non_exhaustive]

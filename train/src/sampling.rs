@@ -7,9 +7,6 @@ use rand::seq::SliceRandom;
 use crate::data::{Batch, Samples};
 use crate::{Observer, Progress, Result};
 
-/// With fewer samples than this, a fifth of them would measure nothing and be missed in calibration.
-const FEWEST_TO_SPLIT: usize = 200;
-
 /// Beyond this many samples, measuring takes longer and gets little better.
 const MOST_HELD_OUT: usize = 5000;
 
@@ -23,11 +20,11 @@ pub fn shuffled(samples: &Samples, most: usize, seed: u64) -> Samples {
     samples.select(&order)
 }
 
-/// The samples to work with, and a seeded fifth that is held out to measure on; none if they are very few.
-pub fn split(samples: &Samples, seed: u64) -> Option<(Samples, Samples)> {
+/// The samples to work with, and this many seeded others, or the most that pay, which are held out to measure on.
+pub fn split(samples: &Samples, count: usize, seed: u64) -> (Samples, Samples) {
     let order = permutation(samples.len(), seed);
-    let (held_out, rest) = order.split_at((samples.len() / 5).min(MOST_HELD_OUT));
-    (samples.len() >= FEWEST_TO_SPLIT).then(|| (samples.select(rest), samples.select(held_out)))
+    let (held_out, rest) = order.split_at(count.min(MOST_HELD_OUT));
+    (samples.select(rest), samples.select(held_out))
 }
 
 fn permutation(len: usize, seed: u64) -> Vec<usize> {

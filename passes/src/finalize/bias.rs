@@ -53,7 +53,7 @@ impl<'g> Bias<'g> {
     }
 
     pub fn store(&self, patch: &Patch, grids: &[Grid]) {
-        let shape = (grids.len() > 1 || self.values.len() == 1).then_some(grids.len());
+        let shape = (grids.len() > 1 || self.values.len() == 1).then_some(self.values.len());
         let fine = self.values.iter().map(|value| value.abs() / MOST_BIAS).fold(LEAST_SCALE, f32::max);
         let scale = |c: usize| self.input_scale.map_or(fine, |input| input * grids[c % grids.len()].scale);
         let levels =

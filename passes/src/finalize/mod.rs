@@ -1,6 +1,7 @@
 //! From a graph with masks, variables and fake quantization to one that any ONNX runtime takes.
 
 mod bias;
+mod expand;
 mod qdq;
 
 use regraft_graph::{Graph, Log, Node, Op, OpKind, Outcome, Patch, Rule, ScopeId, Skip, Source, Value};
@@ -50,6 +51,8 @@ pub fn finalize_for(graph: &mut Graph, target: &dyn Target, rules: &[Rule]) -> R
         log.extend(rewrite_once(&mut plain, "quantize-activation", |node, patch| {
             qdq::quantize_activation(node, patch, target)
         })?);
+        expand::spell_out_dequantizers(&mut plain)?;
+        log.extend(target.shield(&mut plain)?);
     }
     if let Some(node) = plain.nodes().find(|&node| is_own(node)) {
         let skipped = log.skipped.iter().find(|skipped| skipped.node == node.label());

@@ -4,6 +4,7 @@ use regraft_graph::ops::{FakeQuant, Grid};
 use regraft_graph::{DType, Expr, Node, Op, OpKind, Outcome, Patch, Skip, Tensor, Value};
 
 use super::bias::Bias;
+use crate::quantize::{EXPAND, is_expanded_on_loading};
 use crate::{Embedding, Target};
 
 /// Scales must be positive, and the product of two must be a normal f32.
@@ -71,8 +72,8 @@ impl<'g> StaticQuantizer<'g> {
 
 /// Stores a quantized constant as integers, and with it the biases of the layers that it is the weight of.
 pub(super) fn store_weight(node: Node, patch: &Patch, target: &dyn Target) -> Outcome {
+    let weight = node.input(0).and_then(Value::constant).ok_or(Skip::NoMatch)?;
     let mut quantizer = StaticQuantizer::of(node, target)?;
-    let weight = quantizer.input.constant().ok_or(Skip::NoMatch)?;
     let biases: Vec<_> =
         quantizer.output.consumers().filter_map(|layer| Bias::of(layer, &quantizer, target)).collect();
     biases.iter().for_each(|bias| bias.make_room(&mut quantizer.grids));
@@ -89,7 +90,11 @@ pub(super) fn store_weight(node: Node, patch: &Patch, target: &dyn Target) -> Ou
     let name = quantizer.input.name().trim_end_matches("/folded");
     let [scale, zero_point] = quantizer.parameters(patch, name, true)?;
     let stored = patch.constant(levels).named(name);
-    let dequantized = patch.op(quantizer.op(OpKind::DequantizeLinear), [stored, scale, zero_point]);
+    let mut op = quantizer.op(OpKind::DequantizeLinear);
+    if is_expanded_on_loading(node) {
+        op = op.with(EXPAND, true);
+    }
+    let dequantized = patch.op(op, [stored, scale, zero_point]);
     biases.iter().for_each(|bias| bias.store(patch, &quantizer.grids));
     for embedding in quantizer.output.consumers().filter_map(Embedding::of) {
         if matches!(quantizer.settings, FakeQuant { axis: None | Some(0), block: None, .. })

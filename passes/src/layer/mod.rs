@@ -3,7 +3,7 @@
 mod origin;
 mod rebuild;
 
-use regraft_graph::ops::{Conv, ConvTranspose, Gemm};
+use regraft_graph::ops::{Conv, ConvTranspose, FakeQuant, Gemm};
 use regraft_graph::{Graph, Node, OpKind, Outcome, Reader, Skip, Value};
 
 pub use origin::behind;
@@ -146,6 +146,18 @@ impl<'g> Layer<'g> {
     /// The weight before any Identity, Transpose or Cast, behind which raw exports hide most weights.
     pub fn source(&self) -> Value<'g> {
         behind(self.weight, |kind| matches!(kind, OpKind::Identity | OpKind::Transpose | OpKind::Cast))
+    }
+
+    /// The bits in which an element of the weight is stored, or will be once the graph is finalized.
+    pub fn weight_bits(&self) -> usize {
+        let origin = behind(self.weight, |_| true);
+        let stored = match self.quantizer() {
+            Some(node) if let Ok(settings) = node.view::<FakeQuant>() => return settings.bits as usize,
+            Some(node) => node.input(0),
+            // Integers may also be scaled by plain ops.
+            None => origin.fact().dtype().int_range().map(|_| origin),
+        };
+        stored.unwrap_or(self.source()).fact().dtype().bits()
     }
 
     /// The name of the stored tensor that the weight is computed from.

@@ -4,6 +4,7 @@ mod contrib;
 mod embedding;
 mod ends;
 mod equalizing;
+mod headroom;
 mod promotions;
 mod range;
 mod request;
@@ -11,11 +12,12 @@ mod scheme;
 
 use foldhash::HashMap;
 use regraft_graph::ops::FakeQuant;
-use regraft_graph::{Expr, Graph, Log, Node, NodeId, OpKind, Patch, Reader, Value, ValueId};
+use regraft_graph::{Expr, Graph, Log, Node, NodeId, Op, OpKind, Patch, Reader, Value, ValueId};
 
 pub use embedding::Embedding;
 pub(crate) use ends::Ends;
 pub use equalizing::EqualizingSite;
+pub use headroom::leave_headroom;
 pub use promotions::{Precision, Promotion, Promotions};
 pub use range::Tracker;
 pub(crate) use request::Request;
@@ -29,6 +31,9 @@ use crate::training::{reached, step};
 use crate::{Error, Layer, Result};
 
 const RULE: &str = "insert-fake-quant";
+
+/// The attribute of a weight's FakeQuant that says to write it so that the runtime expands it to float once, on loading.
+pub(crate) const EXPAND: &str = "expand";
 
 /// One quantizer to insert.
 pub struct Site {
@@ -81,7 +86,7 @@ pub fn insert_promoted(graph: &mut Graph, scheme: &Scheme, promotions: &Promotio
     log.fired(RULE, sites.len());
     let mut ranges = HashMap::default();
     for site in sites {
-        let (patch, range) = quantizer(graph, &site, scheme, &ranges)?;
+        let (patch, range) = quantizer(graph, &site, scheme, promotions, &ranges)?;
         graph.apply(patch)?;
         ranges.insert(site.value, range);
     }
@@ -93,6 +98,11 @@ pub(crate) fn is_twin(layer: &Layer) -> bool {
     layer.output.readers().all(|reader| {
         matches!(reader, Reader::Node(node, _) if matches!(node.kind(), OpKind::Moments | OpKind::Size | OpKind::Shape))
     })
+}
+
+/// Whether the layer of `quantizer` is to be a float one, with a weight that is stored small.
+pub(crate) fn is_expanded_on_loading(quantizer: Node) -> bool {
+    quantizer.op().int(EXPAND).is_some()
 }
 
 /// Whether `value` comes out of a quantizer or goes into one.
@@ -107,6 +117,7 @@ fn quantizer(
     graph: &Graph,
     site: &Site,
     scheme: &Scheme,
+    promotions: &Promotions,
     ranges: &HashMap<ValueId, [ValueId; 2]>,
 ) -> Result<(Patch, [ValueId; 2])> {
     let (value, step) = (graph.value(site.value)?, step(graph));
@@ -119,7 +130,11 @@ fn quantizer(
         _ => patch.scope(value.name(), || own_range(x, site, step.is_some())),
     };
     let name = format!("{}/{}", value.name(), site.role);
-    let mut quantized = patch.op(site.settings, [x, min, max]).named(&name);
+    let mut op = Op::from(site.settings);
+    if value.consumers().any(|reader| promotions.gives(reader.label(), Precision::FloatInput)) {
+        op = op.with(EXPAND, true);
+    }
+    let mut quantized = patch.op(op, [x, min, max]).named(&name);
     if let Some(step) = step.filter(|_| scheme.quant_delay > 1) {
         quantized =
             patch.scope(&name, || reached(&patch, step, Some(scheme.quant_delay)).switch(quantized, x));

@@ -1,12 +1,14 @@
 //! Mixed precision: the layers that keep more bits than their scheme gives them.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 /// What one layer keeps, whatever the scheme's widths.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Precision {
     /// At least 8 bits.
     Eight,
+    /// An input in float, which a kernel for its quantized weight would round. The weight is stored as small as ever.
+    FloatInput,
     /// It is not quantized.
     Float,
 }
@@ -14,29 +16,26 @@ pub enum Precision {
 /// A layer's label, and the precision to give it.
 pub type Promotion = (String, Precision);
 
-/// The highest precision that each layer was promoted to.
+/// The promotions that a search has chosen.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Promotions(BTreeMap<String, Precision>);
+pub struct Promotions(BTreeSet<Promotion>);
 
 impl Promotions {
-    /// The precision of the layer with this label, if it was promoted.
-    pub fn of(&self, label: &str) -> Option<Precision> {
-        self.0.get(label).copied()
+    /// Whether the layer with this label was given this precision.
+    pub fn gives(&self, label: &str, precision: Precision) -> bool {
+        self.0.contains(&(label.to_owned(), precision))
     }
 
     /// The labels of the promoted layers, sorted.
     pub fn layers(&self) -> Vec<String> {
-        self.0.keys().cloned().collect()
+        let mut labels: Vec<_> = self.0.iter().map(|(label, _)| label.clone()).collect();
+        labels.dedup();
+        labels
     }
 }
 
 impl FromIterator<Promotion> for Promotions {
     fn from_iter<I: IntoIterator<Item = Promotion>>(promotions: I) -> Self {
-        let mut highest = BTreeMap::new();
-        for (label, precision) in promotions {
-            let kept = highest.entry(label).or_insert(precision);
-            *kept = precision.max(*kept);
-        }
-        Self(highest)
+        Self(promotions.into_iter().collect())
     }
 }

@@ -64,7 +64,7 @@ impl<'g> Request<'g> {
     fn allows(&self, node: Node, names: &[&str], kept: &Selection) -> Outcome {
         if let Some(pattern) = kept.find_in(names) {
             Err(Skip::because(format!("it matches `{pattern}`")))
-        } else if self.promotions.of(node.label()) == Some(Precision::Float) {
+        } else if self.promotions.gives(node.label(), Precision::Float) {
             Err(Skip::because("quantizing it does too much damage"))
         } else if node.scope() != ScopeId::MAIN {
             Err(Skip::because("it lies in a subgraph, where ranges cannot be calibrated"))

@@ -2,13 +2,14 @@
 
 mod onnxruntime;
 
+use ndarray::ArrayViewD;
 use regraft_graph::ops::FakeQuant;
-use regraft_graph::{DType, Value};
+use regraft_graph::{DType, Graph, Log, Value};
 
 pub use onnxruntime::Onnxruntime;
 
-use crate::Layer;
 use crate::quantize::{Request, Site};
+use crate::{Layer, Result};
 
 /// A runtime: its kernels, and the layout in which it finds them.
 pub trait Target: Sync {
@@ -24,8 +25,44 @@ pub trait Target: Sync {
     /// How it takes the bias of a layer whose input and weight are rounded like this.
     fn bias(&self, layer: &Layer, input: FakeQuant, weight: FakeQuant) -> BiasStorage;
 
-    /// Why a layer of a finalized graph gets no integer kernel, if it gets none.
-    fn why_float(&self, layer: &Layer) -> Option<&'static str>;
+    /// For each output channel of an 8-bit layer, how far its weight's grid must reach if no kernel is to saturate.
+    fn least_ranges(&self, _layer: &Layer, _weight: ArrayViewD<f32>) -> Option<Vec<f32>> {
+        None
+    }
+
+    /// Changes a finalized graph so that its layers get the kernels that were meant, integer or float.
+    fn shield(&self, _graph: &mut Graph) -> Result<Log> {
+        Ok(Log::default())
+    }
+
+    /// The graph with the rounding that its kernels add. Every figure is measured on this.
+    fn as_run(&self, graph: &Graph) -> Result<Graph> {
+        Ok(graph.copy())
+    }
+
+    /// The kernel that a layer of a finalized graph gets.
+    fn kernel(&self, layer: &Layer) -> Kernel;
+
+    /// Roughly how long a layer of a finalized graph takes for this many multiply-accumulates.
+    fn time(&self, layer: &Layer, macs: f64) -> Time;
+}
+
+/// How a runtime computes a layer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kernel {
+    /// In integers, by the op of this name.
+    Integer(&'static str),
+    /// In float, for this reason.
+    Float(&'static str),
+}
+
+/// The time of a layer, in any unit.
+#[derive(Clone, Copy, Debug)]
+pub struct Time {
+    /// If it were not quantized.
+    pub in_float: f64,
+    /// As it is.
+    pub as_written: f64,
 }
 
 /// How a quantized layer's bias is stored.

@@ -71,8 +71,8 @@ impl Report {
         let rows = self.after.weights.iter().map(|weight| {
             let layer = self.layers.iter().find(|layer| layer.name == weight.layer);
             let size = (weight.shape.iter().product::<usize>() * weight.bits).div_ceil(8);
-            let kernel =
-                layer.map_or("float", |layer| layer.float_because.as_ref().map_or("integers", |_| "float"));
+            let integer = layer.filter(|layer| layer.float_because.is_none());
+            let kernel = integer.map_or("float", |layer| &layer.kernel);
             [
                 Cell::titled(&weight.layer, &weight.name),
                 weight.op.as_str().into(),

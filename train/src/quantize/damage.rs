@@ -16,6 +16,9 @@ const MOST_REPAIRED: Shares = Shares { macs: 0.2, weights: 0.02 };
 /// A repair must leave at most this share of the noise. Less than a decibel is not worth a slower model.
 const MOST_NOISE_AFTER_REPAIR: f64 = 0.8;
 
+/// An ordinary input and an 8-bit weight add about as much noise each. With this share, the input has outliers.
+const OUTLIERS_SHARE: f64 = 0.9;
+
 /// What promoting even the smallest layer costs, as a share of the model.
 const LEAST_COST: f64 = 0.01;
 
@@ -27,6 +30,8 @@ pub struct Damage {
     pub layer: String,
     /// The power of the error in the outputs as a share of the signal's, if only this layer is quantized.
     pub noise: f64,
+    /// How much of that comes from a kernel's own rounding of the input, if that was measured.
+    input_noise: f64,
     shares: Shares,
     /// The fewer of its weight's and its input's bits.
     bits: u32,
@@ -56,6 +61,7 @@ impl Quantizer {
             damages.push(Damage {
                 layer: label.clone(),
                 noise: self.noise(&alone, &few)?,
+                input_noise: 0.0,
                 shares: Shares { macs, weights: *weights as f64 / all_weights },
                 bits: *bits,
             });
@@ -64,19 +70,51 @@ impl Quantizer {
         Ok(damages)
     }
 
-    /// A few small layers to leave in float, if the result is poor at 8 bits or more and they are to blame.
-    pub fn repair(&self, damages: &[Damage], probe: &Probe) -> Result<Promotions> {
+    /// Finds out how much of each layer's damage comes from a kernel that rounds its float input, if any of it does.
+    pub fn blame_inputs(&self, damages: &mut [Damage], probe: &Probe) -> Result<()> {
+        if self.scheme.widths().1.is_some() {
+            return Ok(());
+        }
+        let few = probe.for_tries(&self.float, damages.len())?;
+        let labels: Vec<_> = damages.iter().map(|damage| damage.layer.clone()).collect();
+        let unrounded = labels.iter().map(|label| (label.clone(), Precision::FloatInput)).collect();
+        if self.noise(&unrounded, &few)?
+            >= MOST_NOISE_AFTER_REPAIR * self.noise(&Promotions::default(), &few)?
+        {
+            return Ok(());
+        }
+        for damage in damages {
+            let precision = |label: &String| {
+                if *label == damage.layer { Precision::FloatInput } else { Precision::Float }
+            };
+            let alone = labels.iter().map(|label| (label.clone(), precision(label))).collect();
+            damage.input_noise = (damage.noise - self.noise(&alone, &few)?).max(0.0);
+        }
+        Ok(())
+    }
+
+    /// What mends a poor result at little cost: float inputs where their rounding is to blame, and at 8 bits or
+    /// more a few small layers in float.
+    pub fn repair(&self, damages: &mut [Damage], probe: &Probe) -> Result<Promotions> {
         let (none, poor) = (Promotions::default(), 10f64.powf(-POOR_DB / 10.0));
         let total: f64 = damages.iter().map(|damage| damage.noise).sum();
         // The layers' noises about add up, which spares most models a run.
-        if self.scheme.is_coarse() || total < poor / 2.0 {
+        let has_cure = !self.scheme.is_coarse() || self.scheme.widths().1.is_none();
+        if !has_cure || total < poor / 2.0 {
             return Ok(none);
         }
         let before = self.noise(&none, probe)?;
-        let mut blamed: Vec<_> =
-            damages.iter().filter(|damage| before > poor && damage.worth() > total / 2.0).collect();
+        if before <= poor {
+            return Ok(none);
+        }
+        self.blame_inputs(damages, probe)?;
+        let (by_input, others): (Vec<_>, Vec<_>) = damages.iter().partition(|damage| damage.is_from_input());
+        let mut blamed = others;
+        blamed.retain(|damage| !self.scheme.is_coarse() && damage.worth() > total / 2.0);
         blamed.sort_by(|a, b| b.worth().total_cmp(&a.worth()));
-        let (mut chosen, mut spent) = (Vec::new(), Shares::default());
+        let mut chosen =
+            Vec::from_iter(by_input.iter().map(|damage| (damage.layer.clone(), Precision::FloatInput)));
+        let mut spent = Shares::default();
         for Damage { layer, shares, .. } in blamed {
             let with = Shares { macs: spent.macs + shares.macs, weights: spent.weights + shares.weights };
             if with.macs <= MOST_REPAIRED.macs && with.weights <= MOST_REPAIRED.weights {
@@ -91,6 +129,11 @@ impl Quantizer {
 }
 
 impl Damage {
+    /// Whether rounding its input does far more harm than rounding its weight, as it does with outliers.
+    fn is_from_input(&self) -> bool {
+        self.input_noise > OUTLIERS_SHARE * self.noise
+    }
+
     /// The noise that promoting the layer removes, for what that costs.
     fn worth(&self) -> f64 {
         self.noise / (self.shares.macs + self.shares.weights + LEAST_COST)
@@ -106,10 +149,16 @@ pub fn ranked_promotions(scheme: &Scheme, damages: &[Damage]) -> Vec<Promotion> 
         // A reduced range is no width to promote from. Each bit takes three quarters of the noise away.
         let bits = if damage.bits == fewest { fewest.min(8) as i32 } else { 8 };
         let left_at_eight = 4f64.powi(bits - 8);
-        if bits < 8 {
-            add(damage.worth() * (1.0 - left_at_eight) / f64::from(8 - bits), Precision::Eight);
+        let from_input = if damage.input_noise > 0.0 { damage.input_noise / damage.noise } else { 0.0 };
+        if from_input > 0.0 {
+            // It adds no bits, and is counted as one for the speed that it costs.
+            add(damage.worth() * from_input, Precision::FloatInput);
         }
-        add(damage.worth() * left_at_eight / f64::from(32 - 8), Precision::Float);
+        let worth = damage.worth() * (1.0 - from_input);
+        if bits < 8 {
+            add(worth * (1.0 - left_at_eight) / f64::from(8 - bits), Precision::Eight);
+        }
+        add(worth * left_at_eight / f64::from(32 - 8), Precision::Float);
     }
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     ranked.into_iter().map(|(_, promotion)| promotion).collect()

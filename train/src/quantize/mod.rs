@@ -10,7 +10,7 @@ mod rounding;
 use std::collections::BTreeMap;
 
 use regraft_graph::{Graph, Log};
-use regraft_passes::{Layer, Promotions, Scheme, insert_fake_quant, insert_promoted};
+use regraft_passes::{Layer, Promotions, Scheme, insert_fake_quant, insert_promoted, leave_headroom};
 
 pub use damage::{Damage, POOR_DB, ranked_promotions};
 pub use equalize::equalize;
@@ -60,7 +60,8 @@ impl Quantizer {
         samples: &Samples,
         observer: &dyn Observer,
     ) -> Result<Self> {
-        let graph = simulated(float, scheme)?;
+        let mut graph = simulated(float, scheme)?;
+        leave_headroom(&mut graph, scheme.target())?;
         let mut calibrator = Calibrator::of(&graph);
         let mut inputs = InputStatistics::of_layers(&graph, samples.len());
         let mut names = calibrator.names();
@@ -91,6 +92,7 @@ impl Quantizer {
     pub fn quantize(&self, promotions: &Promotions) -> Result<(Graph, Log)> {
         let mut graph = self.float.copy();
         let mut log = insert_promoted(&mut graph, &self.scheme, promotions)?;
+        log.extend(leave_headroom(&mut graph, self.scheme.target())?);
         self.calibrator.set_ranges(&mut graph, self.ranges, self.scheme.is_symmetric())?;
         let patches =
             Layer::all(&graph).filter_map(|layer| self.rounded.get(layer.node.label())?.patch(&layer));
@@ -119,7 +121,7 @@ impl Quantizer {
     }
 
     fn noise(&self, promotions: &Promotions, probe: &Probe) -> Result<f64> {
-        probe.noise(&self.quantize(promotions)?.0)
+        probe.noise(&self.scheme.target().as_run(&self.quantize(promotions)?.0)?)
     }
 }
 

@@ -7,6 +7,7 @@ use regraft_passes::Layer;
 use regraft_runtime::{Interpreter, Tensors};
 
 use crate::data::{DataError, Samples};
+use crate::fidelity::{Parts, part_at};
 use crate::sampling::for_each_batch;
 use crate::{Error, Result, Silent};
 
@@ -21,13 +22,26 @@ const MOST_OUTPUT_BYTES: usize = 64 << 20;
 /// Rounding in f32 leaves less noise than this. It also keeps exact results out of the logarithm.
 const LEAST_NOISE: f64 = 1e-12;
 
+/// An element of this magnitude or more is a mask.
+const LEAST_MASK: f32 = 1e30;
+
 /// Measures how far a graph is from the float one, in about the same time for any model.
 pub struct Probe {
     samples: Samples,
-    /// The inputs and outputs of each batch, and its number of samples.
-    runs: Vec<(Tensors, Tensors, usize)>,
+    runs: Vec<FloatRun>,
+    /// The number of parts of each output.
+    parts: Vec<usize>,
     /// The multiply-accumulates of each layer for one sample, by its label.
     pub(super) macs: BTreeMap<String, f64>,
+}
+
+/// One batch, and what the float model makes of it.
+struct FloatRun {
+    inputs: Tensors,
+    samples: usize,
+    outputs: Tensors,
+    /// For each output in order, the part of each element.
+    indices: Vec<Tensor>,
 }
 
 impl Probe {
@@ -54,13 +68,14 @@ impl Probe {
     }
 
     fn on(float: &Graph, samples: Samples, macs: BTreeMap<String, f64>) -> Result<Self> {
-        let (interpreter, mut runs) = (Interpreter::new(float), Vec::new());
+        let (parts, mut runs) = (Parts::of(float)?, Vec::new());
         for_each_batch(&samples, "probing", &Silent, |batch| {
-            let outputs = interpreter.run(&batch.inputs)?;
-            runs.push((batch.inputs, outputs, samples.fixed_batch().unwrap_or(batch.len)));
+            let (outputs, indices) = parts.run(&batch.inputs)?;
+            let samples = samples.fixed_batch().unwrap_or(batch.len);
+            runs.push(FloatRun { inputs: batch.inputs, samples, outputs, indices });
             Ok(())
         })?;
-        Ok(Self { samples, runs, macs })
+        Ok(Self { samples, runs, parts: parts.counts(), macs })
     }
 
     /// The samples that it runs.
@@ -74,18 +89,24 @@ impl Probe {
         Self::on(float, self.samples.first((count as usize).max(2)), self.macs.clone())
     }
 
-    /// The power of the error as a share of the signal's, for a typical sample.
+    /// The power of the error as a share of the signal's, for a typical sample. Each part of an output counts alike.
     ///
     /// That is the geometric mean, so that one sample whose scores flip does not decide.
     pub(super) fn noise(&self, graph: &Graph) -> Result<f64> {
         let (interpreter, mut logarithms) = (Interpreter::new(graph), Vec::new());
-        for (inputs, wanted, rows) in &self.runs {
-            let mut noises = vec![LEAST_NOISE; *rows];
-            for (want, got) in wanted.values().zip(interpreter.run(inputs)?.values()) {
-                let (Ok(want), Ok(got)) = (want.as_slice::<f32>(), got.as_slice::<f32>()) else { continue };
-                let each = want.len().div_ceil(*rows).max(1);
-                for (noise, (want, got)) in noises.iter_mut().zip(want.chunks(each).zip(got.chunks(each))) {
-                    *noise += relative_noise(want, got) / wanted.len() as f64;
+        let all_parts = self.parts.iter().sum::<usize>() as f64;
+        for run in &self.runs {
+            let (mut noises, found) = (vec![LEAST_NOISE; run.samples], interpreter.run(&run.inputs)?);
+            for ((output, indices), &parts) in graph.outputs().zip(&run.indices).zip(&self.parts) {
+                let [want, got] =
+                    [&run.outputs, &found].map(|tensors| tensors[output.name].as_slice::<f32>());
+                let (Ok(want), Ok(got), indices) = (want, got, indices.as_slice()?) else { continue };
+                let each = want.len().div_ceil(run.samples).max(1);
+                for (noise, start) in noises.iter_mut().zip((0..).step_by(each)) {
+                    let sample = start..want.len().min(got.len()).min(start + each);
+                    *noise +=
+                        relative_noise(parts, sample.map(|at| (part_at(indices, at), want[at], got[at])))
+                            / all_parts;
                 }
             }
             logarithms.extend(noises.into_iter().map(f64::ln));
@@ -94,11 +115,19 @@ impl Probe {
     }
 }
 
-/// At most 1, which is as bad as giving zeros. Masks are no signal.
-fn relative_noise(want: &[f32], got: &[f32]) -> f64 {
-    let pairs = want.iter().zip(got).filter(|(want, _)| want.abs() < 1e30);
-    let (signal, noise) = pairs.fold((0.0, 0.0), |(signal, noise), (&want, &got)| {
-        (signal + f64::from(want).powi(2), noise + f64::from(want - got).powi(2))
-    });
-    if noise == 0.0 { 0.0 } else { (noise / signal).min(1.0) }
+/// The sum over so many parts, given each element's part, float value and new value.
+///
+/// A part counts at most 1, which is as bad as giving zeros. Masks are no signal.
+fn relative_noise(parts: usize, elements: impl Iterator<Item = (usize, f32, f32)>) -> f64 {
+    let mut powers = vec![(0.0, 0.0); parts];
+    for (part, want, got) in elements.filter(|(_, want, _)| want.abs() < LEAST_MASK) {
+        let (signal, noise) = &mut powers[part];
+        *signal += f64::from(want).powi(2);
+        *noise += f64::from(want - got).powi(2);
+    }
+    powers
+        .into_iter()
+        .filter(|&(_, noise)| noise != 0.0)
+        .map(|(signal, noise)| f64::min(noise / signal, 1.0))
+        .sum()
 }

@@ -1,14 +1,18 @@
 //! onnxruntime's CPU provider, with default options.
 
 mod kernels;
+mod loading;
 mod placement;
+mod saturation;
+mod speed;
 
+use ndarray::ArrayViewD;
 use regraft_graph::ops::FakeQuant;
-use regraft_graph::{DType, OpKind, Value};
+use regraft_graph::{DType, Graph, Log, OpKind, Value};
 
-use super::{BiasStorage, Target};
+use super::{BiasStorage, Kernel, Target, Time};
 use crate::quantize::{Request, Site};
-use crate::{Layer, behind};
+use crate::{Layer, Result, behind, rewrite_once};
 
 /// onnxruntime's CPU provider. Its integer kernels take uint8 activations and int8 weights.
 pub struct Onnxruntime;
@@ -48,7 +52,7 @@ impl Target for Onnxruntime {
         // A MatMul of known shape is joined with its Add into a Gemm, which a float bias would keep in float.
         let becomes_gemm = layer.output.fact().rank() == Some(2) || layer.output.fact().sizes().is_some();
         match layer.node.kind() {
-            OpKind::ConvTranspose => BiasStorage::Float,
+            OpKind::ConvTranspose => BiasStorage::Fine,
             OpKind::MatMul if !(has_kernel && becomes_gemm) => BiasStorage::Float,
             _ if has_kernel => BiasStorage::OnProducts,
             // A float bias would be rounded to the products' grid, too coarse at 4 bits and too narrow at 16.
@@ -56,7 +60,27 @@ impl Target for Onnxruntime {
         }
     }
 
-    fn why_float(&self, layer: &Layer) -> Option<&'static str> {
-        kernels::why_float(layer)
+    fn least_ranges(&self, layer: &Layer, weight: ArrayViewD<f32>) -> Option<Vec<f32>> {
+        saturation::least_ranges(layer, weight)
+    }
+
+    fn shield(&self, graph: &mut Graph) -> Result<Log> {
+        let mut log = rewrite_once(graph, "keep-integer-kernel", loading::keep_kernel)?;
+        log.extend(rewrite_once(graph, "keep-in-float", loading::keep_float)?);
+        Ok(log)
+    }
+
+    fn as_run(&self, graph: &Graph) -> Result<Graph> {
+        let mut as_run = graph.copy();
+        rewrite_once(&mut as_run, "round-input", loading::round_input)?;
+        Ok(as_run)
+    }
+
+    fn kernel(&self, layer: &Layer) -> Kernel {
+        kernels::kernel(layer)
+    }
+
+    fn time(&self, layer: &Layer, macs: f64) -> Time {
+        speed::time(layer, macs)
     }
 }

@@ -8,7 +8,7 @@ use regraft_graph::ops::{Clip, FakeQuant, Rounding, Transpose};
 use regraft_graph::{Graph, Node, OpKind, Reader, Value, ValueId};
 
 use crate::quantize::{Ends, RangeSource, Request, Site, is_quantized, is_twin};
-use crate::{Activations, Embedding, Layer, Scheme, Tracker};
+use crate::{Activations, Embedding, Layer, Precision, Scheme, Tracker};
 
 const BYTE: FakeQuant =
     FakeQuant { bits: 8, narrow_range: false, axis: None, block: None, rounding: Rounding::HalfEven };
@@ -16,7 +16,7 @@ const BYTE: FakeQuant =
 pub(super) fn sites(Request { graph, scheme, promotions, layers, embeddings }: &Request) -> Vec<Site> {
     let ends = Ends::of(graph);
     let width = |layer: &Layer, bits: u32| {
-        let keeps_eight = ends.contains(layer.node) || promotions.of(layer.node.label()).is_some();
+        let keeps_eight = ends.contains(layer.node) || promotions.gives(layer.node.label(), Precision::Eight);
         if keeps_eight { bits.max(8) } else { bits }
     };
     // Pixels are often near the top of their grid, as later activations hardly ever are.

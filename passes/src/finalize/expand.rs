@@ -1,0 +1,39 @@
+//! Weights that are stored as integers, and are floats from the moment that they are loaded.
+
+use regraft_graph::ops::Quantize;
+use regraft_graph::{DType, Expr, Graph, Node, Op, OpKind, Patch, Tensor};
+
+use crate::Result;
+use crate::quantize::is_expanded_on_loading;
+
+/// Spells out each DequantizeLinear that is marked so. A runtime folds those ops into a constant, and fuses nothing.
+pub(super) fn spell_out_dequantizers(graph: &mut Graph) -> Result<()> {
+    // Without an evaluator, which would compute the weights here.
+    let patch = Patch::new(graph);
+    for node in graph.nodes().filter(|&node| is_expanded_on_loading(node)) {
+        spell_out(node, &patch);
+    }
+    Ok(graph.apply(patch)?)
+}
+
+fn spell_out(node: Node, patch: &Patch) -> Option<()> {
+    let (Quantize { axis, block }, shape) = (node.view().ok()?, node.input(0)?.fact().sizes()?);
+    let [Some(levels), Some(scale), Some(zero_point)] = patch.inputs_of(node)[..] else { return None };
+    let [scale, zero_point] =
+        [scale, zero_point.cast(DType::F32)].map(|each| spread(each, &shape, axis, block));
+    patch.replace(node.output(0)?, (levels.cast(DType::F32) - zero_point) * scale);
+    Some(())
+}
+
+/// A scale or a zero point, in a form that broadcasts to a weight of this shape.
+fn spread<'p>(parameter: Expr<'p>, shape: &[usize], axis: Option<usize>, block: Option<usize>) -> Expr<'p> {
+    match (axis, block) {
+        (None, _) => parameter,
+        (Some(axis), None) => parameter
+            .reshape(&Vec::from_iter((axis..shape.len()).map(|each| if each == axis { -1 } else { 1 }))),
+        (Some(axis), Some(block)) => {
+            let blocks = Tensor::from_fn(&[shape[axis]], |index| (index / block) as i64);
+            parameter.apply_with(Op::new(OpKind::Gather).with("axis", axis as i64), blocks)
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! How close a model stays to the one that it was made from: in each output, and in each part of one.
+
+mod agreement;
+mod output;
+mod parts;
+
+use regraft_graph::Graph;
+use regraft_passes::{Onnxruntime, Target};
+use regraft_runtime::{Interpreter, check_numbers};
+use serde::Serialize;
+
+pub use output::OutputFidelity;
+pub(crate) use parts::{Parts, part_at};
+
+use output::OutputTally;
+
+use crate::data::{Batch, Samples};
+use crate::evaluate::{classes, correct, real_rows};
+use crate::sampling::for_each_batch_of;
+use crate::tally::Tally;
+use crate::{Observer, Result};
+
+/// How close a model stays to its original.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Fidelity {
+    /// The number of samples.
+    pub samples: usize,
+    /// The original's top-1 in percent, if it is a classifier and there are labels.
+    pub top1_before: Option<f64>,
+    /// The new model's top-1 in percent, likewise.
+    pub top1: Option<f64>,
+    /// The [agreement](OutputFidelity::agreement) of the worst output that holds scores, if any does.
+    pub agreement: Option<f64>,
+    /// The signal-to-noise ratio of the worst output, in decibels.
+    pub sqnr_db: f64,
+    /// The standard error of the drop in top-1, or else of the agreement, for this many samples.
+    pub drop_standard_error: Option<f64>,
+    /// The standard error of the signal-to-noise ratio.
+    pub sqnr_standard_error: f64,
+}
+
+/// A [`Fidelity`], with the figures that it is the worst of.
+#[derive(Clone, Debug)]
+pub struct Measurement {
+    /// The worst figures.
+    pub fidelity: Fidelity,
+    /// Each output, followed by its parts.
+    pub outputs: Vec<OutputFidelity>,
+}
+
+/// Runs `original` and `new` on the same samples, and compares them with each other and with the labels.
+///
+/// `new` computes as it will in onnxruntime, whose kernels for quantized weights round their inputs too.
+pub fn fidelity(
+    original: &Graph,
+    new: &Graph,
+    samples: &Samples,
+    observer: &dyn Observer,
+) -> Result<Fidelity> {
+    Ok(measure(original, new, &Onnxruntime, samples, observer)?.fidelity)
+}
+
+/// As [`fidelity`], for any target, and with the figures of each output.
+pub fn measure(
+    original: &Graph,
+    new: &Graph,
+    target: &dyn Target,
+    samples: &Samples,
+    observer: &dyn Observer,
+) -> Result<Measurement> {
+    let (parts, new) = (Parts::of(original)?, Interpreter::new(&target.as_run(new)?));
+    let mut meter = Meter::new(&parts, samples);
+    // Two models share the room for activations.
+    for_each_batch_of(2, samples, "measuring", observer, |batch| meter.add(&parts, &new, &batch))?;
+    // One sample whose result has another length must not keep its whole batch from being compared.
+    if meter.outputs.iter().any(OutputTally::has_other_lengths) && samples.fixed_batch().is_none() {
+        meter = Meter::new(&parts, samples);
+        for_each_batch_of(usize::MAX, samples, "measuring", observer, |batch| {
+            meter.add(&parts, &new, &batch)
+        })?;
+    }
+    Ok(meter.finish(samples.len()))
+}
+
+struct Meter {
+    outputs: Vec<OutputTally>,
+    /// None unless there are labels, and the first output has a row of scores for each.
+    top1: Option<Top1>,
+}
+
+/// For each sample, 1 if it was right, if it is right, and the difference.
+#[derive(Default)]
+struct Top1 {
+    before: Tally,
+    after: Tally,
+    lost: Tally,
+}
+
+impl Meter {
+    fn new(parts: &Parts, samples: &Samples) -> Self {
+        Self {
+            outputs: parts.outputs.iter().map(OutputTally::new).collect(),
+            top1: samples.has_labels().then(Top1::default),
+        }
+    }
+
+    fn add(&mut self, parts: &Parts, new: &Interpreter, batch: &Batch) -> Result<()> {
+        // The new model first: compiling it needs room for its weights in float, and leaves that to the other.
+        let got = real_rows(new, new.run(&batch.inputs)?, batch)?;
+        let (want, indices) = parts.run(&batch.inputs)?;
+        let want = real_rows(&parts.interpreter, want, batch)?;
+        check_numbers(&want)?;
+        self.top1.take_if(|_| want.first().is_none_or(|scores| classes(scores.shape(), batch.len).is_none()));
+        if let Some(top1) = &mut self.top1 {
+            for (was, is) in correct(want.first(), batch)?.into_iter().zip(correct(got.first(), batch)?) {
+                top1.before.add(was.into());
+                top1.after.add(is.into());
+                top1.lost.add(f64::from(was) - f64::from(is));
+            }
+        }
+        for (at, (tally, got)) in self.outputs.iter_mut().zip(&got).enumerate() {
+            let is_labelled = at == 0 && self.top1.is_some();
+            tally.add(&want[at], got, &indices[at], batch.len, is_labelled)?;
+        }
+        Ok(())
+    }
+
+    fn finish(self, samples: usize) -> Measurement {
+        // Scores say all only if they are what the labels are for, or all that the model gives.
+        let first_says_all = self.top1.is_some() || self.outputs.len() == 1;
+        let tallies = self.outputs.iter().enumerate();
+        let outputs: Vec<_> =
+            tallies.flat_map(|(at, tally)| tally.figures(at == 0 && first_says_all)).collect();
+
+        let whole = || outputs.iter().filter(|output| output.part.is_none());
+        let compared = whole().filter(|output| !output.sqnr_db.is_nan());
+        let noisiest = compared.min_by(|a, b| a.sqnr_db.total_cmp(&b.sqnr_db));
+        let scores = whole().filter_map(|output| output.agreement.zip(output.agreement_standard_error));
+        let (agreement, agreement_error) = scores.min_by(|a, b| a.0.total_cmp(&b.0)).unzip();
+        let fidelity = Fidelity {
+            samples,
+            top1_before: self.top1.as_ref().map(|top1| top1.before.percent()),
+            top1: self.top1.as_ref().map(|top1| top1.after.percent()),
+            agreement,
+            sqnr_db: noisiest.map_or(f64::NAN, |output| output.sqnr_db),
+            drop_standard_error: self.top1.map(|top1| top1.lost.percent_error()).or(agreement_error),
+            sqnr_standard_error: noisiest.map_or(0.0, |output| output.sqnr_standard_error),
+        };
+        Measurement { fidelity, outputs }
+    }
+}
