@@ -14,15 +14,16 @@ const USUAL_ROWS: u64 = 64;
 
 /// A warning if the layers of `graph` will take longer for one of the `samples` than they did in float.
 pub(super) fn warning(graph: &Graph, target: &dyn Target, samples: &Samples) -> Result<Option<Note>> {
-    let mut graph = graph.copy();
+    let mut sized = graph.copy();
     for (name, input) in samples.batches(1).next().transpose()?.iter().flat_map(|batch| &batch.inputs) {
         // An input that cannot be fixed leaves some sizes open, which the estimate can do without.
-        let _ = graph.set_input_shape(name, input.shape());
+        let _ = sized.set_input_shape(name, input.shape());
     }
     let (mut before, mut losses) = (0.0, Vec::new());
-    for layer in Layer::all(&graph) {
+    for layer in Layer::all(graph) {
         let usual = || USUAL_ROWS * layer.shape.iter().product::<usize>() as u64;
-        let macs = macs(layer.node, |value| value.fact().sizes()).unwrap_or_else(usual) as f64;
+        let macs =
+            macs(sized.node(layer.node.id())?, |value| value.fact().sizes()).unwrap_or_else(usual) as f64;
         let time = target.time(&layer, macs);
         before += time.in_float;
         losses.push((time.as_written - time.in_float, layer.node.label()));

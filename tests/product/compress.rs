@@ -38,10 +38,10 @@ fn the_same_seed_gives_the_same_bytes_on_any_number_of_threads() {
 }
 
 #[test]
-fn very_few_samples_all_calibrate_and_the_summary_says_so() {
+fn figures_from_very_few_samples_are_called_rough() {
     let text =
         Sandbox::with_images(20).text("quantize model.onnx --data images.npz -o q.onnx --keep-float head");
-    assert!(text.contains("With only 20 samples, all were used to calibrate"), "{text}");
+    assert!(text.contains("Of 20 samples only 4 could be held out"), "{text}");
     assert!(text.contains("In float, /head/Gemm: it matches `head`"), "{text}");
 }
 

@@ -91,7 +91,7 @@ fn an_output_of_another_length_is_poor_only_if_that_is_far_off() {
     let pruned = |share| {
         run(&selecting, Recipe::default().prune(Pruning::default().sparsity(share)), &noise(&[30, 32], 1)).1
     };
-    let slightly = pruned(0.01);
+    let slightly = pruned(0.05);
     assert!(
         poor(&slightly).is_none() && slightly.findings.iter().any(|note| note.kind == NoteKind::OtherLength),
         "{slightly:?}"

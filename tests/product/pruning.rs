@@ -106,7 +106,7 @@ fn a_run_that_is_stopped_while_it_prunes_resumes_and_refuses_another_pruning() {
 
 #[test]
 fn summaries_are_printed_and_logged_without_changing_the_result() {
-    let sandbox = Sandbox::with_images(32);
+    let sandbox = Sandbox::with_images(40);
     let line = format!("compress model.onnx --sparsity 0.5 {BRIEFLY}");
     sandbox.text(&format!("{line} -o plain.onnx"));
     let printed = sandbox.run(&format!("{line} -o logged.onnx --logdir logs --print-summaries 6")).stderr;

@@ -37,8 +37,10 @@ fn every_kind_of_convolution_makes_up_for_its_errors() {
 fn a_bias_takes_the_mean_error() {
     let graph = model(DType::F32, &[2], |x| x.dense(noise(&[2, 16], 1), noise(&[16], 2)));
     let x = map(&noise(&[250, 2], 3), |_, x| 5.0 + 0.01 * x);
-    let (_, report) = run(&graph, quantizing(Scheme::default().activations(regraft::Activations::Float)), &x);
-    assert!(sqnr(&report) > 90.0, "{report:?}");
+    let (small, _) = run(&graph, quantizing(Scheme::default().activations(regraft::Activations::Float)), &x);
+    // As it is written, since the report's figure also has the kernel's rounding of the input.
+    let written = regraft::compare(&graph, &small, &[("x".into(), x)].into(), Default::default()).unwrap();
+    assert!(written.outputs[0].sqnr_db > 90.0, "{written:?}");
 }
 
 #[test]

@@ -40,18 +40,21 @@ pub(crate) fn for_each_batch(
     observer: &dyn Observer,
     work: impl FnMut(Batch) -> Result<()>,
 ) -> Result<()> {
-    for_each_batch_of(1, samples, stage, observer, work)
+    for_each_batch_of(batch_size(samples), samples, stage, observer, work)
 }
 
-/// As [`for_each_batch`], for `work` that runs several models, which share the room for activations.
+pub(crate) fn batch_size(samples: &Samples) -> usize {
+    (BATCH_BYTES / samples.sample_bytes()).clamp(4, 64)
+}
+
+/// The same in batches of this size.
 pub(crate) fn for_each_batch_of(
-    models: usize,
+    size: usize,
     samples: &Samples,
     stage: &str,
     observer: &dyn Observer,
     mut work: impl FnMut(Batch) -> Result<()>,
 ) -> Result<()> {
-    let size = (BATCH_BYTES / samples.sample_bytes()).clamp(4, 64).div_ceil(models);
     let mut done = 0;
     for batch in samples.by_shape().batches(size) {
         let batch = batch?;

@@ -4,7 +4,7 @@ mod agreement;
 mod output;
 mod parts;
 
-use regraft_graph::Graph;
+use regraft_graph::{Graph, OpKind};
 use regraft_passes::{Onnxruntime, Target};
 use regraft_runtime::{Interpreter, check_numbers};
 use serde::Serialize;
@@ -16,9 +16,12 @@ use output::OutputTally;
 
 use crate::data::{Batch, Samples};
 use crate::evaluate::{classes, correct, real_rows};
-use crate::sampling::for_each_batch_of;
+use crate::sampling::{batch_size, for_each_batch_of};
 use crate::tally::Tally;
 use crate::{Observer, Result};
+
+/// A dynamic range spans a whole batch, so such a model is measured on the few samples that are served together.
+const DYNAMIC_BATCH: usize = 4;
 
 /// How close a model stays to its original.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -72,13 +75,15 @@ pub fn measure(
     let (parts, new) = (Parts::of(original)?, Interpreter::new(&target.as_run(new)?));
     let mut meter = Meter::new(&parts, samples);
     // Two models share the room for activations.
-    for_each_batch_of(2, samples, "measuring", observer, |batch| meter.add(&parts, &new, &batch))?;
+    let mut size = batch_size(samples).div_ceil(2);
+    if new.graph().nodes().any(|node| *node.kind() == OpKind::DynamicQuantizeLinear) {
+        size = size.min(DYNAMIC_BATCH);
+    }
+    for_each_batch_of(size, samples, "measuring", observer, |batch| meter.add(&parts, &new, &batch))?;
     // One sample whose result has another length must not keep its whole batch from being compared.
     if meter.outputs.iter().any(OutputTally::has_other_lengths) && samples.fixed_batch().is_none() {
         meter = Meter::new(&parts, samples);
-        for_each_batch_of(usize::MAX, samples, "measuring", observer, |batch| {
-            meter.add(&parts, &new, &batch)
-        })?;
+        for_each_batch_of(1, samples, "measuring", observer, |batch| meter.add(&parts, &new, &batch))?;
     }
     Ok(meter.finish(samples.len()))
 }

@@ -1,9 +1,11 @@
 //! Which kernel onnxruntime gives a layer. The layer may be finalized, or still have FakeQuant nodes.
 
-use regraft_graph::ops::{Clip, FakeQuant, Gemm, Quantize};
-use regraft_graph::{DType, Node, OpKind, Reader, Value};
+use regraft_graph::ops::{FakeQuant, Gemm, Quantize};
+use regraft_graph::{DType, OpKind};
 
-use super::loading::{SHIELD, passes_quantizers};
+use super::groups::{
+    SHIELD, gemm_bias, is_integer, is_scaled, is_vector, obstacle, stored_as, why_not_rounded,
+};
 use crate::quantize::is_expanded_on_loading;
 use crate::target::Kernel;
 use crate::{Layer, behind};
@@ -36,6 +38,13 @@ pub(super) fn kernel(layer: &Layer) -> Kernel {
 
 /// If the layer becomes a MatMulNBits, how many neighbours of its float input that rounds to int8 with one scale.
 pub(super) fn rounded_in_blocks(layer: &Layer) -> Option<usize> {
+    // Finalizing takes any obstacle away.
+    let is_finalized = stored_as(layer.weight).is_some();
+    blockwise_kernel(layer).filter(|_| !is_finalized || obstacle(layer).is_none())
+}
+
+/// The same, whatever reads the layer's result.
+pub(super) fn blockwise_kernel(layer: &Layer) -> Option<usize> {
     let quantizer = layer.weight.producer().filter(|&node| !is_expanded_on_loading(node))?;
     let stored = quantizer.input(0).filter(|stored| stored.constant().is_some())?;
     let (bits, block) = match quantizer.view::<FakeQuant>() {
@@ -50,11 +59,11 @@ pub(super) fn rounded_in_blocks(layer: &Layer) -> Option<usize> {
     let takes_input = match layer.input.producer().filter(|node| node.kind().is_quantizer()) {
         None => true,
         Some(input) if let Ok(settings) = input.view::<FakeQuant>() => settings.bits > 8,
-        Some(_) => stored_as(layer.input) == Some(DType::U16) && why_not_grouped(layer).is_none(),
+        Some(_) => stored_as(layer.input) == Some(DType::U16) && layer.bias.is_none_or(is_integer),
     };
     let fuses = is_plain_product
         && takes_input
-        && gemm_bias(layer).is_none_or(|bias| bias.fact().sizes() == Some(vec![layer.channels()]))
+        && layer.bias.is_none_or(|bias| is_vector(bias, layer))
         && (stored.uses(), layer.weight.uses()) == (1, 1)
         && bits <= 8
         && block >= SMALLEST_BLOCK
@@ -86,82 +95,7 @@ fn why_float(layer: &Layer) -> Option<&'static str> {
 fn why_not_grouped(layer: &Layer) -> Option<&'static str> {
     match gemm_bias(layer) {
         Some(_) if is_scaled(layer) => Some("no integer kernel takes a Gemm with alpha or beta"),
-        Some(bias) if stored_as(bias) != Some(DType::I32) => {
-            Some("its bias is not one number for each channel")
-        }
+        Some(bias) if !is_integer(bias) => Some("its bias is not one number for each channel"),
         _ => obstacle(layer).map(|_| "the nodes that read its result keep it from being fused"),
     }
-}
-
-/// The result of a Gemm or a MatMul, if a node that reads it keeps the layer from getting an integer kernel.
-pub(super) fn obstacle<'g>(layer: &Layer<'g>) -> Option<Value<'g>> {
-    let result = match (layer.node.kind(), gemm_bias(layer)) {
-        (OpKind::MatMul, Some(bias)) if stored_as(bias) != Some(DType::I32) => return Some(layer.output),
-        (OpKind::MatMul, Some(_)) => layer.output.sole_consumer()?.output(0)?,
-        (OpKind::MatMul | OpKind::Gemm, _) => layer.output,
-        _ => return None,
-    };
-    // A rectifier or a QuantizeLinear is taken for a part of the group, which must then be whole.
-    let is_in_the_way = match result.sole_consumer() {
-        Some(node) => node.view::<Clip>().is_ok() && why_not_rounded(result).is_some(),
-        None => result.consumers().any(|node| *node.kind() == OpKind::QuantizeLinear),
-    };
-    is_in_the_way.then_some(result)
-}
-
-fn is_scaled(layer: &Layer) -> bool {
-    layer.node.view::<Gemm>().is_ok_and(|gemm| (gemm.alpha, gemm.beta) != (1.0, 1.0))
-}
-
-/// The layer's bias, once a MatMul and the Add after it have been joined into a Gemm.
-pub(super) fn gemm_bias<'g>(layer: &Layer<'g>) -> Option<Value<'g>> {
-    if *layer.node.kind() != OpKind::MatMul {
-        return layer.bias;
-    }
-    let add = layer.output.sole_consumer().filter(|node| *node.kind() == OpKind::Add)?;
-    let bias = add.inputs().flatten().find(|&input| input != layer.output)?;
-    let (product, added) = (layer.output.fact(), bias.fact());
-    let is_vector = added.sizes() == Some(vec![layer.channels()]);
-    let joins = match product.rank()? {
-        2 => is_vector || added.rank() == Some(2),
-        _ => is_vector && product.sizes().is_some(),
-    };
-    (joins && layer.shape.len() == 2).then_some(bias)
-}
-
-/// The type that `value` is dequantized from.
-pub(super) fn stored_as(value: Value) -> Option<DType> {
-    let node = value.producer().filter(|node| *node.kind() == OpKind::DequantizeLinear)?;
-    Some(node.input(0)?.fact().dtype())
-}
-
-/// An integer Conv gives integers, so its result must go to one QuantizeLinear.
-fn why_not_rounded(output: Value) -> Option<&'static str> {
-    let rectifier =
-        output.sole_consumer().and_then(|node| Some((node.view::<Clip>().ok()?, node.output(0)?)));
-    let mut result = rectifier.map_or(output, |(_, result)| result);
-    while let Some(moved) = result.sole_consumer().filter(|node| passes_quantizers(node.kind())) {
-        result = moved.output(0)?;
-    }
-    if result.readers().any(|reader| matches!(reader, Reader::Output(_))) {
-        return Some("its result is an output, which stays in float");
-    }
-    match (result.sole_consumer().and_then(range_of), rectifier) {
-        (None, _) => Some("its result is not rounded to 8 bits"),
-        // The runtime drops a rectifier only if rounding does its work.
-        (Some((least, greatest)), Some((bounds, _)))
-            if least < bounds.min || greatest > bounds.max * 1.000_001 =>
-        {
-            Some("the range of its result exceeds that of its rectifier")
-        }
-        _ => None,
-    }
-}
-
-/// The range of a QuantizeLinear to uint8.
-fn range_of(node: Node) -> Option<(f64, f64)> {
-    node.output(0)
-        .filter(|levels| *node.kind() == OpKind::QuantizeLinear && levels.fact().dtype() == DType::U8)?;
-    let [scale, zero_point] = [1, 2].map(|slot| node.input(slot)?.constant()?.item().ok());
-    Some((-zero_point? * scale?, (255.0 - zero_point?) * scale?))
 }

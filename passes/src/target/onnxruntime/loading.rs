@@ -3,17 +3,9 @@
 use regraft_graph::ops::{Class, FakeQuant, Rounding};
 use regraft_graph::{DType, Expr, Node, Op, OpKind, Outcome, Patch, Skip, Tensor, Value};
 
-use super::kernels::{gemm_bias, obstacle, rounded_in_blocks, stored_as};
+use super::groups::{SHIELD, gemm_bias, obstacle, passes_quantizers, stored_as};
+use super::kernels::{blockwise_kernel, rounded_in_blocks};
 use crate::{Layer, behind};
-
-/// Whether onnxruntime copies a quantizer from one side of such an op to the other.
-pub(super) fn passes_quantizers(kind: &OpKind) -> bool {
-    use OpKind::*;
-    matches!(kind, MaxPool | Reshape | Squeeze | Unsqueeze | Transpose | Slice)
-}
-
-/// `Max(x, x)` is `x`, but no optimizer sees through it, and so no pattern matches across it.
-pub(super) const SHIELD: OpKind = OpKind::Max;
 
 fn shielded<'p>(patch: &'p Patch, value: Value) -> Expr<'p> {
     let x = patch.value(value);
@@ -23,10 +15,9 @@ fn shielded<'p>(patch: &'p Patch, value: Value) -> Expr<'p> {
 /// Hides the readers of a quantized layer's result, where they would cost it its integer kernel.
 pub(super) fn keep_kernel(node: Node, patch: &Patch) -> Outcome {
     let layer = Layer::of(node).map_err(|_| Skip::NoMatch)?;
-    let has_kernel = matches!(
-        (stored_as(layer.input), stored_as(layer.source())),
-        (Some(DType::U8), Some(DType::I8)) | (Some(DType::U16), Some(DType::I8 | DType::I4))
-    );
+    let has_kernel = (stored_as(layer.input), stored_as(layer.source()))
+        == (Some(DType::U8), Some(DType::I8))
+        || blockwise_kernel(&layer).is_some();
     let result = obstacle(&layer).filter(|_| has_kernel).ok_or(Skip::NoMatch)?;
     let shielded = shielded(patch, result);
     for reader in result.consumers() {

@@ -1,5 +1,6 @@
 //! onnxruntime's CPU provider, with default options.
 
+mod groups;
 mod kernels;
 mod loading;
 mod placement;
@@ -53,7 +54,7 @@ impl Target for Onnxruntime {
         let becomes_gemm = layer.output.fact().rank() == Some(2) || layer.output.fact().sizes().is_some();
         match layer.node.kind() {
             OpKind::ConvTranspose => BiasStorage::Fine,
-            OpKind::MatMul if !(has_kernel && becomes_gemm) => BiasStorage::Float,
+            OpKind::MatMul if !becomes_gemm => BiasStorage::Float,
             _ if has_kernel => BiasStorage::OnProducts,
             // A float bias would be rounded to the products' grid, too coarse at 4 bits and too narrow at 16.
             _ => BiasStorage::Fine,

@@ -1,6 +1,7 @@
 //! Roughly how long onnxruntime takes for a layer, counted in float multiply-accumulates.
 
-use super::kernels::{kernel, rounded_in_blocks, stored_as};
+use super::groups::stored_as;
+use super::kernels::{kernel, rounded_in_blocks};
 use crate::Layer;
 use crate::target::{Kernel, Time};
 
