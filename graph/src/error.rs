@@ -70,6 +70,9 @@ pub enum OpError {
     /// The op is valid, but regraft cannot compute it.
     #[error("{0} is not supported")]
     Unsupported(String),
+    /// The op is valid, but goes past one of regraft's limits.
+    #[error("{0}")]
+    Limit(String),
     /// The answer depends on something that is known only at run time.
     #[error("{0} is not known before the graph runs")]
     Unknown(String),

@@ -1,6 +1,6 @@
 //! Tensor data in files beside the model.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
@@ -34,6 +34,10 @@ impl Folders {
     }
 
     fn map(&self, location: &str) -> Result<Bytes, String> {
+        file::map(&self.find(location)?).map_err(|error| format!("cannot be read: {error}"))
+    }
+
+    fn find(&self, location: &str) -> Result<PathBuf, String> {
         if self.0.is_empty() {
             return Err("cannot be found from a model in memory; load the model from its file".into());
         }
@@ -47,7 +51,7 @@ impl Folders {
                 Err("is a link that leads out of the model's folder".into())
             }
             Some(path) if !path.is_file() => Err("is not a regular file".into()),
-            Some(path) => file::map(&path).map_err(|error| format!("cannot be read: {error}")),
+            Some(path) => Ok(path),
         }
     }
 }
@@ -64,6 +68,13 @@ pub fn resolve(model: &mut ModelProto, folders: Folders) -> Result<()> {
         (tensor.raw_data, tensor.external_data, tensor.data_location) = (Some(data), Vec::new(), None);
     }
     Ok(())
+}
+
+/// The files that [`resolve`] reads.
+pub fn files(model: &mut ModelProto, folders: &Folders) -> Vec<PathBuf> {
+    let external = model.tensors().into_iter().filter(|tensor| tensor.data_location == Some(EXTERNAL));
+    let locations: BTreeSet<_> = external.filter_map(|tensor| entry(tensor, "location")).collect();
+    locations.into_iter().filter_map(|location| folders.find(location).ok()).collect()
 }
 
 fn entry<'t>(tensor: &'t TensorProto, key: &str) -> Option<&'t str> {

@@ -19,7 +19,7 @@ mod error;
 mod external;
 mod proto;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use prost::Message;
@@ -42,6 +42,13 @@ pub fn load(path: impl AsRef<Path>) -> Result<Graph> {
     let path = path.as_ref();
     let bytes = file::map(path).map_err(Error::io(path))?;
     read(bytes, Folders::of(path)).map_err(Error::in_file(path))
+}
+
+/// The files that hold a model's external data.
+pub fn external_files(path: &Path) -> Result<Vec<PathBuf>> {
+    let bytes = file::map(path).map_err(Error::io(path))?;
+    let mut model = decode::model(bytes).map_err(Error::in_file(path))?;
+    Ok(external::files(&mut model, &Folders::of(path)))
 }
 
 /// Reads a model from memory, without copying its weights. It cannot have external data.

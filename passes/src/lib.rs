@@ -23,8 +23,8 @@ pub use finalize::{finalize, finalize_for};
 pub use fold::fold_batch_norms;
 pub use layer::{Layer, behind};
 pub use mask::{
-    LayerPruning, Padding, Pooling, Pruning, Schedule, apply_mask, expand_tensor, factorized_pool,
-    insert_masks, mask_zeros, prune_masks, weight_sparsity,
+    IdleSetting, LayerPruning, Padding, Pooling, Pruning, Schedule, UNFINISHED_SCHEDULE, UNMATCHED_ENTRY,
+    apply_mask, expand_tensor, factorized_pool, insert_masks, mask_zeros, prune_masks, weight_sparsity,
 };
 pub use opset::raise_opset;
 pub use pipeline::{Pipeline, Promise, Step, Supervisor, Unchecked};

@@ -103,8 +103,8 @@ impl Job {
 pub fn rewrite(py: Python, model: Graph, keywords: Keywords) -> PyResult<(Graph, JsonAndText)> {
     let (passes, outputs): (PassSettings, Outputs) = (keywords.read()?, keywords.read()?);
     command(py, &keywords, None, move |context, _| {
-        let (passes, model) = (passes.pipeline()?, context.checked(MODEL, model.inner.copy())?);
-        let (graph, answer) = outputs.run(passes, &model, MODEL.as_ref())?;
+        let model = context.checked(MODEL, model.inner.copy())?;
+        let (graph, answer) = outputs.run(&passes, &model, MODEL.as_ref(), context)?;
         Ok((graph.into(), report(answer)))
     })
 }

@@ -44,9 +44,11 @@ def test_op(graph, case):
     )
     inputs = {value.name: array for value, array in zip(graph.inputs, given, strict=True)}
     try:
-        regraft.Interpreter(graph).run(inputs)
+        interpreted = regraft.Interpreter(graph).run(inputs)
     except ValueError as error:
         pytest.skip(str(error))
+    for name, wanted in zip(graph.outputs, expected, strict=True):
+        np.testing.assert_allclose(interpreted[name], wanted, case.rtol, 1e-6, err_msg=name, strict=True)
     tensors = {name: torch.tensor(x, requires_grad=x.dtype.kind == "f") for name, x in inputs.items()}
     outputs = to_module(graph)(**tensors)
     outputs = outputs if isinstance(outputs, tuple) else (outputs,)

@@ -74,6 +74,11 @@ pub struct Difference {
     pub sqnr_db: f64,
     /// Whether every element is within the tolerance.
     pub agrees: bool,
+    /// The sums of squares that the ratio is of.
+    #[serde(skip)]
+    signal: f64,
+    #[serde(skip)]
+    noise: f64,
 }
 
 impl Difference {
@@ -82,8 +87,7 @@ impl Difference {
     pub fn between(name: &str, want: &Tensor, got: &Tensor, tolerance: Tolerance) -> Self {
         let alike = (want.dtype(), want.shape()) == (got.dtype(), got.shape());
         let (true, Ok(wanted), Ok(found)) = (alike, want.to_floats(), got.to_floats()) else {
-            let equal = Self { name: name.to_owned(), max_error: 0.0, sqnr_db: f64::INFINITY, agrees: true };
-            return if want == got { equal } else { Self::total(name) };
+            return if want == got { Self::new(name, 0.0, 0.0, 0.0, true) } else { Self::total(name) };
         };
         let (atol, rtol) = tolerance.parts(want.dtype(), &wanted);
         let (mut max_error, mut signal, mut noise) = (0f64, 0.0, 0.0);
@@ -98,14 +102,26 @@ impl Difference {
             agrees &= error <= atol + rtol * size;
             (max_error, signal, noise) = (max_error.max(error), signal + size * size, noise + error * error);
         }
+        Self::new(name, max_error, signal, noise, agrees)
+    }
+
+    fn new(name: &str, max_error: f64, signal: f64, noise: f64, agrees: bool) -> Self {
         let sqnr_db = if noise == 0.0 { f64::INFINITY } else { 10.0 * (signal / noise).log10() };
-        Self { name: name.to_owned(), max_error, sqnr_db, agrees }
+        Self { name: name.to_owned(), max_error, sqnr_db, agrees, signal, noise }
+    }
+
+    /// The difference over the elements of both.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn joined(&self, other: &Self) -> Self {
+        let (signal, noise) = (self.signal + other.signal, self.noise + other.noise);
+        Self::new(&self.name, self.max_error.max(other.max_error), signal, noise, self.agrees && other.agrees)
     }
 
     /// The difference of a value that has nothing in common with what was wanted.
     #[doc(hidden)]
     pub fn total(name: &str) -> Self {
-        Self { name: name.to_owned(), max_error: f64::INFINITY, sqnr_db: -f64::INFINITY, agrees: false }
+        Self::new(name, f64::INFINITY, 0.0, f64::INFINITY, false)
     }
 }
 
@@ -130,6 +146,11 @@ pub struct Comparison {
 }
 
 impl Comparison {
+    #[doc(hidden)]
+    pub fn new(outputs: Vec<Difference>, first: Option<Difference>) -> Self {
+        Self { outputs, first }
+    }
+
     /// Whether every output is within the tolerance.
     pub fn agrees(&self) -> bool {
         self.outputs.iter().all(|output| output.agrees)

@@ -34,6 +34,12 @@ pub enum Error {
 impl Error {
     /// Whether the graph may well be valid, but has something that regraft cannot compute.
     pub fn is_unsupported(&self) -> bool {
-        matches!(self, Self::Graph(regraft_graph::Error::Node { cause: OpError::Unsupported(_), .. }))
+        matches!(
+            self,
+            Self::Graph(regraft_graph::Error::Node {
+                cause: OpError::Unsupported(_) | OpError::Limit(_),
+                ..
+            })
+        )
     }
 }

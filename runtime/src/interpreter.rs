@@ -4,10 +4,10 @@ use std::fmt;
 use std::sync::Mutex;
 
 use foldhash::HashSet;
-use regraft_graph::{Graph, OpKind, ScopeId, Tensor, Value, ValueId};
+use regraft_graph::{Graph, OpError, OpKind, ScopeId, Tensor, Value, ValueId};
 
 use crate::plan::{Buffers, Hooks, PlanRequest, Plans, lock, planned_fact};
-use crate::{Result, Run, Tensors, batch_norm};
+use crate::{Error, Result, Run, Tensors, batch_norm};
 
 /// Runs a graph, on all the threads of rayon's current pool.
 ///
@@ -31,6 +31,8 @@ pub struct Interpreter {
     /// The conditions of Switch nodes that no input affects, and that are so cheap to decide beforehand.
     pub(crate) switches: Vec<ValueId>,
     plain: bool,
+    /// Why the calls of the model's functions are still there, if they are.
+    not_inlined: Option<String>,
     plans: Plans,
     buffers: Mutex<Buffers>,
 }
@@ -38,26 +40,39 @@ pub struct Interpreter {
 impl Interpreter {
     /// An interpreter for a copy of `graph`.
     pub fn new(graph: &Graph) -> Self {
-        let graph = inlined(graph);
+        let (graph, not_inlined) = inlined(graph);
         let mut lowered = graph.copy();
         // If that fails, the plain kernel computes those nodes.
-        Self::of(if batch_norm::spell_out(&mut lowered).is_ok() { lowered } else { graph }, false)
+        Self::of(
+            if batch_norm::spell_out(&mut lowered).is_ok() { lowered } else { graph },
+            false,
+            not_inlined,
+        )
     }
 
-    fn of(graph: Graph, plain: bool) -> Self {
+    fn of(graph: Graph, plain: bool, not_inlined: Option<String>) -> Self {
         let flowing = flowing(&graph);
         let switches =
             graph.nodes().filter(|node| node.scope() == ScopeId::MAIN && *node.kind() == OpKind::Switch);
         let conditions = switches.filter_map(|node| node.input(0)).map(Value::id);
         let switches = conditions.filter(|condition| !flowing.contains(condition)).collect();
         let variables = graph.variables().map(Value::id).collect();
-        Self { graph, variables, switches, plain, plans: Plans::default(), buffers: Mutex::default() }
+        Self {
+            graph,
+            variables,
+            switches,
+            plain,
+            not_inlined,
+            plans: Plans::default(),
+            buffers: Mutex::default(),
+        }
     }
 
     /// An interpreter that uses no tuned kernel, to test those against.
     #[doc(hidden)]
     pub fn plain(graph: &Graph) -> Self {
-        Self::of(inlined(graph), true)
+        let (graph, not_inlined) = inlined(graph);
+        Self::of(graph, true, not_inlined)
     }
 
     /// The graph that it runs, whose values have the names of the given one's.
@@ -91,7 +106,8 @@ impl Interpreter {
         let decided = request.feeds.iter().filter_map(|(_, fact)| fact.constant().cloned());
         let tensors = decided.chain(feeds.iter().map(|(_, tensor)| tensor.clone())).collect();
         request.feeds.extend(feeds.iter().map(|(value, tensor)| (*value, planned_fact(tensor))));
-        let plan = self.plans.get(&self.graph, PlanRequest { plain: self.plain, ..request })?;
+        let plan = self.plans.get(&self.graph, PlanRequest { plain: self.plain, ..request });
+        let plan = plan.map_err(|error| self.explain(error))?;
 
         // Taken out of the lock, so that runs on other threads go on with buffers of their own.
         let mut buffers = std::mem::take(&mut *lock(&self.buffers));
@@ -99,7 +115,18 @@ impl Interpreter {
         let fetched = rayon::scope(|_| plan.execute(&self.graph, tensors, &mut buffers, hooks));
         buffers.end_run();
         *lock(&self.buffers) = buffers;
-        fetched
+        fetched.map_err(|error| self.explain(error))
+    }
+
+    /// A call that could not be inlined looks like an unknown op, which would hide the cause.
+    fn explain(&self, mut error: Error) -> Error {
+        if let Some(reason) = &self.not_inlined
+            && let Error::Graph(regraft_graph::Error::Node { cause: cause @ OpError::Unsupported(_), .. }) =
+                &mut error
+        {
+            *cause = OpError::Limit(reason.clone());
+        }
+        error
     }
 }
 
@@ -121,6 +148,9 @@ pub(crate) fn flowing(graph: &Graph) -> HashSet<ValueId> {
 }
 
 /// Where a function cannot be inlined, its calls stay, and are reported if they are run.
-fn inlined(graph: &Graph) -> Graph {
-    graph.with_functions_inlined().unwrap_or_else(|_| graph.copy())
+fn inlined(graph: &Graph) -> (Graph, Option<String>) {
+    match graph.with_functions_inlined() {
+        Ok(inlined) => (inlined, None),
+        Err(cause) => (graph.copy(), Some(cause.to_string())),
+    }
 }

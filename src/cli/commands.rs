@@ -9,7 +9,7 @@ use super::args::{Command, DataArgs, JobArgs};
 use super::console::Console;
 use super::timing;
 use crate::front::settings::{JobKind, JobSettings};
-use crate::front::{self, Answer, Context};
+use crate::front::{self, Answer, Context, Sources};
 use crate::{Data, Job, Plain, Result, Scheme};
 
 /// The size of an open batch when `bench` times training.
@@ -42,17 +42,20 @@ pub fn run(command: Command, context: &Context, console: &Console) -> Result<boo
             run_job(feed(new_job(settings)?, &data)?, &job, console)?;
         }
         Command::Rewrite { model, outputs, passes } => {
-            let (_, answer) = outputs.run(passes.pipeline()?, &load(&model)?, &model)?;
+            let (_, answer) = outputs.run(&passes, &load(&model)?, &model, context)?;
             console.summary(outputs.out(), answer);
         }
         Command::Convert { model, out } => {
-            crate::save(&context.general.shaped(crate::load(model)?)?, &out)?;
+            let graph = context.general.shaped(crate::load(&model)?)?;
+            Sources { model: &model, others: Vec::new() }.save(&graph, &out)?;
             let json = json!({ "written": out.to_string_lossy() });
             console.summary(Some(&out), Answer::new(&json, String::new()));
         }
         Command::Inspect { model, listing } => console.answer(front::inspect(&load(&model)?, listing)),
         Command::Run { model, inputs, out, settings } => {
-            let results = context.run(load(&model)?, &Data::open(inputs)?, settings)?;
+            let (graph, inputs) = (load(&model)?, Data::open(inputs)?);
+            Sources { model: &model, others: inputs.files() }.spare_all(&out)?;
+            let results = context.run(graph, &inputs, settings)?;
             crate::save_npz(&out, &results)?;
             let shapes: BTreeMap<_, _> =
                 results.iter().map(|(name, tensor)| (name, tensor.shape())).collect();
@@ -72,7 +75,7 @@ pub fn run(command: Command, context: &Context, console: &Console) -> Result<boo
         Command::Bench { model, inputs, train, qat, batch_size } => {
             let (graph, trains) = (context.general.shaped(crate::load(model)?)?, train || qat);
             let batch = batch_size.map_or(if trains { TRAINING_BATCH } else { 1 }, usize::from);
-            let inputs = context.feeds(&graph, open(&inputs)?.as_ref(), batch)?;
+            let inputs = context.feeds(&graph, open(&inputs)?.as_ref(), batch, false)?;
             let timing = match trains {
                 true => timing::time_training(&graph, &inputs, qat.then(Scheme::default))?,
                 false => timing::time_inference(&graph, &inputs)?,
@@ -92,10 +95,10 @@ fn feed<'a>(job: Job<'a>, args: &DataArgs) -> Result<Job<'a>> {
 }
 
 fn run_job<'a>(job: Job<'a>, JobArgs { model, outputs }: &JobArgs, console: &'a Console) -> Result<()> {
-    let result = outputs.run(job.observer(console), crate::load(model)?, model)?;
-    // The summary has the warnings, so they are only printed apart where it is left out.
-    if outputs.print_recipe || console.quiet {
-        result.warnings.iter().for_each(|note| console.warn(note));
+    let mut result = outputs.run(job.observer(console), crate::load(model)?, model)?;
+    result.warnings.iter().for_each(|note| console.warn(note));
+    if console.shows_both_streams() {
+        result.answer.text = result.brief;
     }
     console.summary(outputs.files.out().filter(|_| !outputs.print_recipe), result.answer);
     Ok(())

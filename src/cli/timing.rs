@@ -70,7 +70,7 @@ pub fn time_training(graph: &Graph, inputs: &Tensors, scheme: Option<Scheme>) ->
     let trainable = job.training_graph(graph, training.steps(&samples).1)?;
     let mut trainer = Trainer::new(&trainable, graph, &samples, &training, Goal::Adapt)?;
     let batches = samples.batches(rows).collect::<Result<Vec<_>, _>>()?;
-    time(|profile| Ok(trainer.profiled_step(&batches[0], profile).map(drop)?))
+    time(|profile| Ok(trainer.profiled_step(&batches[..1], profile).map(drop)?))
 }
 
 fn time(mut run: impl FnMut(&mut Profile) -> Result<()>) -> Result<Timing> {

@@ -2,7 +2,9 @@
 //!
 //! Each of the two only brings the models and the data, and shows or returns what comes back.
 
+mod batches;
 mod looking;
+mod overwriting;
 pub mod print;
 mod rewriting;
 pub mod settings;
@@ -10,6 +12,7 @@ pub mod settings;
 use serde::Serialize;
 
 pub use looking::{CompareSettings, RunSettings, inspect};
+pub use overwriting::Sources;
 pub use rewriting::{JobOutputs, Outputs, Rewritten};
 
 use crate::{Error, Graph, Note, NoteKind, Observer, Result, nan};
@@ -28,6 +31,10 @@ impl Context<'_> {
         let model = self.general.shaped(model)?;
         self.warn_of_nan(name, nan::in_parameters(&model));
         Ok(model)
+    }
+
+    fn warn_of(&self, warnings: impl IntoIterator<Item = Note>) {
+        warnings.into_iter().for_each(|warning| (self.warn)(&warning));
     }
 
     fn warn_of_nan(&self, name: &str, nan: Option<Error>) {

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use regraft_passes::{UNFINISHED_SCHEDULE, UNMATCHED_ENTRY};
+
 use crate::report::figures::{MOST_NAMED, decibels, figures, overview, percent, some_of};
-use crate::{Comparison, Epoch, LayerReport, Log, Plain, Report, Step, Summaries, Summary};
+use crate::{Comparison, Epoch, LayerReport, Log, Plain, Report, Skipped, Step, Summaries, Summary, passes};
 
 /// How many of the layers that do the most damage are listed.
 const MOST_LISTED: usize = 10;
@@ -36,16 +38,32 @@ pub fn summary(summary: &Summary) -> String {
     }
 }
 
+/// The summary of a job, but for its warnings.
 pub fn report(report: &Report) -> String {
-    let lines: String =
-        report.remarks().iter().chain(&report.notes).map(|line| format!("{}\n", Plain(line))).collect();
-    format!(
-        "{}{}{}\n{lines}{}",
+    let deeds = lines(report.deeds());
+    let notes = report.findings.iter().filter(|note| !note.is_warning());
+    // Where rewrites are only a means, a batch norm that stays is all that the user can see of them.
+    let rewrites = passes::rules();
+    let is_internal =
+        |rule: &str| rule != "fold-batch-norm" && rewrites.iter().any(|known| known.name() == rule);
+    let is_shown = |rule: &str| match rule {
+        "insert-fake-quant" => report.layers.is_empty(),
+        _ => report.is_about_rewrites() || !is_internal(rule),
+    };
+    [
+        if deeds.is_empty() { deeds } else { deeds + "\n" },
         epochs(&report.epochs),
         sensitivity(&report.layers),
-        table(["", "before", "after"], overview(report)),
-        skipped(&report.log, |rule| rule != "insert-fake-quant" || report.layers.is_empty())
-    )
+        table(["", "before", "after"], overview(report)) + "\n",
+        lines(report.remarks()),
+        skipped(&report.log, is_shown),
+        lines(notes),
+    ]
+    .concat()
+}
+
+pub fn lines(lines: impl IntoIterator<Item = impl ToString>) -> String {
+    lines.into_iter().map(|line| format!("{}\n", Plain(&line.to_string()))).collect()
 }
 
 pub fn steps(steps: &[Step]) -> String {
@@ -89,18 +107,27 @@ pub fn log(log: &Log) -> String {
     (if applied.is_empty() { "Nothing changed.\n".into() } else { applied }) + &skipped(log, |_| true)
 }
 
-/// The nodes that each `wanted` rule left alone, by reason.
+/// The nodes that each `wanted` rule left alone, with a line for each kind of reason.
 fn skipped(log: &Log, wanted: impl Fn(&str) -> bool) -> String {
-    let mut groups: BTreeMap<_, Vec<&str>> = BTreeMap::new();
-    for skipped in log.skipped.iter().filter(|skipped| wanted(&skipped.rule)) {
-        groups.entry((&skipped.rule, &skipped.reason)).or_default().push(&skipped.node);
+    let is_warned_of = |rule: &str| [UNFINISHED_SCHEDULE, UNMATCHED_ENTRY].contains(&rule);
+    let mut groups: BTreeMap<_, Vec<&Skipped>> = BTreeMap::new();
+    for skipped in log.skipped.iter().filter(|skipped| wanted(&skipped.rule) && !is_warned_of(&skipped.rule))
+    {
+        groups.entry((&skipped.rule, without_particulars(&skipped.reason))).or_default().push(skipped);
     }
-    let lines = groups.into_iter().map(|((rule, reason), nodes)| {
+    lines(groups.into_values().map(|group| {
+        let Skipped { rule, reason, .. } = group[0];
         // A batch norm that stays costs time in every run, so each is named.
         let most = if rule == "fold-batch-norm" { usize::MAX } else { MOST_NAMED };
-        format!("{}\n", Plain(&format!("{rule} skipped {}: {reason}.", some_of(&nodes, most))))
-    });
-    lines.collect()
+        let nodes = some_of(&Vec::from_iter(group.iter().map(|skipped| &*skipped.node)), most);
+        let others = if group.iter().all(|skipped| skipped.reason == *reason) { "" } else { ", or the like" };
+        format!("{rule} skipped {nodes}: {reason}{others}.")
+    }))
+}
+
+/// A sentence without its numbers, and without the names that it quotes.
+fn without_particulars(sentence: &str) -> String {
+    sentence.split('`').step_by(2).flat_map(str::chars).filter(|c| !c.is_ascii_digit()).collect()
 }
 
 pub fn comparison(comparison: &Comparison) -> String {
@@ -109,7 +136,7 @@ pub fn comparison(comparison: &Comparison) -> String {
         Some(first) => format!("The models differ, first at {first}"),
         None => "The models agree.".into(),
     };
-    outputs.chain([verdict]).map(|line| format!("{}\n", Plain(&line))).collect()
+    lines(outputs.chain([verdict]))
 }
 
 pub fn summaries(step: u64, summaries: &Summaries) -> String {

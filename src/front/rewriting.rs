@@ -4,12 +4,15 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use regraft_graph::file;
-use regraft_passes::{Pipeline, Unchecked};
+use regraft_passes::Unchecked;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Answer, print};
-use crate::files::{Format, refusal};
+use super::overwriting::is_same;
+use super::settings::PassSettings;
+use super::{Answer, Context, Sources, print};
+use crate::files::refusal;
+use crate::job::idle;
 use crate::{Graph, Job, Note, Report, Result};
 
 /// Where the results go.
@@ -40,6 +43,8 @@ pub struct Rewritten {
     /// In a dry run, the model as it came.
     pub graph: Graph,
     pub answer: Answer,
+    /// The answer's text without the warnings.
+    pub brief: String,
     pub warnings: Vec<Note>,
 }
 
@@ -47,16 +52,25 @@ impl JobOutputs {
     /// Runs `job` on the model of this `name`.
     pub fn run(&self, job: Job, model: Graph, name: &Path) -> Result<Rewritten> {
         let recipe = self.print_recipe.then(|| job.recipe.to_ron()).transpose()?;
+        let origin = job.recipe.origin.clone();
         if self.files.dry_run {
-            let steps = job.steps(&model)?;
+            let (steps, mut warnings) = job.plan(&model).map_err(|error| origin.blame(error))?;
+            warnings.retain(Note::is_warning);
             let answer = answer(&json!({ "steps": steps }), print::steps(&steps), recipe);
-            return Ok(Rewritten { graph: model, answer, warnings: Vec::new() });
+            return Ok(Rewritten { graph: model, brief: answer.text.clone(), answer, warnings });
         }
-        self.files.check()?;
-        let (graph, report) = job.sensitivity(self.files.report.is_some()).run(&model)?;
-        self.files.write(&graph, name, || report.clone())?;
-        let answer = answer(&report, print::report(&report), recipe);
-        Ok(Rewritten { graph, answer, warnings: report.warnings().cloned().collect() })
+        let sources = Sources { model: name, others: job.files() };
+        self.files.check(&sources)?;
+        let job = job.sensitivity(self.files.report.is_some());
+        let (graph, report) = job.run(&model).map_err(|error| origin.blame(error))?;
+        self.files.write(&graph, &sources, || report.clone())?;
+
+        let mut answer = answer(&report, print::report(&report), recipe);
+        let brief = answer.text.clone();
+        if !self.print_recipe {
+            answer.text += &print::lines(report.warnings());
+        }
+        Ok(Rewritten { graph, answer, brief, warnings: report.warnings().cloned().collect() })
     }
 }
 
@@ -70,15 +84,26 @@ fn answer(json: &impl Serialize, text: String, recipe: Option<String>) -> Answer
 
 impl Outputs {
     /// Runs single passes on the model of this `name`.
-    pub fn run(&self, passes: Pipeline<Unchecked>, model: &Graph, name: &Path) -> Result<(Graph, Answer)> {
+    pub fn run(
+        &self,
+        settings: &PassSettings,
+        model: &Graph,
+        name: &Path,
+        context: &Context,
+    ) -> Result<(Graph, Answer)> {
+        let (passes, mut warnings) = (settings.pipeline()?, settings.warnings(model)?);
         let (mut graph, steps) = (model.copy(), passes.steps());
         graph.validate()?;
         if self.dry_run {
+            context.warn_of(warnings);
             return Ok((graph, Answer::new(&json!({ "steps": steps }), print::steps(&steps))));
         }
-        self.check()?;
+        let sources = Sources { model: name, others: Vec::new() };
+        self.check(&sources)?;
         let log = passes.run(&mut graph, &mut Unchecked)?;
-        self.write(&graph, name, || Report::of_passes(model, &graph, log.clone()))?;
+        warnings.extend(idle::in_log(&log));
+        self.write(&graph, &sources, || Report::of_passes(model, &graph, log.clone(), warnings.clone()))?;
+        context.warn_of(warnings);
         Ok((graph, Answer::new(&log, print::log(&log))))
     }
 
@@ -88,9 +113,9 @@ impl Outputs {
     }
 
     /// Finds out before long work whether its results can be written.
-    fn check(&self) -> Result<()> {
+    fn check(&self, sources: &Sources) -> Result<()> {
         if let Some(out) = &self.out {
-            Format::of(out)?;
+            sources.spare_from_model(out)?;
         }
         // Insisting on the extension keeps a slip from overwriting a model with a page.
         if let Some(page) = &self.report
@@ -101,18 +126,24 @@ impl Outputs {
         {
             return Err(refusal(page, "the extension must be .html"));
         }
+        if let Some(page) = &self.report {
+            sources.spare_all(page)?;
+            if self.out.as_ref().is_some_and(|out| is_same(out, page)) {
+                return Err(refusal(page, "it is the file that the model is written to"));
+            }
+        }
         for path in self.out.iter().chain(&self.report) {
             file::Staged::new(path, |_| Ok(())).map(drop).map_err(|error| refusal(path, error))?;
         }
         Ok(())
     }
 
-    fn write(&self, graph: &Graph, name: &Path, report: impl FnOnce() -> Report) -> Result<()> {
+    fn write(&self, graph: &Graph, sources: &Sources, report: impl FnOnce() -> Report) -> Result<()> {
         if let Some(out) = &self.out {
-            crate::save(graph, out)?;
+            sources.save(graph, out)?;
         }
         if let Some(page) = &self.report {
-            let names = [name, self.out().unwrap_or("result".as_ref())];
+            let names = [sources.model, self.out().unwrap_or("result".as_ref())];
             let [before, after] = names.map(|path| path.file_name().unwrap_or_default().display());
             report().save_html(graph, &format!("{before} → {after}"), page)?;
         }

@@ -6,7 +6,7 @@ use regraft_train::{Measurement, measure};
 
 use super::budget::Judge;
 use super::state::JobState;
-use super::{layers, quality, quantize, speed, warnings};
+use super::{idle, layers, quality, quantize, speed, warnings};
 use crate::{Error, Fidelity, Graph, LayerReport, Log, Note, NoteKind, Report, Result, Summary};
 
 impl JobState<'_> {
@@ -42,7 +42,8 @@ impl JobState<'_> {
         notes.extend(self.measurement_note(fidelity));
         notes.extend(warnings::other_lengths(&outputs));
         notes.extend(verdict.as_ref().and_then(|verdict| verdict.doubt()));
-        notes.extend(warnings::overruled(self.recipe));
+        notes.extend(idle::in_log(&log));
+        notes.extend(idle::sparsity(self.recipe, &after, &log));
         notes
             .extend(fidelity.and_then(|fidelity| quality::warning(&faults, &fidelity, &layers, self.recipe)));
         notes.extend(self.setback(fidelity)?);
@@ -86,7 +87,7 @@ impl JobState<'_> {
     /// Why the figures say little, or are missing.
     fn measurement_note(&self, fidelity: Option<Fidelity>) -> Option<Note> {
         match fidelity {
-            Some(fidelity) => warnings::guessing(self.original, &fidelity),
+            Some(fidelity) => warnings::guessing(self.original, fidelity.top1_before?),
             None => (self.recipe.pruning.is_some() && self.data.working.is_none()).then(|| {
                 NoteKind::NotMeasured
                     .says("What pruning costs in accuracy was not measured, since there is no data.")

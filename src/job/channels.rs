@@ -1,9 +1,12 @@
 //! The step that removes channels.
 
-use regraft_passes::Channels;
+use std::collections::HashMap;
+
+use regraft_passes::{Channels, Layer};
 use regraft_train::{channel_scores, refit, refresh_batch_norms, shuffled};
 
 use super::state::JobState;
+use crate::report::deeds::{NARROWED_LAYERS, REMOVED_CHANNELS};
 use crate::{Graph, Log, NoteKind, OpKind, Promise, Pruning, Result, Samples, Silent, TrainError, fidelity};
 
 /// How many samples decide between old and new statistics.
@@ -28,6 +31,7 @@ pub(super) fn remove(graph: &mut Graph, pruning: &Pruning, job: &mut JobState) -
     job.verifier.check("remove-channels", Promise::Exact, graph)?;
 
     let mut log = removal.log.clone();
+    count_removed(&original, graph, &mut log);
     if let Some(samples) = samples.filter(|_| log.changes() > 0) {
         let samples = shuffled(samples, samples.len(), seed);
         refit(graph, &channels, &removal, &samples, job.observer)?;
@@ -39,6 +43,17 @@ pub(super) fn remove(graph: &mut Graph, pruning: &Pruning, job: &mut JobState) -
         }
     }
     Ok(log)
+}
+
+fn count_removed(before: &Graph, after: &Graph, log: &mut Log) {
+    let widths: HashMap<_, _> =
+        Layer::all(after).map(|layer| (layer.node.label(), layer.channels())).collect();
+    for layer in Layer::all(before) {
+        let removed =
+            widths.get(layer.node.label()).map_or(0, |&width| layer.channels().saturating_sub(width));
+        log.fired(REMOVED_CHANNELS, removed);
+        log.fired(NARROWED_LAYERS, usize::from(removed > 0));
+    }
 }
 
 /// New statistics mend what refitting could not reach, but also undo its restraint, so they must prove better.

@@ -3,7 +3,9 @@
 mod assess;
 mod budget;
 mod channels;
+pub(crate) mod idle;
 mod layers;
+pub(crate) mod omissions;
 mod quality;
 mod quantize;
 mod speed;
@@ -13,7 +15,7 @@ mod steps;
 mod training;
 mod validation;
 mod verdict;
-mod warnings;
+pub(crate) mod warnings;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -24,7 +26,7 @@ use state::JobState;
 use steps::Steps;
 pub use verdict::{Budget, Verdict};
 
-use crate::{Data, Graph, Observer, Recipe, Report, Result, Silent, Step, Summary};
+use crate::{Data, Graph, Note, Observer, Recipe, Report, Result, Silent, Step, Summary};
 
 /// A [`Recipe`] together with its data.
 ///
@@ -43,14 +45,16 @@ pub struct Job<'a> {
     inputs: Option<Data>,
     metric: Option<Box<Metric<'a>>>,
     sensitivity: bool,
+    /// What its maker has to say of the settings.
+    pub(crate) notes: Vec<Note>,
     observer: &'a dyn Observer,
 }
 
 impl<'a> Job<'a> {
     /// A job without data, which is enough to optimize and to prune in one shot.
     pub fn new(recipe: Recipe) -> Self {
-        let (data, validation, inputs, metric, sensitivity) = Default::default();
-        Self { recipe, data, validation, inputs, metric, sensitivity, observer: &Silent }
+        let (data, validation, inputs, metric, sensitivity, notes) = Default::default();
+        Self { recipe, data, validation, inputs, metric, sensitivity, notes, observer: &Silent }
     }
 
     /// Sets the samples to calibrate and train on. Without [validation](Self::validation) data, a part is held out.
@@ -87,10 +91,38 @@ impl<'a> Job<'a> {
 
     /// What [`run`](Self::run) would do to `model`, in order. It opens the data, but computes nothing.
     pub fn steps(&self, model: &Graph) -> Result<Vec<Step>> {
+        self.plan(model).map(|(steps, _)| steps)
+    }
+
+    /// The steps, and the notes that are known before any of them.
+    pub(crate) fn plan(&self, model: &Graph) -> Result<(Vec<Step>, Vec<Note>)> {
         let model = self.shaped(model)?;
-        validation::check(&model, &self.recipe, self.data.is_some())?;
-        let data = DataSplit::new(self, &model, &mut Vec::new())?;
-        Ok(Steps::of(&self.recipe, &model, data.working.as_ref())?.pipeline.steps())
+        let (data, notes) = self.prepare(&model)?;
+        Ok((Steps::of(&self.recipe, &model, data.working.as_ref())?.pipeline.steps(), notes))
+    }
+
+    /// Validates the model and divides the data.
+    fn prepare(&self, model: &Graph) -> Result<(DataSplit, Vec<Note>)> {
+        let mut notes = Vec::from_iter(validation::check(model, &self.recipe, self.data.is_some())?);
+        let data = DataSplit::new(self, model, &mut notes)?;
+        match &self.inputs {
+            Some(inputs) if self.recipe.verify => {
+                notes.extend(omissions::warnings(inputs, &inputs.unfed(model, &[])?))
+            }
+            Some(_) => notes.push(idle::no_effect("inputs", "the model is not run")),
+            None => {}
+        }
+        notes.extend(self.notes.iter().cloned());
+        notes.extend(idle::settings(&self.recipe, model));
+        notes.extend(data.working.as_ref().and_then(|samples| idle::batch_size(&self.recipe, samples)));
+        Ok((data, notes))
+    }
+
+    /// The files of its data and its recipe.
+    #[cfg(feature = "cli")]
+    pub(crate) fn files(&self) -> Vec<std::path::PathBuf> {
+        let data = [&self.data, &self.validation, &self.inputs].into_iter().flatten();
+        data.flat_map(Data::files).chain(self.recipe.origin.file.clone()).collect()
     }
 
     /// The rewritten copy of `model`, and what was done to it.

@@ -2,7 +2,7 @@
 
 use regraft_train::{shuffled, split};
 
-use super::Job;
+use super::{Job, idle, omissions};
 use crate::{Data, Graph, Note, NoteKind, Recipe, Result, Samples};
 
 /// One sample in this many is held out.
@@ -28,6 +28,12 @@ impl DataSplit {
             (Some(all), None) => Self::holding_out(all, &job.recipe, notes),
             (working, measuring) => Self { working, measuring },
         };
+        if split.working.is_some() && !job.recipe.works_on_samples() {
+            notes.push(idle::no_effect(
+                "data",
+                "nothing is fitted to it, and the result is measured on other samples",
+            ));
+        }
         if !job.recipe.labels {
             split.working = split.working.map(Samples::without_labels);
         }
@@ -41,7 +47,7 @@ impl DataSplit {
 
     fn holding_out(all: Samples, recipe: &Recipe, notes: &mut Vec<Note>) -> Self {
         let count = all.len();
-        if recipe.training.is_none() && recipe.scheme.is_none() && recipe.channel_pruning().is_none() {
+        if !recipe.works_on_samples() {
             return Self { working: None, measuring: Some(all) };
         }
         if recipe.budget.is_some() && (2..FEWEST_FOR_A_FIFTH).contains(&count) {
@@ -75,11 +81,13 @@ impl DataSplit {
 
 /// A job can do without labels, so ones that are no classes, such as regression targets, are only noted.
 fn samples(data: &Data, model: &Graph, notes: &mut Vec<Note>) -> Result<Samples> {
-    match data.samples(model) {
+    let samples = match data.samples(model) {
         Err(error) if error.is_about_classes() => {
             notes.push(NoteKind::NoLabels.says(format!("The labels were ignored: {error}.")));
-            Ok(data.clone().without_labels().samples(model)?)
+            data.clone().without_labels().samples(model)?
         }
-        samples => Ok(samples?),
-    }
+        samples => samples?,
+    };
+    notes.extend(omissions::warnings(data, samples.omissions()));
+    Ok(samples)
 }

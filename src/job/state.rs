@@ -3,10 +3,10 @@
 use regraft_passes::{Supervisor, finalize_for};
 use regraft_train::Damage;
 
+use super::Job;
 use super::budget::Judge;
 use super::quantize::Calibration;
 use super::split::DataSplit;
-use super::{Job, validation};
 use crate::proof::Verifier;
 use crate::{Epoch, Error, Graph, Log, Note, Observer, Recipe, Result, Samples, Step};
 
@@ -38,8 +38,7 @@ impl<'a> JobState<'a> {
     /// Validates the model, divides the data, and runs the model once for the checks to compare with.
     pub fn new(job: &'a Job, original: &'a Graph) -> Result<Self> {
         let (recipe, observer) = (&job.recipe, job.observer);
-        let mut notes = Vec::from_iter(validation::check(original, recipe, job.data.is_some())?);
-        let data = DataSplit::new(job, original, &mut notes)?;
+        let (data, notes) = job.prepare(original)?;
         Ok(Self {
             recipe,
             observer,

@@ -32,20 +32,13 @@ pub(super) fn untouched(recipe: &Recipe, log: &Log) -> impl Iterator<Item = Note
     undone.map(|(.., done)| NoteKind::NoEffect.warns(format!("no layer could be {done}.")))
 }
 
-/// A warning for a setting that training overrules.
-pub(super) fn overruled(recipe: &Recipe) -> Option<Note> {
-    let message = "the choice of ranges had no effect, since training sets them.";
-    (recipe.ranges.is_some() && recipe.training.is_some())
-        .then(|| NoteKind::NoEffect.warns(message).about("ranges"))
-}
-
-/// A warning if the original gets less than a tenth of the way from guessing to being right.
-pub(super) fn guessing(model: &Graph, fidelity: &Fidelity) -> Option<Note> {
+/// A warning if a model gets less than a tenth of the way from guessing to being right.
+pub(crate) fn guessing(model: &Graph, top1: f64) -> Option<Note> {
     let sizes = model.outputs().next()?.value.fact().shape()?.iter().skip(1).filter_map(|dim| dim.size());
-    let (chance, top1) = (100.0 / sizes.max()? as f64, fidelity.top1_before?);
+    let chance = 100.0 / sizes.max()? as f64;
     (top1 < chance + (100.0 - chance) / 10.0).then(|| {
         let message =
-            format!("the original's top-1 is only {top1:.2}%. Check the preprocessing and the labels.");
+            format!("the given model's top-1 is only {top1:.2}%, which is near chance. Check the preprocessing and the labels.");
         NoteKind::NearChance.warns(message)
     })
 }

@@ -1,11 +1,14 @@
 //! What to do to a model.
 
+mod origin;
 mod text;
 
 use std::collections::BTreeMap;
 
 use regraft_passes::{Onnxruntime, Target};
 use serde::{Deserialize, Serialize};
+
+pub(crate) use origin::Origin;
 
 use crate::{Budget, Error, Pruning, Ranges, Result, Rule, Scheme, Training, passes};
 
@@ -24,7 +27,7 @@ pub struct Recipe {
     version: u32,
     pub(crate) seed: u64,
     pub(crate) optimize: bool,
-    skip_rules: Vec<String>,
+    pub(crate) skip_rules: Vec<String>,
     pub(crate) verify: bool,
     pub(crate) opset: Option<i64>,
     pub(crate) shapes: BTreeMap<String, Vec<usize>>,
@@ -36,6 +39,8 @@ pub struct Recipe {
     pub(crate) ranges: Option<Ranges>,
     pub(crate) budget: Option<Budget>,
     pub(crate) training: Option<Training>,
+    #[serde(skip)]
+    pub(crate) origin: Origin,
 }
 
 impl Default for Recipe {
@@ -55,6 +60,7 @@ impl Default for Recipe {
             budget: None,
             training: None,
             seed: 0,
+            origin: Origin::default(),
         }
     }
 }
@@ -171,6 +177,11 @@ impl Recipe {
     /// Whether it leaves the outputs as they are.
     pub(crate) fn is_exact(&self) -> bool {
         self.pruning.is_none() && self.scheme.is_none() && self.training.is_none()
+    }
+
+    /// Whether samples can shape the result, and not just measure it.
+    pub(crate) fn works_on_samples(&self) -> bool {
+        self.training.is_some() || self.scheme.is_some() || self.channel_pruning().is_some()
     }
 
     /// How it trains, if it does.

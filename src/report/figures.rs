@@ -54,6 +54,10 @@ pub fn some_of(names: &[&str], most: usize) -> String {
     }
 }
 
+pub fn counted(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 pub fn bytes(number: f64) -> String {
     scaled(number, ["B", "kB", "MB", "GB"])
 }

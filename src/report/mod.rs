@@ -1,5 +1,6 @@
 //! What a job did.
 
+pub(crate) mod deeds;
 pub(crate) mod figures;
 mod kernels;
 mod note;
@@ -51,10 +52,15 @@ impl Report {
 
     /// The report of passes that were applied by hand, and that nothing has checked.
     #[cfg(feature = "cli")]
-    pub(crate) fn of_passes(before: &crate::Graph, after: &crate::Graph, log: Log) -> Self {
+    pub(crate) fn of_passes(
+        before: &crate::Graph,
+        after: &crate::Graph,
+        log: Log,
+        findings: Vec<Note>,
+    ) -> Self {
         let (before, after) = (Summary::of(before), Summary::of(after));
-        let (fidelity, outputs, verdict, layers, epochs, checks, notes, findings, recipe) =
-            Default::default();
+        let (fidelity, outputs, verdict, layers, epochs, checks, recipe) = Default::default();
+        let notes = findings.iter().map(Note::to_string).collect();
         Self {
             before,
             after,

@@ -54,6 +54,12 @@ pub enum NoteKind {
     NarrowMargin,
     /// A setting had no effect.
     NoEffect,
+    /// A part of the data was not used.
+    UnusedData,
+    /// The class folders do not match the model's classes.
+    ClassFolders,
+    /// The weights are less sparse than was asked for.
+    TargetMissed,
     /// The result is far from the original.
     PoorResult,
     /// The result will take longer than the original.

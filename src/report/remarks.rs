@@ -17,17 +17,6 @@ impl Report {
         let checks: Vec<_> =
             self.checks.iter().map(|check| format!("{} ({})", check.step, decibels(check.sqnr_db))).collect();
         let checked = (!checks.is_empty()).then(|| format!("Checked by running: {}.", checks.join(", ")));
-        let fired: Vec<_> = self.log.applied.iter().map(|(rule, times)| format!("{times} {rule}")).collect();
-        // Beside pruning and quantizing, they would only be noise.
-        let is_exact =
-            self.recipe.as_ref().is_none_or(|recipe| recipe.pruning.is_none() && recipe.scheme.is_none());
-        let rewrites = (is_exact && !fired.is_empty()).then(|| format!("Rewrites: {}.", fired.join(", ")));
-        measured
-            .into_iter()
-            .chain(budget)
-            .chain(kernels(&self.layers))
-            .chain(rewrites)
-            .chain(checked)
-            .collect()
+        measured.into_iter().chain(budget).chain(kernels(&self.layers)).chain(checked).collect()
     }
 }

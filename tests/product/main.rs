@@ -1,14 +1,17 @@
 //! The whole product, through its command line.
 
 mod as_run;
+mod batches;
 mod budgets;
 mod channels;
 mod commands;
 mod compress;
 mod docs;
 mod faults;
+mod idle_settings;
 mod limits;
 mod outputs;
+mod overwriting;
 mod page;
 mod proof;
 mod pruning;
@@ -19,7 +22,9 @@ mod released;
 mod sandbox;
 mod schemes;
 mod steps;
+mod summaries;
 mod tiny;
 mod training;
+mod unused_data;
 mod warnings;
 mod writes;

@@ -73,12 +73,35 @@ impl Sandbox {
         Finished { code: output.status.code().unwrap(), stdout, stderr }
     }
 
-    /// The standard output of a command that must succeed.
+    /// A command that must succeed, with nothing but warnings on standard error.
+    #[track_caller]
+    fn succeed(&self, line: &str) -> Finished {
+        let finished = self.run(line);
+        // A slow machine also gets lines of progress.
+        let is_progress = |said: &str| {
+            said.split(' ')
+                .any(|word| word.split_once('/').is_some_and(|(done, _)| done.parse::<u32>().is_ok()))
+        };
+        let is_expected =
+            finished.stderr.lines().all(|said| said.starts_with("Warning: ") || is_progress(said));
+        assert!(finished.code == 0 && is_expected, "regraft {line}: {}, {}", finished.code, finished.stderr);
+        finished
+    }
+
     #[track_caller]
     pub fn text(&self, line: &str) -> String {
-        let finished = self.run(line);
-        assert_eq!((finished.code, finished.stderr.as_str()), (0, ""), "regraft {line}");
-        finished.stdout
+        self.succeed(line).stdout
+    }
+
+    /// The lines on standard error of a command that is told to be quiet.
+    #[track_caller]
+    pub fn warnings(&self, line: &str) -> String {
+        self.succeed(&format!("{line} --quiet")).stderr
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), contents).unwrap();
     }
 
     #[track_caller]

@@ -2,7 +2,8 @@
 //!
 //! A checkpoint is one `.npz` file, replaced in one step. Version 1 has the arrays `version`, `fingerprint`
 //! and `step`; `epochs`, a row of loss, top-1 and agreement for each, with NaN for none; `state/NAME` for
-//! each variable; and `moment_0/NAME` and `moment_1/NAME` for each that learns. It may have `samples`, their number.
+//! each variable; and `moment_0/NAME` and `moment_1/NAME` for each that learns. It may have `samples`, their number,
+//! and `batches`, the number in a step.
 
 use std::path::{Path, PathBuf};
 
@@ -23,13 +24,21 @@ impl Training {
     /// Whether there is a run to resume that trained on all of so many samples, and held none out.
     #[doc(hidden)]
     pub fn resumes_on_all(&self, samples: usize) -> bool {
-        let Some(Ok(saved)) = self.checkpoint.as_ref().map(|folder| Data::open(folder.join(FILE))) else {
-            return false;
-        };
+        let Some(saved) = self.saved() else { return false };
         match saved.array("samples") {
             Ok(Some(count)) => count.item().is_ok_and(|count| count == samples as f64),
             _ => samples < FEWEST_SPLIT_BY_OLDEST,
         }
+    }
+
+    /// How many batches made a step of the run to resume, if there is one.
+    pub(crate) fn saved_batches_per_step(&self) -> Option<usize> {
+        let count = self.saved()?.array("batches").ok().flatten();
+        Some(count.and_then(|count| count.item().ok()).map_or(1, |count| count as usize))
+    }
+
+    fn saved(&self) -> Option<Data> {
+        Data::open(self.checkpoint.as_ref()?.join(FILE)).ok()
     }
 }
 
@@ -38,17 +47,19 @@ pub(crate) struct Checkpoint {
     path: Option<PathBuf>,
     fingerprint: i64,
     samples: usize,
+    batches_per_step: usize,
 }
 
 impl Checkpoint {
     pub fn new(graph: &Graph, teacher: &Graph, samples: &Samples, settings: &Training) -> Result<Self> {
         let Some(folder) = &settings.checkpoint else {
-            return Ok(Self { path: None, fingerprint: 0, samples: 0 });
+            return Ok(Self { path: None, fingerprint: 0, samples: 0, batches_per_step: 0 });
         };
         std::fs::create_dir_all(folder).map_err(|cause| refusal(folder, cause))?;
         Ok(Self {
             path: Some(folder.join(FILE)),
             samples: samples.len(),
+            batches_per_step: settings.batches_per_step(samples),
             fingerprint: fingerprint(graph, teacher, samples, settings)?,
         })
     }
@@ -60,6 +71,7 @@ impl Checkpoint {
             ("fingerprint", self.fingerprint),
             ("step", trainer.step as i64),
             ("samples", self.samples as i64),
+            ("batches", self.batches_per_step as i64),
         ];
         let mut arrays: Tensors =
             header.map(|(name, number)| (name.to_owned(), Tensor::scalar(number))).into();
@@ -147,6 +159,7 @@ fn fingerprint(graph: &Graph, teacher: &Graph, samples: &Samples, settings: &Tra
         optimizer,
         weight_decay,
         seed,
+        accumulate: _,
         checkpoint: _,
         logdir: _,
         show_summaries: _,

@@ -33,17 +33,23 @@ pub fn evaluate(graph: &Graph, samples: &Samples, observer: &dyn Observer) -> Re
 
 /// The outputs of a run in the graph's order, without the rows that only fill a fixed batch.
 pub(crate) fn real_rows(interpreter: &Interpreter, tensors: Tensors, batch: &Batch) -> Result<Vec<Tensor>> {
+    interpreter.graph().outputs().map(|output| without_filling(&tensors[output.name], batch)).collect()
+}
+
+/// `tensor` without the rows that only fill a fixed batch.
+pub fn without_filling(tensor: &Tensor, batch: &Batch) -> Result<Tensor> {
     let filled = batch
         .inputs
         .values()
         .find_map(|input| input.shape().first().copied())
         .filter(|&rows| rows > batch.len);
-    let real = |tensor: &Tensor| match tensor.shape() {
-        [rows, rest @ ..] if Some(*rows) == filled => tensor
-            .take(&[&[batch.len], rest].concat(), &(0..tensor.len() / rows * batch.len).collect::<Vec<_>>()),
+    match tensor.shape() {
+        [rows, rest @ ..] if Some(*rows) == filled => {
+            let positions = Vec::from_iter(0..tensor.len() / rows * batch.len);
+            Ok(tensor.take(&[&[batch.len], rest].concat(), &positions)?)
+        }
         _ => Ok(tensor.clone()),
-    };
-    interpreter.graph().outputs().map(|output| Ok(real(&tensors[output.name])?)).collect()
+    }
 }
 
 /// The number of classes, if `shape` is that of one row of scores for each of `rows` samples.

@@ -54,7 +54,8 @@ impl Observer for Silent {
 }
 
 impl<'a> Progress<'a> {
-    pub(crate) fn new(stage: &'a str, done: usize, total: usize) -> Self {
+    #[doc(hidden)]
+    pub fn new(stage: &'a str, done: usize, total: usize) -> Self {
         Self { stage, done, total, note: "" }
     }
 

@@ -34,7 +34,7 @@ fn permutation(len: usize, seed: u64) -> Vec<usize> {
 }
 
 /// Calls `work` with each batch, and reports the progress of this `stage`.
-pub(crate) fn for_each_batch(
+pub fn for_each_batch(
     samples: &Samples,
     stage: &str,
     observer: &dyn Observer,

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 use crate::data::Samples;
 
+const DEFAULT_BATCH_SIZE: usize = 128;
+
 /// How gradients become steps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -35,6 +37,9 @@ pub enum Goal {
 pub struct Training {
     pub(crate) epochs: usize,
     pub(crate) batch_size: usize,
+    /// Whether the default batch size was asked for. A printed recipe has that size either way.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) accumulate: bool,
     pub(crate) learning_rate: Option<f32>,
     pub(crate) optimizer: Optimizer,
     pub(crate) weight_decay: f32,
@@ -50,7 +55,8 @@ impl Default for Training {
     fn default() -> Self {
         Self {
             epochs: 1,
-            batch_size: 128,
+            batch_size: DEFAULT_BATCH_SIZE,
+            accumulate: false,
             learning_rate: None,
             optimizer: Optimizer::AdamW,
             weight_decay: 0.01,
@@ -68,9 +74,9 @@ impl Training {
         Self { epochs, ..self }
     }
 
-    /// Sets the samples in a step. A model with a fixed batch size keeps its own.
+    /// Sets the samples in a step. A model with a smaller fixed batch accumulates the gradients of several.
     pub fn batch_size(self, batch_size: usize) -> Self {
-        Self { batch_size, ..self }
+        Self { batch_size, accumulate: batch_size == DEFAULT_BATCH_SIZE, ..self }
     }
 
     /// Sets the peak learning rate. By default it follows the size of the weights and the amount of data.
@@ -108,16 +114,35 @@ impl Training {
         Self { seed, ..self }
     }
 
-    /// The samples in one step, when there are these.
+    /// The samples in one run of the model, when there are these.
     #[doc(hidden)]
     pub fn batch(&self, samples: &Samples) -> usize {
         samples.fixed_batch().unwrap_or(self.batch_size.min(samples.len())).max(1)
     }
 
+    /// The batch size, unless it was left to the default.
+    #[doc(hidden)]
+    pub fn asked_batch_size(&self) -> Option<usize> {
+        (self.accumulate || self.batch_size != DEFAULT_BATCH_SIZE).then_some(self.batch_size)
+    }
+
+    /// How many batches make a step: several only where the model's fixed one is smaller than was asked for.
+    pub(crate) fn batches_per_step(&self, samples: &Samples) -> usize {
+        let Some((asked, fixed)) = self.asked_batch_size().zip(samples.fixed_batch()) else { return 1 };
+        let most = (asked.min(samples.len()) / fixed).max(1);
+        self.saved_batches_per_step().map_or(most, |saved| saved.clamp(1, most))
+    }
+
+    /// The samples whose gradients make one step.
+    #[doc(hidden)]
+    pub fn samples_per_step(&self, samples: &Samples) -> usize {
+        self.batch(samples) * self.batches_per_step(samples)
+    }
+
     /// The steps in an epoch, and in all. A last short batch is left out, since its statistics would be poor.
     #[doc(hidden)]
     pub fn steps(&self, samples: &Samples) -> (usize, usize) {
-        let each = (samples.len() / self.batch(samples)).max(1);
+        let each = (samples.len() / self.samples_per_step(samples)).max(1);
         (each, each.saturating_mul(self.epochs))
     }
 

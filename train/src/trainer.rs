@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use regraft_graph::{DType, Graph, Tensor};
 use regraft_passes::collections::{PRUNE, RANGES, TRAIN, TRAINABLE};
-use regraft_runtime::{Interpreter, Profile, State, gradients};
+use regraft_runtime::{Interpreter, Profile, State, Tensors, gradients};
 
 use crate::data::{Batch, Samples};
 use crate::loss::{LOSS, Objective};
@@ -62,30 +62,29 @@ impl Trainer {
         })
     }
 
-    /// Updates the masks if that is due, trains on one batch, and returns its loss.
-    pub fn step(&mut self, batch: &Batch) -> Result<f32> {
-        self.profiled_step(batch, &mut Profile::default())
+    /// Updates the masks if that is due, trains on the mean gradient of `batches`, and returns their mean loss.
+    pub fn step(&mut self, batches: &[Batch]) -> Result<f32> {
+        self.profiled_step(batches, &mut Profile::default())
     }
 
     /// As [`step`](Self::step), and adds the time of each op to `profile`.
     #[doc(hidden)]
-    pub fn profiled_step(&mut self, batch: &Batch, profile: &mut Profile) -> Result<f32> {
-        let (feeds, step) = (self.objective.feeds(batch)?, self.step + 1);
+    pub fn profiled_step(&mut self, batches: &[Batch], profile: &mut Profile) -> Result<f32> {
+        let (last, others) = batches.split_last().ok_or(Error::NothingToTrain("there are no samples"))?;
+        let step = self.step + 1;
         let diverged = |what: String| Error::Diverged { step, what };
         if let Some(pruner) = &self.pruner {
-            pruner.with().state(&mut self.state, &[PRUNE]).fetch(&[""; 0]).run(&batch.inputs)?;
+            pruner.with().state(&mut self.state, &[PRUNE]).fetch(&[""; 0]).run(&last.inputs)?;
         }
-        let run =
-            self.interpreter.with().state(&mut self.state, &[TRAIN]).fetch(&self.fetches).profile(profile);
-        let fetched = run.run(&feeds).map_err(|error| match error {
-            // A quantizer meets a NaN before the loss does, and refuses it as a range.
-            regraft_runtime::Error::Graph(regraft_graph::Error::Node { node, op, .. })
-                if op == "FakeQuant" && step > 1 =>
-            {
-                diverged(format!("the input of `{node}`"))
-            }
-            error => error.into(),
-        })?;
+        // Only the last batch commits its updates, so that the graph counts one step.
+        let mut sums = None;
+        for batch in others {
+            sums = Some(added(self.gradients(batch, &[], profile)?, sums, batches.len())?);
+        }
+        let mut fetched = self.gradients(last, &[TRAIN], profile)?;
+        if sums.is_some() {
+            fetched = added(fetched, sums, batches.len())?;
+        }
         let loss = fetched[LOSS].item()? as f32;
         if !loss.is_finite() {
             return Err(diverged("the loss".into()));
@@ -106,10 +105,38 @@ impl Trainer {
         Ok(loss)
     }
 
+    /// The loss on one batch and its gradients. The updates of `groups` are committed.
+    fn gradients(&mut self, batch: &Batch, groups: &[&str], profile: &mut Profile) -> Result<Tensors> {
+        let (feeds, step) = (self.objective.feeds(batch)?, self.step + 1);
+        let run =
+            self.interpreter.with().state(&mut self.state, groups).fetch(&self.fetches).profile(profile);
+        run.run(&feeds).map_err(|error| match error {
+            // A quantizer meets a NaN before the loss does, and refuses it as a range.
+            regraft_runtime::Error::Graph(regraft_graph::Error::Node { node, op, .. })
+                if op == "FakeQuant" && step > 1 =>
+            {
+                Error::Diverged { step, what: format!("the input of `{node}`") }
+            }
+            error => error.into(),
+        })
+    }
+
     /// The variables as they are now.
     pub fn state(&self) -> &State {
         &self.state
     }
+}
+
+/// The `sums` so far, with the share that `tensors` have in a mean of `count`.
+fn added(mut tensors: Tensors, sums: Option<Tensors>, count: usize) -> Result<Tensors> {
+    for (name, tensor) in &mut tensors {
+        let mut share = &tensor.view::<f32>()? / count as f32;
+        if let Some(sums) = &sums {
+            share += &sums[name].view::<f32>()?;
+        }
+        *tensor = Tensor::new(tensor.shape(), share.into_iter().collect())?;
+    }
+    Ok(tensors)
 }
 
 fn parameters(graph: &Graph, samples: usize, settings: &Training, goal: Goal) -> Result<Vec<Parameter>> {

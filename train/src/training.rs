@@ -91,23 +91,26 @@ pub fn train_for(
     let checkpoint = Checkpoint::new(graph, teacher, samples, settings)?;
     let mut epochs = checkpoint.restore(&mut trainer)?;
     let mut logger = Logger::new(graph, settings, observer)?;
-    let (batch, (steps_each, steps)) = (settings.batch(samples), settings.steps(samples));
-    let in_order =
-        |epoch: usize| shuffled(samples, steps_each * batch, settings.seed.wrapping_add(1 + epoch as u64));
+    let (batch_size, batches_per_step) = (settings.batch(samples), settings.batches_per_step(samples));
+    let (step_size, (steps_each, steps)) = (batch_size * batches_per_step, settings.steps(samples));
+    let in_order = |epoch: usize| {
+        shuffled(samples, steps_each * step_size, settings.seed.wrapping_add(1 + epoch as u64))
+    };
 
     let mut next_save = Instant::now() + CHECKPOINT_INTERVAL;
     while trainer.step < steps {
         let (epoch, done) = (trainer.step / steps_each, trainer.step % steps_each);
         epochs.resize(epoch + 1, Epoch::default());
         let order = in_order(epoch);
-        let rest = order.select(&(done * batch..order.len()).collect::<Vec<_>>());
-        for (count, batch) in (done + 1..).zip(rest.batches(batch)) {
-            let batch = batch?;
-            let loss = trainer.step(&batch)?;
+        let rest = order.select(&(done * step_size..order.len()).collect::<Vec<_>>());
+        let mut rest = rest.batches(batch_size);
+        for count in done + 1..=steps_each {
+            let batches = rest.by_ref().take(batches_per_step).collect::<Result<Vec<_>, _>>()?;
+            let loss = trainer.step(&batches)?;
             epochs[epoch].add(f64::from(loss), count - 1, steps_each.div_ceil(PARTS));
             let ends_epoch = count == steps_each;
             if trainer.step == steps {
-                let batches = order.batches(settings.batch(samples)).take(statistics::BATCHES);
+                let batches = order.batches(batch_size).take(statistics::BATCHES);
                 estimate_statistics(graph, &mut trainer.state, batches)?;
             }
             if let Some(samples) = validation.filter(|_| ends_epoch) {
@@ -115,7 +118,7 @@ pub fn train_for(
                 (epochs[epoch].top1, epochs[epoch].agreement) = (measured.top1, measured.agreement);
             }
             if let Some(logger) = &mut logger {
-                logger.log(&mut trainer, &batch, loss, ends_epoch.then_some(&epochs[epoch]))?;
+                logger.log(&mut trainer, &batches[0], loss, ends_epoch.then_some(&epochs[epoch]))?;
             }
             if ends_epoch || Instant::now() >= next_save {
                 let started = Instant::now();

@@ -76,8 +76,12 @@ impl Inliner<'_> {
             };
             self.nodes += 1;
             if depth > MOST_DEPTH || self.nodes > MOST_NODES {
-                let name = &function.name;
-                return Err(Error::Format(format!("the calls of the function `{name}` do not end")));
+                let excess = if depth > MOST_DEPTH {
+                    format!("are nested deeper than the limit of {MOST_DEPTH}")
+                } else {
+                    format!("make more nodes than the limit of {MOST_NODES}")
+                };
+                return Err(Error::Format(format!("the calls of the function `{}` {excess}", function.name)));
             }
             let mut body = instantiate(function, &node, format!("{}_{}", function.name, self.nodes));
             self.scope(&mut body, depth + 1)?;

@@ -14,14 +14,19 @@ pub struct Staged {
 }
 
 impl Staged {
-    /// Lets `fill` write a temporary file beside `path`.
+    /// Lets `fill` write a temporary file beside `path`, with the permissions of the file that it is to replace.
     pub fn new(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> io::Result<Self> {
         let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        if fs::metadata(&path).is_ok_and(|old| !old.is_file()) {
+        let old = fs::metadata(&path).ok();
+        if old.as_ref().is_some_and(|old| !old.is_file()) {
             return Err(io::Error::other("it exists and is not a regular file"));
         }
         // Opened by hand, since tempfile's own files are private to the user.
         let file = temporary(&path, |path| File::create_new(path))?;
+        if let Some(old) = old {
+            // A file system without permissions refuses this, and has none to lose.
+            let _ = file.as_file().set_permissions(old.permissions());
+        }
         let mut writer = BufWriter::with_capacity(1 << 16, file.as_file());
         fill(&mut writer)?;
         writer.into_inner()?;

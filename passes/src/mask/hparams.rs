@@ -72,7 +72,7 @@ impl Setting for f64 {
 
 impl Setting for bool {
     fn read(text: &str) -> Result<Self, &'static str> {
-        match text {
+        match text.trim() {
             "true" | "True" => Ok(true),
             "false" | "False" => Ok(false),
             _ => i64::read(text).map(|number| number != 0).map_err(|_| "expected true or false"),
@@ -89,7 +89,8 @@ impl Setting for String {
 impl Setting for Vec<String> {
     fn read(text: &str) -> Result<Self, &'static str> {
         let entries = text.strip_prefix('[').and_then(|text| text.strip_suffix(']'));
-        let entries = entries.ok_or("expected a list in brackets")?.split([',', ' ']);
+        let entries =
+            entries.ok_or("expected a list in brackets")?.split(|c: char| c == ',' || c.is_whitespace());
         Ok(entries.filter(|entry| !entry.is_empty()).map(str::to_owned).collect())
     }
 }
@@ -109,6 +110,7 @@ impl Hparams {
             }
             seen.push(key);
             hparams.set(key, value).map_err(|cause| fault(pair, cause))?;
+            let rest = rest.trim_start();
             let next = rest.strip_prefix(',').or(rest.is_empty().then_some(rest));
             text =
                 next.ok_or_else(|| fault(rest, "a list ends at its first `]`, before a comma"))?.trim_start();
@@ -138,7 +140,7 @@ impl Hparams {
                 split(entry, sizes).ok_or_else(|| bad_entry("block_dims_map", entry, "regex:HxW"))?;
             pruning = pruning.layer(layers.block(inputs, outputs));
         }
-        let pool = &self.block_pooling_function;
+        let pool = self.block_pooling_function.trim();
         let unused = pruning.block == (1, 1) && self.block_dims_map.is_empty();
         check(unused || pool == "AVG" || pool == "MAX", "block_pooling_function", pool, "AVG or MAX")?;
         Ok(pruning.pool(if pool == "MAX" { Pooling::Max } else { Pooling::Avg }))

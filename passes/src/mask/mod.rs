@@ -2,6 +2,7 @@
 
 mod blocks;
 mod by_layer;
+mod effect;
 mod hparams;
 mod masked;
 mod prune;
@@ -19,6 +20,7 @@ use regraft_runtime::State;
 
 pub use blocks::{Padding, Pooling, expand_tensor, factorized_pool};
 pub use by_layer::LayerPruning;
+pub use effect::{IdleSetting, UNFINISHED_SCHEDULE, UNMATCHED_ENTRY};
 pub use prune::prune_masks;
 pub use pruning::Pruning;
 pub use schedule::Schedule;

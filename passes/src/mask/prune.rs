@@ -8,7 +8,7 @@ use super::hparams::Hparams;
 use super::masked::Masked;
 use super::rule::{self, MaskTarget};
 use super::updates::Updates;
-use super::{Pruning, nonzero, selection};
+use super::{Pruning, UNMATCHED_ENTRY, nonzero, selection};
 use crate::Result;
 use crate::collections::PRUNE;
 
@@ -59,10 +59,13 @@ fn targets<'g>(
     let selections = selections.collect::<Result<Vec<_>>>()?;
     let updated: HashSet<_> = graph.updates().map(|update| update.variable.id()).collect();
     let mut targets = Vec::new();
-    for masked in Masked::all(graph)?.into_iter().filter(|masked| !updated.contains(&masked.mask.id())) {
-        let mask_name = format!("{}/mask:0", masked.scope());
-        let spared =
-            hparams.and_then(|hparams| hparams.do_not_prune.iter().find(|part| mask_name.contains(*part)));
+    let (all, do_not_prune) = (Masked::all(graph)?, hparams.map_or(&[][..], |hparams| &hparams.do_not_prune));
+    let spares = |entry: &str, masked: &Masked| format!("{}/mask:0", masked.scope()).contains(entry);
+    for entry in do_not_prune.iter().filter(|entry| !all.iter().any(|masked| spares(entry, masked))) {
+        log.skip(UNMATCHED_ENTRY, entry, "it is in the name of no mask");
+    }
+    for masked in all.into_iter().filter(|masked| !updated.contains(&masked.mask.id())) {
+        let spared = do_not_prune.iter().find(|entry| spares(entry, &masked));
         let reason = match spared.map(String::as_str).or_else(|| skipped.find_in(&masked.names)) {
             Some(pattern) => format!("it matches `{pattern}`"),
             None if pruning.schedule.is_some() && masked.weight.scope() != ScopeId::MAIN => {

@@ -191,7 +191,7 @@ impl Pruning {
 
     /// The checked settings with the hparams and the schedule spelled out, and the hparams if any.
     pub(super) fn resolve(&self) -> Result<(Self, Option<Hparams>)> {
-        let hparams = self.hparams.as_deref().map(Hparams::parse).transpose()?;
+        let hparams = self.hparams.as_deref().map(|text| Hparams::parse(text.trim())).transpose()?;
         let mut pruning = self.clone();
         if let Some(hparams) = &hparams {
             let alone = Self { hparams: None, ..self.clone() } == self.clone().without_rules();

@@ -4,7 +4,7 @@ use regraft_graph::{DType, Expr, Graph, Log, Patch, Tensor};
 
 use super::hparams::Hparams;
 use super::rule::{self, MaskTarget};
-use super::{Pruning, Schedule, check};
+use super::{Pruning, Schedule, UNFINISHED_SCHEDULE, check};
 use crate::Result;
 use crate::collections::{PRUNE, PRUNE_NOW, TRAIN};
 use crate::summaries::{clean, record};
@@ -37,7 +37,7 @@ impl<'a> Updates<'a> {
         let arrival = schedule.arrival();
         if let Some(steps) = pruning.steps.filter(|&steps| steps + self.first_step() <= arrival.into()) {
             let reason = format!("it reaches its sparsity at step {arrival}, but training has {steps} steps");
-            log.skip("finish-schedule", self.name(), reason);
+            log.skip(UNFINISHED_SCHEDULE, self.name(), reason);
         }
         Ok(())
     }

@@ -159,7 +159,8 @@ fn a_function_that_calls_itself_is_an_error() {
     let feeds = named([("x", pair())]);
     let endless = function("again", vec![], scope("a", plain(&["b = again a"]), "b"));
     let graph = graph(&feeds, plain(&["y = again x"]), "y", vec![endless]);
-    assert!(Interpreter::new(&graph).run(&feeds).unwrap_err().is_unsupported());
+    let error = Interpreter::new(&graph).run(&feeds).unwrap_err();
+    assert!(error.is_unsupported() && error.to_string().ends_with("deeper than the limit of 64"), "{error}");
     let error = gradients(&graph, &["y"], &["x"]).unwrap_err();
-    assert_eq!(error.to_string(), "the calls of the function `again` do not end");
+    assert_eq!(error.to_string(), "the calls of the function `again` are nested deeper than the limit of 64");
 }

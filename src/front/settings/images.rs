@@ -3,7 +3,9 @@
 use clap::{Args, ValueEnum};
 use serde::Deserialize;
 
+use super::refusal::keywords;
 use super::values::{Deviations, Means, Size};
+use crate::job::idle;
 use crate::{Data, Job, Preprocess, Result};
 
 #[derive(Args, Default, PartialEq, Deserialize)]
@@ -61,6 +63,16 @@ impl ImageSettings {
         data: Option<Data>,
         validation: Option<Data>,
     ) -> Result<Job<'a>> {
+        if data.is_none() && validation.is_none() {
+            let given = [
+                ("preprocess", self.preprocess.is_some()),
+                ("resize", self.resize.is_some()),
+                ("mean", self.mean.is_some()),
+                ("std", self.std.is_some()),
+            ];
+            job.notes
+                .extend(keywords(&given).into_iter().map(|name| idle::no_effect(name, "there is no data")));
+        }
         let one_fits = data.iter().chain(&validation).any(|data| self.prepare(data.clone()).is_ok());
         let prepare = |data: Data| match self.prepare(data.clone()) {
             Err(_) if one_fits => Ok(data),

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::values::Shape;
 use super::{General, PruningSettings, QuantizingSettings, Refusal, TrainingSettings};
+use crate::recipe::Origin;
 use crate::{Budget, Recipe, Result, Scheme};
 
 /// The settings of any job. Those that its command does not have are left at their defaults.
@@ -54,6 +55,7 @@ impl JobSettings {
             (None, JobKind::Prune) => return Err(Refusal::NothingToPrune.into()),
             (None, JobKind::Quantize) => Recipe::default().quantize(Scheme::default()),
         };
+        let as_written = recipe.clone();
         recipe.pruning = self.pruning.apply(recipe.pruning())?;
         recipe = self.quantizing.add_to(recipe)?;
         recipe.training = self.training.apply(recipe.training())?;
@@ -65,6 +67,11 @@ impl JobSettings {
         if self.metric && !matches!(recipe.budget, Some(Budget::MaxDrop(_))) {
             return Err(Refusal::Unused("metric", &["max_drop"]).into());
         }
+        recipe.origin = Origin {
+            file: self.recipe.clone(),
+            is_overridden: recipe != as_written,
+            given: [self.pruning.given(), self.quantizing.scheme.given(), self.training.given()].concat(),
+        };
         Ok(recipe)
     }
 }

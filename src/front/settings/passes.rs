@@ -1,13 +1,14 @@
 //! The settings of `rewrite`, and the pipeline that they make.
 
 use clap::{Args, ValueEnum};
-use regraft_passes::{Pipeline, Unchecked};
+use regraft_passes::{IdleSetting, Pipeline, Unchecked};
 use serde::Deserialize;
 
 use super::quantizing::SchemeSettings;
 use super::{PruningSettings, Refusal};
 use crate::Promise::{Exact, Lossy, SameRounding};
-use crate::{Pruning, Result, Scheme, passes};
+use crate::job::idle;
+use crate::{Graph, Note, NoteKind, Pruning, Result, Scheme, passes};
 
 #[derive(Args, Deserialize)]
 pub struct PassSettings {
@@ -56,10 +57,7 @@ enum SchemeName {
 
 impl PassSettings {
     pub fn pipeline(&self) -> Result<Pipeline<'static, Unchecked>> {
-        let scheme = self.quantizing.apply(match self.scheme {
-            Some(SchemeName::Onnxruntime) | None => Scheme::onnxruntime(),
-            Some(SchemeName::Contrib) => Scheme::contrib(),
-        })?;
+        let scheme = self.scheme()?;
         let (pruning, mut steps) = (self.pruning()?, Pipeline::default());
         for pass in &self.passes {
             let (pruning, scheme) = (pruning.clone(), scheme.clone());
@@ -78,6 +76,38 @@ impl PassSettings {
             }
         }
         Ok(steps)
+    }
+
+    /// A warning for each setting that the passes leave without effect.
+    pub(crate) fn warnings(&self, model: &Graph) -> Result<Vec<Note>> {
+        let (mut idle, mut warnings) = (Vec::new(), Vec::new());
+        if self.passes.contains(&Pass::InsertFakeQuant) {
+            idle.extend(idle::of_scheme(&self.scheme()?, model, true));
+        } else if self.scheme.is_some() || self.quantizing != SchemeSettings::default() {
+            let message =
+                "the settings of quantizing had no effect, since the pass insert-fake-quant is not run.";
+            warnings.push(NoteKind::NoEffect.warns(message));
+        }
+        if self.passes.contains(&Pass::InsertMasks) {
+            idle.extend(self.pruning()?.idle_settings(true));
+        } else {
+            let reason = "the pass insert-masks is not run";
+            idle.push(IdleSetting { name: "steps", is_set: self.steps.is_some(), reason });
+            if self.pruning.masks() {
+                warnings.push(
+                    NoteKind::NoEffect.warns(format!("the settings of masks had no effect, since {reason}.")),
+                );
+            }
+        }
+        warnings.extend(idle::warnings(&idle, &[self.pruning.given(), self.quantizing.given()].concat()));
+        Ok(warnings)
+    }
+
+    fn scheme(&self) -> Result<Scheme> {
+        self.quantizing.apply(match self.scheme {
+            Some(SchemeName::Onnxruntime) | None => Scheme::onnxruntime(),
+            Some(SchemeName::Contrib) => Scheme::contrib(),
+        })
     }
 
     fn pruning(&self) -> Result<Pruning> {

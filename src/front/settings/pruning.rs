@@ -3,7 +3,7 @@
 use clap::{Args, ValueEnum};
 use serde::Deserialize;
 
-use super::refusal::{refuse_conflict, refuse_unused};
+use super::refusal::{keywords, refuse_conflict, refuse_unused};
 use super::values::{Block, MByN, Share};
 use crate::{Pooling, Pruning, Result};
 
@@ -87,12 +87,17 @@ impl PruningSettings {
         Ok(Some(pruning))
     }
 
+    /// The settings that were given, of those that may have been given their defaults.
+    pub(super) fn given(&self) -> Vec<&'static str> {
+        keywords(&[("block", self.block.is_some()), ("pool", self.pool.is_some())])
+    }
+
     /// Whether they say how much to prune.
     pub(super) fn has_amount(&self) -> bool {
         self.masks() || self.channels.is_some()
     }
 
-    fn masks(&self) -> bool {
+    pub(super) fn masks(&self) -> bool {
         self.sparsity.is_some() || self.m_by_n.is_some() || self.hparams.is_some()
     }
 

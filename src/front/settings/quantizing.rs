@@ -3,7 +3,7 @@
 use clap::{Args, ValueEnum};
 use serde::Deserialize;
 
-use super::refusal::refuse_conflict;
+use super::refusal::{keywords, refuse_conflict};
 use super::values::Bits;
 use crate::{Activations, Budget, Ranges, Recipe, Result, Scheme};
 
@@ -44,6 +44,14 @@ pub struct SchemeSettings {
 }
 
 impl SchemeSettings {
+    /// The settings that were given, of those that a scheme does not show to be.
+    pub(super) fn given(&self) -> Vec<&'static str> {
+        keywords(&[
+            ("activation_bits", self.activation_bits.is_some()),
+            ("group_size", self.group_size.is_some()),
+        ])
+    }
+
     pub(super) fn apply(&self, mut scheme: Scheme) -> Result<Scheme> {
         let bits = ("activation_bits", self.activation_bits.is_some());
         let of_activations = [("dynamic", self.dynamic), bits, ("symmetric", self.symmetric)];
@@ -89,7 +97,7 @@ impl SchemeSettings {
 #[command(next_help_heading = "Quantizing")]
 pub struct QuantizingSettings {
     #[command(flatten)]
-    scheme: SchemeSettings,
+    pub(super) scheme: SchemeSettings,
     /// Take plain min/max ranges, and round to nearest
     #[arg(long)]
     fast: bool,

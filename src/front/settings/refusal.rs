@@ -36,7 +36,12 @@ fn flag(keyword: &str) -> String {
 }
 
 /// A setting's keyword, and whether it was given.
-type Given = (&'static str, bool);
+pub type Given = (&'static str, bool);
+
+/// The keywords of those that were given.
+pub fn keywords(settings: &[Given]) -> Vec<&'static str> {
+    settings.iter().filter(|(_, given)| *given).map(|(keyword, _)| *keyword).collect()
+}
 
 /// Refuses `setting` together with any of `others`.
 pub fn refuse_conflict((setting, given): Given, others: &[Given]) -> Result<(), Refusal> {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 use serde::Deserialize;
 
-use super::refusal::refuse_unused;
+use super::refusal::{Given, keywords, refuse_unused};
 use crate::{Optimizer, Result, Training};
 
 #[derive(Args, Default, Deserialize)]
@@ -18,7 +18,7 @@ pub struct TrainingSettings {
     /// Fine-tune for this many passes over the data
     #[arg(long, value_name = "N", requires = "data")]
     epochs: Option<usize>,
-    /// The samples in a training step [default: 128]
+    /// The samples in a training step [default: 128, or the model's fixed batch]
     #[arg(long, value_name = "N")]
     batch_size: Option<NonZeroUsize>,
     /// The peak learning rate [default: from the size of the weights and the amount of data]
@@ -46,6 +46,22 @@ enum OptimizerName {
 }
 
 impl TrainingSettings {
+    pub(super) fn given(&self) -> Vec<&'static str> {
+        keywords(&self.of_epochs())
+    }
+
+    /// The settings that need epochs.
+    fn of_epochs(&self) -> [Given; 6] {
+        [
+            ("batch_size", self.batch_size.is_some()),
+            ("lr", self.lr.is_some()),
+            ("optimizer", self.optimizer.is_some()),
+            ("checkpoint", self.checkpoint.is_some()),
+            ("logdir", self.logdir.is_some()),
+            ("print_summaries", self.print_summaries.is_some()),
+        ]
+    }
+
     /// `base` with these settings; none if there are no epochs.
     pub(super) fn apply(&self, base: Option<&Training>) -> Result<Option<Training>> {
         let mut training = match (self.epochs, base.cloned()) {
@@ -53,15 +69,7 @@ impl TrainingSettings {
             (Some(epochs), base) => base.unwrap_or_default().epochs(epochs),
             (None, Some(base)) => base,
             (None, None) => {
-                let settings = [
-                    ("batch_size", self.batch_size.is_some()),
-                    ("lr", self.lr.is_some()),
-                    ("optimizer", self.optimizer.is_some()),
-                    ("checkpoint", self.checkpoint.is_some()),
-                    ("logdir", self.logdir.is_some()),
-                    ("print_summaries", self.print_summaries.is_some()),
-                ];
-                refuse_unused(&settings, &["epochs"])?;
+                refuse_unused(&self.of_epochs(), &["epochs"])?;
                 return Ok(None);
             }
         };

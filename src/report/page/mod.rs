@@ -54,7 +54,8 @@ impl Report {
 
     fn overview(&self) -> Html {
         let rows = overview(self).into_iter().map(|row| row.map(Cell::from));
-        let remarks = self.remarks().into_iter().map(|remark| Html::text(&remark).within("li"));
+        let remarks =
+            self.deeds().into_iter().chain(self.remarks()).map(|remark| Html::text(&remark).within("li"));
         let notes = self.findings.iter().map(|note| {
             Html::text(&note.to_string()).within(if note.is_warning() {
                 "li class=\"warning\""

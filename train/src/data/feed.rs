@@ -6,7 +6,7 @@ use regraft_graph::{DType, Dim, Fact, Graph, Tensor, Value};
 
 use super::array::{Array, with_rows};
 use super::error::{DataError, Result};
-use super::{Bundle, LABELS, convert};
+use super::{Bundle, LABELS, convert, labels};
 
 /// An array and the input that takes it.
 pub struct Feed {
@@ -38,13 +38,21 @@ pub fn assign(data: &Bundle, graph: &Graph) -> Result<Vec<Feed>> {
     Ok(feeds)
 }
 
+/// The names of the arrays that are in none of `feeds`.
+pub fn unfed<'d>(data: &'d Bundle, feeds: &[Feed]) -> impl Iterator<Item = &'d String> {
+    data.arrays.keys().filter(|name| feeds.iter().all(|feed| feed.name != **name))
+}
+
 /// The one array that has no other use. Those that hold no numbers count only if there is nothing else.
 fn spare<'d>(data: &'d Bundle, graph: &Graph) -> Option<&'d str> {
     let is_seed = |name: &str| graph.outputs().any(|output| name.strip_suffix(".grad") == Some(output.name));
     let is_used =
         |name: &str| name == LABELS || is_seed(name) || graph.inputs().any(|input| input.name() == name);
     let spare = data.arrays.iter().filter(|(name, _)| !is_used(name));
-    let (usable, unusable): (Vec<_>, Vec<_>) = spare.partition(|(_, array)| array.is_ok());
+    let (mut usable, unusable): (Vec<_>, Vec<_>) = spare.partition(|(_, array)| array.is_ok());
+    if usable.len() > 1 {
+        usable.retain(|(name, _)| labels::preference(name).is_none());
+    }
     match (&*usable, &*unusable) {
         ([(name, _)], _) | ([], [(name, _)]) => Some(name),
         _ => None,
@@ -95,9 +103,10 @@ impl Feed {
     }
 
     /// These samples, out of all in `shape`.
-    pub fn rows(&self, shape: &[usize], rows: &[usize]) -> Result<Tensor> {
+    pub fn rows(&self, shape: &[usize], rows: &[usize], must_be_finite: bool) -> Result<Tensor> {
         let tensor = self.array.rows(rows).map_err(|error| self.fault(error))?;
-        let converted = convert::exactly(&tensor, self.dtype()).and_then(convert::finite);
+        let converted = convert::exactly(&tensor, self.dtype());
+        let converted = if must_be_finite { converted.and_then(convert::finite) } else { converted };
         let converted = converted.map_err(|convert::Fault { at, cause }| match at {
             Some(at) => DataError::Sample {
                 array: self.name.clone(),

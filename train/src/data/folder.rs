@@ -9,9 +9,9 @@ use super::array::{Arrays, with_rows};
 use super::error::{DataError, Result, invalid};
 use super::image::Image;
 use super::listing::Listing;
-use super::samples::{Batch, Outline, Source};
+use super::samples::{Batch, Outline, Samples, Source};
 use super::set::Set;
-use super::{Bundle, LABELS, Preprocess};
+use super::{Bundle, LABELS, Omission, Preprocess, labels};
 
 /// Well below the number of files that a process may have open.
 const MOST_OPEN: usize = 32;
@@ -25,8 +25,9 @@ pub struct Folder {
 }
 
 impl Folder {
-    fn open(&self, file: usize, graph: &Graph) -> Result<Set> {
-        let (path, class) = &self.listing.files[file];
+    /// `classes` has the label of each class folder.
+    fn open(&self, file: usize, graph: &Graph, classes: &[usize]) -> Result<Set> {
+        let (path, folder) = &self.listing.files[file];
         let mut bundle = if self.listing.images {
             let mut inputs = graph.inputs().filter(|input| input.stored().is_none());
             let image = match (inputs.next(), inputs.next()) {
@@ -35,25 +36,39 @@ impl Folder {
             };
             let mut arrays =
                 Arrays::from([("image".to_owned(), Ok(Arc::new(image.map_err(DataError::io(path))?) as _))]);
-            if let Some(class) = *class {
-                arrays.insert(LABELS.to_owned(), Ok(Arc::new(Tensor::vector([class as u64]))));
+            if let Some(folder) = *folder {
+                arrays.insert(LABELS.to_owned(), Ok(Arc::new(Tensor::vector([classes[folder] as u64]))));
             }
-            Bundle { path: Some(path.as_path().into()), arrays }
+            Bundle::new(Some(path), arrays)
         } else {
             Bundle::open(path)?
         };
         if !self.labelled {
-            bundle.arrays.remove(LABELS);
+            bundle.drop_labels();
         }
         bundle.locate(Set::new(&bundle, graph))
     }
 
     /// Opens each file once, to check it and to count its samples.
-    pub fn samples(&self, graph: &Graph) -> Result<(FolderSamples, Outline)> {
+    pub fn samples(&self, graph: &Graph) -> Result<Samples> {
+        let mut omissions = Vec::from_iter(self.listing.skipped());
+        let classes =
+            self.listing.labels(labels::class_axis(graph).and_then(|axis| axis.size()), &mut omissions);
+        let (mut unlabelled, mut any_labelled) = (None, false);
         let (mut parts, mut shapes) = (Vec::new(), BTreeMap::new());
         let mut all = Outline { len: 0, labelled: true, fixed_batch: None, sample_bytes: 0 };
         for file in 0..self.listing.files.len() {
-            let (set, count) = (self.open(file, graph)?, shapes.len());
+            let (set, count) = (self.open(file, graph, &classes)?, shapes.len());
+            for omission in &set.omissions {
+                if !omissions.contains(omission) {
+                    omissions.push(omission.clone());
+                }
+            }
+            if set.outline.labelled {
+                any_labelled = true;
+            } else {
+                unlabelled.get_or_insert(&self.listing.files[file].0);
+            }
             parts.push(Part { first: all.len, shape: *shapes.entry(set.signature()).or_insert(count) });
             all = Outline {
                 len: all.len + set.outline.len,
@@ -62,13 +77,22 @@ impl Folder {
                 ..set.outline
             };
         }
-        Ok((FolderSamples { folder: self.clone(), graph: graph.copy(), parts, open: Mutex::default() }, all))
+        omissions.extend(unlabelled.filter(|_| any_labelled).cloned().map(Omission::Unlabelled));
+        let source = FolderSamples {
+            folder: self.clone(),
+            graph: graph.copy(),
+            classes,
+            parts,
+            open: Mutex::default(),
+        };
+        Ok(Samples::new(source, all, omissions))
     }
 }
 
-pub struct FolderSamples {
+struct FolderSamples {
     folder: Folder,
     graph: Graph,
+    classes: Vec<usize>,
     /// One for each file.
     parts: Vec<Part>,
     /// The files that were opened last, by number.
@@ -91,7 +115,7 @@ impl FolderSamples {
         if let Some((_, set)) = open.iter().find(|(own, _)| *own == file) {
             return Ok(set.clone());
         }
-        let set = Arc::new(self.folder.open(file, &self.graph)?);
+        let set = Arc::new(self.folder.open(file, &self.graph, &self.classes)?);
         open.push_front((file, set.clone()));
         open.truncate(MOST_OPEN);
         Ok(set)

@@ -28,7 +28,7 @@ pub fn open(path: &Path) -> io::Result<Arrays> {
 }
 
 /// The labels file, which may be gzipped whether or not the images are.
-fn labels_beside(images: &Path) -> Option<PathBuf> {
+pub fn labels_beside(images: &Path) -> Option<PathBuf> {
     let name = images.file_name()?.to_str()?;
     let (from, to) = NAMES.into_iter().find(|(from, _)| name.contains(from))?;
     let name = name.trim_end_matches(".gz").replace(from, to);

@@ -12,7 +12,7 @@ use super::array::{Array, with_rows};
 use super::error::invalid;
 use super::preprocess::{MOST_PIXELS, Preprocess};
 
-pub const EXTENSIONS: &[&str] = &["jpg", "jpeg", "png", "bmp", "webp"];
+pub const EXTENSIONS: &[&str] = &["jpg", "jpeg", "jpe", "jfif", "png", "bmp", "tif", "tiff", "webp"];
 
 /// An array of one row, which is decoded only when it is read.
 pub struct Image {

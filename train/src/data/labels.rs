@@ -1,11 +1,49 @@
 //! The class of each sample.
 
-use super::LABELS;
+use regraft_graph::{Dim, Graph};
+
 use super::array::Array;
 use super::error::{DataError, Result, invalid};
+use super::{Bundle, LABELS};
+
+/// What labels may be named, in any letter case, with the likeliest first.
+const NAMES: [&str; 5] = [LABELS, "label", "y", "targets", "target"];
 
 /// How many elements are read at a time, since one-hot labels can be large.
 const CHUNK: usize = 1 << 16;
+
+/// The place of `name` among the names of labels, if it is one.
+pub fn preference(name: &str) -> Option<usize> {
+    NAMES.iter().position(|known| name.eq_ignore_ascii_case(known))
+}
+
+/// The axis of the first output that has a score for each class. It is unknown if the output's rank is.
+pub fn class_axis(graph: &Graph) -> Option<Dim> {
+    let fact = graph.outputs().next()?.value.fact();
+    let Some(dims) = fact.shape() else { return Some(Dim::Unknown) };
+    let mut wide = dims.iter().skip(1).filter(|dim| dim.size() != Some(1));
+    wide.next().filter(|_| wide.next().is_none()).cloned()
+}
+
+/// The labels in an array that is not named `labels`, or why it holds none. It may well be something else.
+pub fn try_read(data: &Bundle, name: &str, samples: usize, graph: &Graph) -> Result<Vec<usize>, String> {
+    let classes = class_axis(graph).ok_or("the model's first output is no class scores")?.size();
+    let array = data.arrays[name].clone()?;
+    let count = array.shape().first().copied().unwrap_or(1);
+    if count != samples {
+        return Err(format!("it has {count} rows, and there are {samples} samples"));
+    }
+    let labels = read(&*array).map_err(|error| match error {
+        DataError::Array { cause, .. } | DataError::Sample { cause, .. } => cause,
+        other => other.to_string(),
+    })?;
+    match labels.iter().max().zip(classes) {
+        Some((label, classes)) if *label >= classes => {
+            Err(format!("it holds {label}, and the model has {classes} classes"))
+        }
+        _ => Ok(labels),
+    }
+}
 
 /// Reads one whole number, a vector or a column of them, or a matrix of one-hot rows.
 pub fn read(array: &dyn Array) -> Result<Vec<usize>> {

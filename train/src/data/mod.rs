@@ -5,6 +5,7 @@
 
 mod array;
 mod convert;
+mod deferring;
 mod error;
 mod feed;
 mod folder;
@@ -14,6 +15,7 @@ mod labels;
 mod listing;
 mod npy;
 mod npz;
+mod omission;
 mod preprocess;
 mod safetensors;
 mod samples;
@@ -23,7 +25,7 @@ mod stored;
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use regraft_graph::{Graph, Tensor};
@@ -31,6 +33,7 @@ use regraft_runtime::Tensors;
 
 pub use error::DataError;
 pub use npz::save_npz;
+pub use omission::Omission;
 pub use preprocess::Preprocess;
 pub use samples::{Batch, Samples};
 
@@ -46,7 +49,7 @@ const LABELS: &str = "labels";
 /// Named arrays, which are read only when they are used. A clone shares them.
 ///
 /// An input takes the array of its name. A model with one input takes the one array that is not
-/// `labels`, whatever its name. Elements are converted where no value is lost, and from f64 to f32; an
+/// the labels, whatever its name. Elements are converted where no value is lost, and from f64 to f32; an
 /// axis of length 1 may be missing.
 ///
 /// ```
@@ -71,6 +74,8 @@ pub struct Data {
 struct Bundle {
     path: Option<Arc<Path>>,
     arrays: Arrays,
+    /// Whether an array may be taken as the labels.
+    labelled: bool,
 }
 
 impl Data {
@@ -84,7 +89,7 @@ impl Data {
         }
         let listing = Arc::new(Listing::of(path).map_err(DataError::io(path))?);
         let folder = Folder { listing, preprocess: Preprocess::default(), labelled: true };
-        Ok(Self { bundle: Bundle { path: Some(path.into()), arrays: Arrays::new() }, folder: Some(folder) })
+        Ok(Self { bundle: Bundle::new(Some(path), Arrays::new()), folder: Some(folder) })
     }
 
     /// Sets how the images of a folder are prepared. Any other data is refused.
@@ -98,13 +103,13 @@ impl Data {
     /// Data in memory.
     pub fn from_arrays(arrays: impl IntoIterator<Item = (impl Into<String>, Tensor)>) -> Self {
         let arrays = arrays.into_iter().map(|(name, tensor)| (name.into(), Ok(Arc::new(tensor) as _)));
-        Self { bundle: Bundle { path: None, arrays: arrays.collect() }, folder: None }
+        Self { bundle: Bundle::new(None, arrays.collect()), folder: None }
     }
 
-    /// The data without its `labels`, which then need not be classes.
+    /// The data without its labels, which then need not be classes.
     #[must_use]
     pub fn without_labels(mut self) -> Self {
-        self.bundle.arrays.remove(LABELS);
+        self.bundle.drop_labels();
         if let Some(folder) = &mut self.folder {
             folder.labelled = false;
         }
@@ -115,6 +120,20 @@ impl Data {
     #[doc(hidden)]
     pub fn path(&self) -> Option<&Path> {
         self.bundle.path.as_deref()
+    }
+
+    /// All the files that it is read from.
+    #[doc(hidden)]
+    pub fn files(&self) -> Vec<PathBuf> {
+        match &self.folder {
+            Some(folder) => folder.listing.files.iter().map(|(path, _)| path.clone()).collect(),
+            None => self
+                .path()
+                .map(Path::to_owned)
+                .into_iter()
+                .chain(self.path().and_then(idx::labels_beside))
+                .collect(),
+        }
     }
 
     /// One whole array, if there is one of this name.
@@ -131,17 +150,39 @@ impl Data {
         file.locate(feed::assign(file, graph).and_then(|feeds| feeds.iter().map(read).collect()))
     }
 
+    /// The arrays that [`feeds`](Self::feeds) leaves out, but for `labels` and those that are `used` otherwise.
+    #[doc(hidden)]
+    pub fn unfed(&self, graph: &Graph, used: &[String]) -> Result<Vec<Omission>> {
+        let file = self.file()?;
+        let feeds = file.locate(feed::assign(file, graph))?;
+        let unfed = feed::unfed(file, &feeds).filter(|name| *name != LABELS && !used.contains(name));
+        Ok(unfed.cloned().map(Omission::Array).collect())
+    }
+
+    /// What [`feeds`](Self::feeds) gives as samples, NaN and all, if the inputs have a batch axis to go along.
+    #[doc(hidden)]
+    pub fn batched_feeds(&self, graph: &Graph) -> Option<Samples> {
+        let mut file = self.file().ok()?.clone();
+        file.labelled = false;
+        let mut set = Set::new(&file, graph).ok()?;
+        set.must_be_finite = false;
+        let outline = set.outline;
+        Some(Samples::new(set, outline, Vec::new()))
+            .filter(|samples| samples.len() > outline.fixed_batch.unwrap_or(1))
+    }
+
     /// The arrays as samples for `graph`, which lie along axis 0.
     ///
-    /// `labels` holds whole numbers, as a vector or a column, or is one-hot. An array for a scalar input,
+    /// `labels` holds whole numbers, as a vector or a column, or is one-hot. It may also be named `label`, `y`,
+    /// `target` or `targets`, in any letter case. An array for a scalar input,
     /// or one that has the shape of its input's default, goes whole into every batch.
     pub fn samples(&self, graph: &Graph) -> Result<Samples> {
         if let Some(folder) = &self.folder {
-            return folder.samples(graph).map(|(source, outline)| Samples::new(source, outline));
+            return folder.samples(graph);
         }
         let set = self.bundle.locate(Set::new(&self.bundle, graph))?;
-        let outline = set.outline;
-        Ok(Samples::new(set, outline))
+        let (outline, omissions) = (set.outline, set.omissions.clone());
+        Ok(Samples::new(set, outline, omissions))
     }
 
     fn file(&self) -> Result<&Bundle> {
@@ -150,8 +191,17 @@ impl Data {
 }
 
 impl Bundle {
+    fn new(path: Option<&Path>, arrays: Arrays) -> Self {
+        Self { path: path.map(Into::into), arrays, labelled: true }
+    }
+
     fn open(path: &Path) -> Result<Self> {
-        Ok(Self { arrays: open(path).map_err(DataError::io(path))?, path: Some(path.into()) })
+        Ok(Self::new(Some(path), open(path).map_err(DataError::io(path))?))
+    }
+
+    fn drop_labels(&mut self) {
+        self.arrays.remove(LABELS);
+        self.labelled = false;
     }
 
     fn get(&self, name: &str) -> Result<Option<&Arc<dyn Array>>> {
@@ -165,7 +215,7 @@ impl Bundle {
 
 impl fmt::Debug for Data {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Bundle { path, arrays } = &self.bundle;
+        let Bundle { path, arrays, .. } = &self.bundle;
         f.debug_struct("Data").field("path", path).field("arrays", &arrays.keys()).finish()
     }
 }

@@ -10,6 +10,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::array::{Array, Arrays};
+use super::deferring::Deferring;
 use super::error::{DataError, Result, invalid};
 use super::stored::{Origin, Stored};
 use super::{Tensors, npy};
@@ -61,7 +62,7 @@ pub fn save_npz(path: impl AsRef<Path>, tensors: &Tensors) -> Result<()> {
         return Err(DataError::io(path)(invalid("the extension must be .npz")));
     }
     file::write(path, |out| {
-        let mut archive = ZipWriter::new(out);
+        let mut archive = ZipWriter::new(Deferring::new(out));
         for (name, tensor) in tensors {
             let refusal = || invalid(DataError::array(name, format!("NumPy cannot hold {tensor:?}")));
             let tensor = widen(tensor).map_err(|_| refusal())?;
@@ -72,8 +73,7 @@ pub fn save_npz(path: impl AsRef<Path>, tensors: &Tensors) -> Result<()> {
             archive.write_all(&header)?;
             archive.write_all(tensor.bytes())?;
         }
-        archive.finish()?;
-        Ok(())
+        archive.finish()?.finish()
     })
     .map_err(DataError::io(path))
 }

@@ -3,14 +3,15 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::Tensors;
 use super::error::Result;
+use super::{Omission, Tensors};
 
 /// Samples that fit a model, in some order. A clone shares them.
 #[derive(Clone)]
 pub struct Samples {
     source: Arc<dyn Source>,
     outline: Outline,
+    omissions: Arc<[Omission]>,
     /// The positions in the source; none for all of them in order.
     selection: Option<Arc<[usize]>>,
 }
@@ -46,8 +47,8 @@ pub(super) struct Outline {
 }
 
 impl Samples {
-    pub(super) fn new(source: impl Source + 'static, outline: Outline) -> Self {
-        Self { source: Arc::new(source), outline, selection: None }
+    pub(super) fn new(source: impl Source + 'static, outline: Outline, omissions: Vec<Omission>) -> Self {
+        Self { source: Arc::new(source), outline, omissions: omissions.into(), selection: None }
     }
 
     /// How many there are.
@@ -69,6 +70,12 @@ impl Samples {
     #[must_use]
     pub fn without_labels(self) -> Self {
         Self { outline: Outline { labelled: false, ..self.outline }, ..self }
+    }
+
+    /// What of the data is left out, or may be misread.
+    #[doc(hidden)]
+    pub fn omissions(&self) -> &[Omission] {
+        &self.omissions
     }
 
     /// The only batch size that the model takes, if it has one.

@@ -8,7 +8,7 @@ use regraft_graph::Graph;
 use super::error::{DataError, Result};
 use super::feed::{self, Feed};
 use super::samples::{Batch, Outline, Source};
-use super::{Bundle, LABELS, Tensors, labels};
+use super::{Bundle, LABELS, Omission, Tensors, labels};
 
 /// The largest fixed batch that is filled up by repeating samples. A model can declare any size.
 const MOST_FILLED_BYTES: usize = 1 << 30;
@@ -20,12 +20,17 @@ pub struct Set {
     pub settings: Tensors,
     labels: Option<Vec<usize>>,
     pub outline: Outline,
+    pub omissions: Vec<Omission>,
+    /// Whether a NaN or an infinity in a batch is an error.
+    pub must_be_finite: bool,
 }
 
 impl Set {
     pub fn new(data: &Bundle, graph: &Graph) -> Result<Self> {
         let (mut feeds, mut settings) = (Vec::new(), Tensors::new());
-        for feed in feed::assign(data, graph)? {
+        let assigned = feed::assign(data, graph)?;
+        let mut unfed: Vec<&String> = feed::unfed(data, &assigned).collect();
+        for feed in assigned {
             if feed.is_setting {
                 settings.insert(feed.input.clone(), feed.whole()?);
             } else {
@@ -33,7 +38,7 @@ impl Set {
             }
         }
         let is_input = graph.inputs().any(|input| input.name() == LABELS);
-        let labels = if is_input { None } else { data.get(LABELS)? };
+        let labels = if is_input || !data.labelled { None } else { data.get(LABELS)? };
 
         let counts = feeds.iter().map(|(feed, shape)| (&*feed.name, shape[0]));
         let len = common_count(
@@ -47,7 +52,7 @@ impl Set {
             return Err(DataError::Empty);
         }
         // A compressed array is only now unpacked, and so shown to have as many samples as it declares.
-        feeds.iter().try_for_each(|(feed, shape)| feed.rows(shape, &[]).map(drop))?;
+        feeds.iter().try_for_each(|(feed, shape)| feed.rows(shape, &[], false).map(drop))?;
 
         let fixed_batch = fixed_batch(feeds.iter().map(|(feed, _)| feed))?;
         if let Some(size) = fixed_batch
@@ -55,9 +60,29 @@ impl Set {
         {
             return Err(DataError::Batching(format!("it takes {size} samples at once, and there are {len}")));
         }
-        let labels = labels.map(|labels| labels::read(&**labels)).transpose()?;
+        let mut labels = labels.map(|labels| labels::read(&**labels)).transpose()?;
+        let mut omissions = Vec::new();
+        unfed.sort_by_key(|name| labels::preference(name));
+        for name in unfed.into_iter().filter(|name| *name != LABELS) {
+            if labels.is_some() || !data.labelled || labels::preference(name).is_none() {
+                omissions.push(Omission::Array(name.clone()));
+                continue;
+            }
+            match labels::try_read(data, name, len, graph) {
+                Ok(found) => labels = Some(found),
+                Err(cause) => omissions.push(Omission::Labels(name.clone(), cause)),
+            }
+        }
         let outline = Outline { len, labelled: labels.is_some(), fixed_batch, sample_bytes };
-        Ok(Self { path: data.path.clone(), feeds, settings, labels, outline })
+        Ok(Self {
+            path: data.path.clone(),
+            feeds,
+            settings,
+            labels,
+            outline,
+            omissions,
+            must_be_finite: true,
+        })
     }
 
     /// What two sets must have in common for their samples to share a batch.
@@ -74,7 +99,9 @@ impl Source for Set {
     fn batch(&self, rows: &[usize]) -> Result<Batch> {
         let mut inputs = self.settings.clone();
         for (feed, shape) in &self.feeds {
-            let tensor = feed.rows(shape, rows).map_err(|error| error.at(self.path.as_deref()))?;
+            let tensor = feed
+                .rows(shape, rows, self.must_be_finite)
+                .map_err(|error| error.at(self.path.as_deref()))?;
             inputs.insert(feed.input.clone(), tensor);
         }
         let labels = self.labels.as_ref().map(|labels| rows.iter().map(|&row| labels[row]).collect());

@@ -82,7 +82,7 @@ fn photos_of_any_colour_space_and_orientation_come_out_upright_in_rgb() {
     assert_eq!(images.shape(), [4, 16, 32, 3]);
     let (coloured, grey) = ([255, 0, 0, 0, 0, 255], [76, 76, 76, 29, 29, 29]);
     for (image, want) in
-        images.as_slice::<f32>().unwrap().chunks(16 * 32 * 3).zip([coloured, grey, coloured, coloured])
+        images.as_slice::<f32>().unwrap().chunks(16 * 32 * 3).zip([coloured, grey, grey, coloured, coloured])
     {
         let corners = [&image[..3], &image[image.len() - 3..]].concat();
         assert!(corners.iter().zip(want).all(|(got, want)| (got - want as f32).abs() <= 2.0), "{corners:?}");
