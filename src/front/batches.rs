@@ -15,18 +15,19 @@ const SAMPLES_TO_TRY: usize = 4;
 
 /// The samples in `data`, if each of `graphs` can compute these values a batch at a time.
 pub fn of(data: &Data, graphs: &[&Graph], names: &[String]) -> Option<Samples> {
-    let samples = data.batched_feeds(graphs[0])?;
+    // A fixed batch suits an open one too.
+    let samples =
+        graphs.iter().filter_map(|graph| data.batched_feeds(graph)).max_by_key(Samples::fixed_batch)?;
     let is_small = samples.fixed_batch().is_none() && samples.len() <= SAMPLES_TO_TRY;
     (!is_small && graphs.iter().all(|graph| keeps_samples_apart(graph, names, &samples))).then_some(samples)
 }
 
 /// Whether each of these values has a row for each sample, which no other sample affects.
 fn keeps_samples_apart(graph: &Graph, names: &[String], samples: &Samples) -> bool {
-    let is_pooled = samples.fixed_batch().is_none() && pools_the_batch(graph);
-    !is_pooled && same_alone(&Interpreter::new(graph), names, samples).unwrap_or(false)
+    !pools_the_batch(graph) && same_alone(&Interpreter::new(graph), names, samples).unwrap_or(false)
 }
 
-/// Whether some float of a fixed size comes from the samples, as a dynamic range does. A few samples may not show that.
+/// Whether some float of a fixed size comes from an open batch, as a dynamic range does. A few samples may not show that.
 fn pools_the_batch(graph: &Graph) -> bool {
     let batched = graph.inputs().filter(|input| input.fact().sizes().is_none());
     let mut flowing: HashSet<_> = batched.map(|input| input.id()).collect();

@@ -31,12 +31,9 @@ pub(crate) fn warnings(idle: &[IdleSetting], given: &[&str]) -> Vec<Note> {
 
 /// `name` is a keyword or a recipe's key. Its flag is added, if it has one.
 pub(crate) fn no_effect(name: &str, reason: &str) -> Note {
-    let setting = match name {
-        "ranges" => "the choice of ranges (--ranges)".to_owned(),
-        _ if WITHOUT_FLAG.contains(&name) => format!("`{name}`"),
-        _ => format!("`{name}` (--{})", name.replace('_', "-")),
-    };
-    NoteKind::NoEffect.warns(format!("{setting} had no effect, since {reason}.")).about(name)
+    let flag =
+        if WITHOUT_FLAG.contains(&name) { String::new() } else { format!(" (--{})", name.replace('_', "-")) };
+    NoteKind::NoEffect.warns(format!("`{name}`{flag} had no effect, since {reason}.")).about(name)
 }
 
 fn of_job(recipe: &Recipe) -> Vec<IdleSetting> {
@@ -137,7 +134,7 @@ pub(super) fn batch_size(recipe: &Recipe, samples: &Samples) -> Option<Note> {
     let (training, fixed) = recipe.training().zip(samples.fixed_batch())?;
     let (asked, used) = (training.asked_batch_size()?, training.samples_per_step(samples));
     (asked != used).then(|| {
-        let message = format!("the batch size (--batch-size) is {used} and not {asked}, since the model takes {fixed} samples at once.");
+        let message = format!("the batch size (--batch-size) is {used} and not {asked}, since a step is whole batches of the model's {fixed}, no more than the data and any checkpoint allow.");
         NoteKind::NoEffect.warns(message).about("batch_size")
     })
 }

@@ -62,13 +62,13 @@ impl Report {
         let stored = match Vec::from_iter(&by_bits)[..] {
             [] => return None,
             [(bits, _)] => format!("{bits} bits"),
-            _ => Vec::from_iter(by_bits.iter().map(|(bits, count)| format!("{bits} bits ({count})")))
-                .join(" or "),
+            _ => Vec::from_iter(by_bits.iter().map(|(bits, count)| format!("{bits} bits for {count}")))
+                .join(" and "),
         };
         let activations = activation_bits.map_or("stay in float".into(), |bits| format!("have {bits} bits"));
         let (count, all) = (by_bits.values().sum::<usize>(), counted(self.layers.len(), "layer"));
         Some(format!(
-            "Quantized {count} of {all}: weights are stored in {stored}, and activations {activations}."
+            "Quantized {count} of {all}: weights are stored in {stored}. Activations {activations}."
         ))
     }
 }

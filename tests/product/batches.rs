@@ -56,6 +56,7 @@ fn compare_sums_up_all_batches() {
         assert!((number(&answer, "/outputs/0/max_error") - want.max_error).abs() < 1e-6, "{answer}");
         assert_eq!((finished.code, &answer["first"]["name"]), (1, &"y".into()));
     }
+    assert_eq!(sandbox.json("compare open.onnx fixed.onnx --inputs x.npz")["equal"], true);
 }
 
 #[test]

@@ -16,7 +16,7 @@ fn what_was_done_comes_first() {
         [
             "Removed 32 channels from 2 layers.",
             "Pruned 3 of 3 weights to 50.0% zeros.",
-            "Quantized 3 of 3 layers: weights are stored in 8 bits, and activations have 8 bits.",
+            "Quantized 3 of 3 layers: weights are stored in 8 bits. Activations have 8 bits.",
             "Trained for 2 epochs.",
         ]
     );

@@ -168,7 +168,7 @@ fn ranges_that_training_overrules_are_pointed_out() {
     let sandbox = with_model(|b, x| b.output("y", dense(x, 3, 1.0)), classes());
     let said = [0, 1].map(|epochs| {
         let line = format!("quantize m.onnx --data x.npz --ranges percentile --epochs {epochs} -o q.onnx");
-        sandbox.text(&line).contains("the choice of ranges had no effect")
+        sandbox.text(&line).contains("`ranges` (--ranges) had no effect")
     });
     assert_eq!(said, [false, true]);
 }

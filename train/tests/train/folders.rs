@@ -79,7 +79,7 @@ fn more_files_than_stay_open_are_read_in_any_order() {
 fn photos_of_any_colour_space_and_orientation_come_out_upright_in_rgb() {
     let batches = batches(&Data::open(fixture("photos")).unwrap(), dims!["n", "height", "width", 3]);
     let images = &batches[0].inputs["x"];
-    assert_eq!(images.shape(), [4, 16, 32, 3]);
+    assert_eq!(images.shape(), [5, 16, 32, 3]);
     let (coloured, grey) = ([255, 0, 0, 0, 0, 255], [76, 76, 76, 29, 29, 29]);
     for (image, want) in
         images.as_slice::<f32>().unwrap().chunks(16 * 32 * 3).zip([coloured, grey, grey, coloured, coloured])
