@@ -59,7 +59,8 @@ pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Graph> {
 /// Writes a model. The file is complete or untouched, and may be the one that the graph was loaded from.
 ///
 /// If the model would pass 2 GiB, this is [`save_with_external_data`]. Collections and devices are not
-/// written, and a graph with variables is refused.
+/// written. A graph with variables is refused, and so is one to which a patch has added an op or an attribute
+/// that its opset lacks. The domain of a new op is imported at version 1.
 pub fn save(graph: &Graph, path: impl AsRef<Path>) -> Result<()> {
     write(graph, path.as_ref(), MOST_BYTES)
 }

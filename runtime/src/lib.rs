@@ -26,7 +26,7 @@ pub use gradient::gradients;
 pub use initializer::Initializer;
 pub use interpreter::Interpreter;
 pub use profile::Profile;
-pub use random::random_inputs;
+pub use random::{random_inputs, random_inputs_sized};
 pub use run::Run;
 pub use state::State;
 

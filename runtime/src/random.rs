@@ -1,5 +1,6 @@
 //! Made-up inputs, for checking a graph when no data is at hand.
 
+use foldhash::HashMap;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use regraft_graph::{Fact, Graph, Tensor, Value};
@@ -13,15 +14,30 @@ const OPEN_SIZE: usize = 64;
 ///
 /// Floats are uniform in (-1, 1). Integers and booleans are 0 or 1, which suits indices and masks alike.
 pub fn random_inputs(graph: &Graph, batch: usize, seed: u64) -> Result<Tensors> {
+    random_inputs_sized(graph, batch, |_| OPEN_SIZE, seed)
+}
+
+/// As [`random_inputs`], with the `size` of each other open axis by its place. A name keeps its first size.
+#[doc(hidden)]
+pub fn random_inputs_sized(
+    graph: &Graph,
+    batch: usize,
+    size: impl Fn(usize) -> usize,
+    seed: u64,
+) -> Result<Tensors> {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
     let needed = || graph.inputs().filter(|input| input.stored().is_none());
-    let batch_names: Vec<&str> = needed().filter_map(|input| input.fact().shape()?.first()?.name()).collect();
+    let batch_names = needed().filter_map(|input| input.fact().shape()?.first()?.name());
+    let mut named: HashMap<String, usize> = batch_names.map(|name| (name.to_owned(), batch)).collect();
 
     let mut make_up = |input: Value| {
         let (dtype, dims) = (input.fact().dtype(), input.fact().shape()?);
         let sizes = dims.iter().enumerate().map(|(axis, dim)| {
-            let is_batch = axis == 0 || dim.name().is_some_and(|name| batch_names.contains(&name));
-            dim.size().unwrap_or(if is_batch { batch } else { OPEN_SIZE })
+            let open = if axis == 0 { batch } else { size(axis) };
+            match dim.name() {
+                Some(name) => *named.entry(name.to_owned()).or_insert(open),
+                None => dim.size().unwrap_or(open),
+            }
         });
         let shape = checked_shape(&Fact::new(dtype, sizes)).ok()?;
         let tensor = match dtype.is_float() {

@@ -4,6 +4,7 @@ mod guess;
 mod lean;
 mod reference;
 mod regions;
+mod variations;
 mod verifier;
 
 pub(crate) use verifier::Verifier;
@@ -13,7 +14,8 @@ use crate::{Error, Graph, Promise, Result, Rule};
 /// Tests rules on a graph in one call, and returns the rewritten copy, whose listing makes a good snapshot.
 ///
 /// A rule must fire, the rules must settle, the result must be valid, and its outputs must be those of `graph`
-/// on seeded inputs. Where the whole graph cannot run, each rewritten region must.
+/// on seeded inputs of several scales, and of several sizes along each open axis. Where the whole graph cannot
+/// run, each rewritten region must.
 ///
 /// ```
 /// use regraft::{Builder, DType, Fact, Rule, pattern::any};
@@ -28,7 +30,7 @@ use crate::{Error, Graph, Promise, Result, Rule};
 /// # Ok::<(), regraft::Error>(())
 /// ```
 pub fn check(graph: &Graph, rules: &[Rule]) -> Result<Graph> {
-    let (mut result, mut verifier) = (graph.copy(), Verifier::new(graph, None, 0)?);
+    let (mut result, mut verifier) = (graph.copy(), Verifier::thorough(graph)?);
     let log = verifier.rewrite(&mut result, rules.to_vec())?;
     verifier.check("check", Promise::Exact, &result)?;
     result.validate()?;

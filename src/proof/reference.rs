@@ -7,6 +7,7 @@ use regraft_runtime::check_numbers;
 use regraft_train::without_quantizers;
 
 use super::lean;
+use super::variations::{Breadth, departure, variations};
 use crate::{Check, Difference, Error, Graph, Promise, Result, Rule, RunError, Tensors, Tolerance, compare};
 
 /// A difference this far below the signal passes, however little quantizing itself changed.
@@ -22,6 +23,8 @@ pub(super) struct Reference {
     inputs: Tensors,
     /// None until a check needs them.
     outputs: Option<Tensors>,
+    /// Further inputs, on which exact steps must hold too.
+    variations: Vec<Tensors>,
 }
 
 impl Reference {
@@ -29,7 +32,12 @@ impl Reference {
     pub fn new(graph: &Graph, inputs: Tensors) -> Result<Self, RunError> {
         let outputs = lean::run(graph, &inputs)?;
         check_numbers(outputs.values())?;
-        Ok(Self { graph: graph.copy(), inputs, outputs: Some(outputs) })
+        Ok(Self { graph: graph.copy(), inputs, outputs: Some(outputs), variations: Vec::new() })
+    }
+
+    /// Adds variations of the inputs, which were made up from `seed`.
+    pub fn varied(self, breadth: Breadth, seed: u64) -> Self {
+        Self { variations: variations(&self.graph, &self.inputs, breadth, seed), ..self }
     }
 
     /// Moves on to `graph`, if `step` has kept its promise. A lossy step has none to check.
@@ -44,12 +52,31 @@ impl Reference {
         let differences = differences(&want, &got);
         let holds = |found: &Difference| least_db.map_or(found.agrees, |least| found.sqnr_db >= least);
         if let Some(output) = differences.iter().find(|found| !holds(found)) {
-            let first = compare(&self.graph, graph, &self.inputs, Tolerance::rounding())?.first;
-            let first = first.unwrap_or_else(|| output.clone());
-            return Err(Error::Mismatch { culprit: format!("`{step}`"), first });
+            return Err(self.mismatch(step, graph, output.clone()));
+        }
+        if promise == Promise::Exact {
+            self.check_variations(step, graph)?;
         }
         (self.graph, self.outputs) = (graph.copy(), Some(got));
         Ok(Some(Check::of(step, &differences)))
+    }
+
+    fn check_variations(&mut self, step: &str, graph: &Graph) -> Result<()> {
+        for inputs in &self.variations {
+            if let Some(output) = departure(&self.graph, graph, &self.inputs, inputs) {
+                // The search for the patch to blame needs the inputs that show the fault.
+                (self.inputs, self.outputs) = (inputs.clone(), None);
+                return Err(self.mismatch(step, graph, output));
+            }
+        }
+        Ok(())
+    }
+
+    /// The error for an `output` of `graph` that differs. It names the first value that does, if it can.
+    fn mismatch(&self, step: &str, graph: &Graph, output: Difference) -> Error {
+        let comparison = compare(&self.graph, graph, &self.inputs, Tolerance::rounding());
+        let first = comparison.ok().and_then(|comparison| comparison.first).unwrap_or(output);
+        Error::Mismatch { culprit: format!("`{step}`"), first }
     }
 
     fn outputs(&self) -> Result<Tensors, RunError> {
@@ -98,7 +125,7 @@ struct Replay {
     node: String,
 }
 
-fn differences(want: &Tensors, got: &Tensors) -> Vec<Difference> {
+pub(super) fn differences(want: &Tensors, got: &Tensors) -> Vec<Difference> {
     let pairs = want.iter().zip(got.values());
     pairs.map(|((name, want), got)| Difference::between(name, want, got, Tolerance::rounding())).collect()
 }

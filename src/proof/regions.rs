@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use regraft_runtime::check_numbers;
 
 use super::guess::guesses;
+use super::variations::{Breadth, departure, rescaled};
 use crate::report::figures::some_of;
 use crate::{Check, Difference, Error, Interpreter, Node, Patch, Result, Tolerance};
 
@@ -24,8 +25,15 @@ pub(super) struct Regions {
 
 impl Regions {
     /// Runs the region that `patch` changes, without and with it.
-    pub fn check(&mut self, rule: &str, node: Node, patch: &Patch, seed: u64) -> Result<()> {
-        let Some(differences) = differences(node, patch, seed) else {
+    pub fn check(
+        &mut self,
+        rule: &str,
+        node: Node,
+        patch: &Patch,
+        seed: u64,
+        breadth: Breadth,
+    ) -> Result<()> {
+        let Some(differences) = differences(node, patch, seed, breadth) else {
             self.unchecked.entry(rule.to_owned()).or_default().push(format!("`{}`", node.label()));
             return Ok(());
         };
@@ -56,7 +64,7 @@ impl Regions {
 }
 
 /// None if the region does not run as it was.
-fn differences(node: Node, patch: &Patch, seed: u64) -> Option<Vec<Difference>> {
+fn differences(node: Node, patch: &Patch, seed: u64, breadth: Breadth) -> Option<Vec<Difference>> {
     let [before, after] = patch.region(node.graph()).ok()?;
     let (interpreter, mut ran) = (Interpreter::new(&before), None);
     for inputs in guesses(&before, node.graph(), seed) {
@@ -76,5 +84,10 @@ fn differences(node: Node, patch: &Patch, seed: u64) -> Option<Vec<Difference>> 
         Some(got) => Difference::between(name, want, got, Tolerance::rounding()),
         None => Difference::total(name),
     };
-    Some(want.iter().map(difference).collect())
+    let mut differences: Vec<_> = want.iter().map(difference).collect();
+    if breadth == Breadth::Thorough {
+        let others = rescaled(&inputs, breadth);
+        differences.extend(others.iter().find_map(|other| departure(&before, &after, &inputs, other)));
+    }
+    Some(differences)
 }

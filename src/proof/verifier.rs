@@ -6,6 +6,7 @@ use regraft_passes::optimize_with;
 
 use super::reference::Reference;
 use super::regions::Regions;
+use super::variations::Breadth;
 use crate::{
     Check, Error, Graph, Log, Note, NoteKind, Promise, Result, Rule, RunError, ScopeId, Tensors,
     random_inputs,
@@ -16,6 +17,7 @@ use crate::{
 pub(crate) struct Verifier<'r> {
     /// The seed of made-up inputs. None if nothing is checked.
     seed: Option<u64>,
+    breadth: Breadth,
     /// None if the whole model is not run.
     reference: Option<Reference>,
     /// Why it is not, if it was to be.
@@ -29,10 +31,22 @@ pub(crate) struct Verifier<'r> {
 impl<'r> Verifier<'r> {
     /// Runs `graph` on the given inputs or on made-up ones. If regraft cannot, that becomes a note.
     pub fn new(graph: &Graph, given: Option<Tensors>, seed: u64) -> Result<Self> {
-        let (made_up, verifier) = (given.is_none(), Self { seed: Some(seed), ..Self::default() });
+        Self::with_breadth(graph, given, seed, Breadth::Cheap)
+    }
+
+    /// A verifier that tries many made-up inputs, whatever that costs.
+    pub fn thorough(graph: &Graph) -> Result<Self> {
+        Self::with_breadth(graph, None, 0, Breadth::Thorough)
+    }
+
+    fn with_breadth(graph: &Graph, given: Option<Tensors>, seed: u64, breadth: Breadth) -> Result<Self> {
+        let (made_up, verifier) = (given.is_none(), Self { seed: Some(seed), breadth, ..Self::default() });
         let inputs = given.map_or_else(|| random_inputs(graph, 2, seed), Ok);
         let cause = match inputs.and_then(|inputs| Reference::new(graph, inputs)) {
-            Ok(reference) => return Ok(Self { reference: Some(reference), ..verifier }),
+            Ok(reference) => {
+                let reference = if made_up { reference.varied(breadth, seed) } else { reference };
+                return Ok(Self { reference: Some(reference), ..verifier });
+            }
             Err(error) if error.is_unsupported() => format!(", since regraft cannot run it: {error}"),
             Err(error @ RunError::MostlyNan) => format!(": {error}"),
             Err(error) if made_up => format!("; give real inputs, since made-up ones failed: {error}"),
@@ -52,7 +66,7 @@ impl<'r> Verifier<'r> {
             if let Some(seed) = self.seed
                 && (self.reference.is_none() || node.scope() != ScopeId::MAIN)
             {
-                outcome = self.regions.check(rule, node, patch, seed);
+                outcome = self.regions.check(rule, node, patch, seed, self.breadth);
             }
             if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?;

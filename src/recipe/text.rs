@@ -28,7 +28,9 @@ impl Recipe {
         text.and_then(|text| parse(&text)).map_err(|cause| Error::Recipe { path: Some(path), cause })
     }
 
-    /// Every setting as RON, defaults included. Parsing that gives this recipe again.
+    /// Every setting as RON. Parsing that gives this recipe again.
+    ///
+    /// Defaults are included, but for those that a job sets itself, such as the pruning's `total_steps`.
     pub fn to_ron(&self) -> Result<String> {
         let style = PrettyConfig::new().depth_limit(3).compact_arrays(true).new_line("\n");
         let text = options().to_string_pretty(self, style);

@@ -26,5 +26,6 @@ mod summaries;
 mod tiny;
 mod training;
 mod unused_data;
+mod variations;
 mod warnings;
 mod writes;

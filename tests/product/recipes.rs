@@ -119,3 +119,13 @@ fn the_example_recipes_run_on_the_example() {
         sandbox.text("compress model.onnx --data images.npz --recipe example.ron -o out.onnx");
     }
 }
+
+#[test]
+fn the_settings_that_a_job_fills_in_are_printed_only_if_they_were_set() {
+    let plain = Recipe::default().prune(Pruning::default()).train(Training::default());
+    let text = plain.to_ron().unwrap();
+    assert!(!text.contains("total_steps") && text.matches("seed").count() == 1, "{text}");
+
+    let set = plain.prune(Pruning::default().total_steps(40)).train(Training::default().seed(7));
+    assert_eq!(set.to_ron().unwrap().parse::<Recipe>().unwrap(), set);
+}

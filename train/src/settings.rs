@@ -46,8 +46,12 @@ pub struct Training {
     pub(crate) checkpoint: Option<PathBuf>,
     pub(crate) logdir: Option<PathBuf>,
     pub(crate) show_summaries: Option<usize>,
-    #[serde(skip)]
+    #[serde(skip_serializing_if = "is_zero")]
     pub(crate) seed: u64,
+}
+
+fn is_zero(seed: &u64) -> bool {
+    *seed == 0
 }
 
 impl Default for Training {

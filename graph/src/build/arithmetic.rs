@@ -73,8 +73,16 @@ impl<'b> Expr<'b> {
     /// The elements limited to a range: Relu6 is `clip(0.0, 6.0)`.
     pub fn clip(self, min: f64, max: f64) -> Self {
         match OpKind::Clip.slot_of("min", self.builder.opset) {
-            Some(_) => self.builder.op(OpKind::Clip, [self, min.beside(self), max.beside(self)]),
+            Some(_) => self.builder.op(OpKind::Clip, [self, self.bound(min), self.bound(max)]),
             None => self.apply(Op::new(OpKind::Clip).with("min", min as f32).with("max", max as f32)),
+        }
+    }
+
+    /// A bound beyond the range of a float type limits nothing, as the infinity that it rounds to.
+    fn bound(self, number: f64) -> Self {
+        match Tensor::full(self.dtype(), &[], number) {
+            Ok(rounded) if self.dtype().is_float() => rounded.beside(self),
+            _ => number.beside(self),
         }
     }
 

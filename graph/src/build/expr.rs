@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Builder, DraftValue, Naming};
-use crate::{DType, Fact, Op, OpError, OpKind, Tensor, ValueId};
+use crate::{DType, Fact, Op, OpError, OpKind, Tensor, ValueId, require};
 
 /// A value in a [`Builder`] or a [`Patch`](crate::Patch). Operators and methods on it add nodes.
 #[derive(Clone, Copy)]
@@ -13,6 +13,8 @@ pub struct Expr<'b> {
 }
 
 /// What can stand beside an [`Expr`] in an op: another one, a tensor, or a number of the expression's type.
+///
+/// A number is rounded to a float type. One that the type cannot hold, such as 0.5 or 300 for `u8`, is a fault.
 pub trait Operand<'b>: sealed::Sealed {
     /// The operand as a value of the same builder as `other`.
     #[doc(hidden)]
@@ -42,12 +44,22 @@ impl<'b> Operand<'b> for Tensor {
 impl<'b> Operand<'b> for f64 {
     fn beside(self, other: Expr<'b>) -> Expr<'b> {
         let builder = other.builder;
-        builder.constant(Tensor::full(other.dtype(), &[], self).unwrap_or_else(|_| {
-            let cause = OpError::Unknown(format!("the numeric type of `{}`", other.name()));
+        builder.constant(literal(self, other).unwrap_or_else(|cause| {
             builder.fail(&OpKind::Constant.into(), cause);
             Tensor::scalar(self)
         }))
     }
+}
+
+/// `number` as a scalar of the type of `other`.
+fn literal(number: f64, other: Expr) -> Result<Tensor, OpError> {
+    let dtype = other.dtype();
+    let tensor = Tensor::full(dtype, &[], number)
+        .map_err(|_| OpError::Unknown(format!("the numeric type of `{}`", other.name())))?;
+    let fits =
+        if dtype.is_float() { tensor.is_finite() || !number.is_finite() } else { tensor.item()? == number };
+    require!(fits, "the number {number} does not fit {dtype}, the type of `{}`", other.name());
+    Ok(tensor)
 }
 
 impl<'b> Expr<'b> {

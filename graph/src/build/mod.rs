@@ -8,6 +8,7 @@ mod insert;
 mod layers;
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
 pub(crate) use draft::{Draft, DraftNode, DraftValue, Naming};
 pub use embedding::Combiner;
@@ -16,7 +17,7 @@ pub(crate) use insert::Inserted;
 pub use layers::ConvOptions;
 
 use crate::graph::{NodeData, Port, Role, ValueData, check_condition, fresh_id};
-use crate::ops::{self, Call};
+use crate::ops::{self, Call, Oddities};
 use crate::{Error, Evaluator, Fact, Graph, Op, OpError, Result, ScopeId, Tensor};
 
 /// Builds a graph from expressions, inferring each one's shape at once.
@@ -41,6 +42,7 @@ use crate::{Error, Evaluator, Fact, Graph, Op, OpError, Result, ScopeId, Tensor}
 pub struct Builder {
     pub(crate) opset: i64,
     pub(crate) evaluator: Option<Evaluator>,
+    pub(crate) oddities: Arc<Oddities>,
     pub(crate) draft: RefCell<Draft>,
 }
 
@@ -58,15 +60,22 @@ impl Builder {
 
     /// A builder for a graph of this version of the standard ops.
     pub fn with_opset(opset: i64) -> Self {
-        Self { opset, evaluator: None, draft: RefCell::default() }
+        Self { opset, evaluator: None, oddities: Arc::default(), draft: RefCell::default() }
     }
 
-    /// The graph, or the first fault in it.
+    /// A builder for new parts of `graph`.
+    pub(crate) fn for_graph(graph: &Graph) -> Self {
+        let oddities = graph.oddities.clone();
+        Self { opset: graph.opset(), evaluator: None, oddities, draft: RefCell::default() }
+    }
+
+    /// The graph, or the first fault in it. An op or an attribute that its opset lacks is one.
     pub fn finish(self) -> Result<Graph> {
         let mut graph = Graph::empty(vec![(String::new(), self.opset)]);
         let mut inserted = graph.insert(self.draft.into_inner())?;
         inserted.connect_ports(&mut graph);
         inserted.name_values(&mut graph);
+        graph.check_opset()?;
         Ok(graph)
     }
 
@@ -199,7 +208,8 @@ impl Builder {
     }
 
     pub(crate) fn infer(&self, op: &Op, inputs: &[Option<usize>], count: usize) -> Vec<Fact> {
-        let facts = self.with_call(op, inputs, count, ops::infer);
+        let attributes = self.oddities.check_attributes(op, self.opset);
+        let facts = attributes.and_then(|()| self.with_call(op, inputs, count, ops::infer));
         if let Err(cause @ OpError::Invalid(_)) = &facts {
             self.fail(op, cause.clone());
         }
@@ -208,6 +218,7 @@ impl Builder {
 
     fn evaluate(&self, op: &Op, inputs: &[Option<usize>], count: usize) -> Option<Vec<Tensor>> {
         let evaluate = self.evaluator.filter(|_| !op.kind().is_quantizer())?;
+        self.oddities.check_attributes(op, self.opset).ok()?;
         self.with_call(op, inputs, count, |call| {
             call.inputs.iter().flatten().all(|fact| fact.constant().is_some()).then(|| evaluate(call).ok())?
         })

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{AttrDef, GraphDef, NodeDef, ScopeDef, TensorDef};
 use crate::fact::MOST_AXES;
 use crate::graph::{At, Item, NodeData, Port, Role, Scope, ValueData, fresh_id};
+use crate::ops::Oddities;
 use crate::{Attr, Error, Fact, Graph, Op, OpKind, Result, ScopeId};
 
 impl Graph {
@@ -36,6 +37,7 @@ impl Graph {
             return Err(Error::TooManyAxes { name, rank });
         }
         graph.infer_all()?;
+        graph.oddities = Arc::new(Oddities::of(&graph));
         if !graph.updates.is_empty() {
             graph.check_links()?;
         }

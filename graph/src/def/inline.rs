@@ -37,6 +37,7 @@ impl Graph {
         Inliner { overloads, nodes: 0 }.scope(&mut def.main, 0)?;
 
         let mut graph = Self::from_def(def)?;
+        graph.is_resized = self.is_resized;
         let custom =
             self.nodes().map(|node| node.kind()).filter(|kind| matches!(kind, OpKind::Custom { .. }));
         graph.define_kinds(&custom.cloned().collect::<Vec<_>>())?;

@@ -68,6 +68,7 @@ impl<'g> Copier<'g> {
         let mut items = Vec::from_iter(items);
         items.sort_by_key(|&at| whole.arena.id(at));
         let mut part = Graph::empty(whole.opsets.clone());
+        (part.oddities, part.is_resized) = (whole.oddities.clone(), whole.is_resized);
         (part.functions, part.residue) = (whole.functions.clone(), whole.residue.clone());
         part.scopes.resize(whole.scopes.len(), Scope::default());
         part.scopes[0].residue = whole.scopes[0].residue.clone();

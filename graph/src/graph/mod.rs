@@ -10,6 +10,7 @@ mod names;
 mod node;
 mod order;
 mod outputs;
+mod resize;
 mod validate;
 mod value;
 
@@ -22,10 +23,12 @@ pub use handle::{Output, Reader, Update};
 pub(crate) use id::fresh_id;
 pub use id::{Id, NodeId, ScopeId, ValueId};
 pub use node::Node;
+pub(crate) use resize::changes_sizes;
 pub(crate) use validate::check_condition;
 pub use value::{Source, Value};
 
 use crate::def::{FunctionDef, Residue};
+use crate::ops::Oddities;
 use crate::{Error, Fact, Result};
 
 /// A computation graph: nodes that apply ops to values, with subgraphs, variables and collections.
@@ -53,6 +56,9 @@ pub struct Graph {
     pub(crate) updates: Vec<At>,
     pub(crate) functions: Arc<[FunctionDef]>,
     pub(crate) residue: Residue,
+    pub(crate) oddities: Arc<Oddities>,
+    /// Whether a patch has changed sizes that were known.
+    pub(crate) is_resized: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -80,6 +86,8 @@ impl Graph {
             updates: Vec::new(),
             functions: Arc::default(),
             residue: Residue::default(),
+            oddities: Arc::default(),
+            is_resized: false,
         }
     }
 

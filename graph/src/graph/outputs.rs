@@ -1,4 +1,4 @@
-//! Making each output's name its value's name, for formats in which the two are one.
+//! The names of outputs: freeing one, and making each its value's name, for formats in which the two are one.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -22,6 +22,26 @@ impl Graph {
             }
         }
         Ok(graph)
+    }
+
+    /// Gives a suffix to the output and to the computed value that have this name, if there are any.
+    #[doc(hidden)]
+    pub fn free_name(&mut self, name: &str) {
+        let is_output = |&port: &At| Output::new(self, port).name == name;
+        let port = self.scopes[0].outputs.iter().copied().find(is_output);
+        let value = self.defined_in(ScopeId::MAIN, name);
+        let value = value.filter(|&at| self.arena.value(at).role == Role::Computed);
+        if port.is_none() && value.is_none() {
+            return;
+        }
+        let is_free = |new: &String| self.names.holders(new).is_empty() && self.value_named(new).is_err();
+        let Some(new) = (1usize..).map(|suffix| format!("{name}_{suffix}")).find(is_free) else { return };
+        if let Some(value) = value {
+            self.name_like(value, new.as_str().into());
+        }
+        if let Some(Port::Output { name, .. }) = port.map(|port| self.arena.port_mut(port)) {
+            *name = new.into();
+        }
     }
 
     fn name_output(&mut self, scope: ScopeId, port: At) -> Result<()> {

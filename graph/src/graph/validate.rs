@@ -1,17 +1,35 @@
 //! The invariants, checked from scratch.
 
 use super::{Graph, Item, ScopeId, check_agrees};
-use crate::{DType, Error, Fact, OpError, Result, ops};
+use crate::{DType, Error, Fact, OpError, OpKind, Result, ops};
 
 impl Graph {
     /// Checks that there is no cycle, that every name read means the value read, that updates fit their
-    /// variables, and that each node of the main scope obeys its op's shape rule.
+    /// variables, that each node of the main scope obeys its op's shape rule, and that no patch has added
+    /// an op or an attribute that the graph's opset lacks.
     pub fn validate(&self) -> Result<()> {
         self.check_links()?;
         for node in self.nodes().filter(|node| node.scope() == ScopeId::MAIN) {
             if let Err(cause @ OpError::Invalid(_)) = ops::infer_node(node) {
                 return Err(node.error(cause));
             }
+        }
+        self.check_portable()
+    }
+
+    /// Checks that another runtime would find every op and attribute in the graph's opset.
+    ///
+    /// A graph with variables or with regraft's own ops is for regraft alone, which runs any op in any opset.
+    #[doc(hidden)]
+    pub fn check_portable(&self) -> Result<()> {
+        let mut rows = self.nodes().filter_map(|node| node.kind().row());
+        let has_own_ops = rows.any(|row| row.domain == OpKind::OWN_DOMAIN);
+        if has_own_ops || self.variables().next().is_some() { Ok(()) } else { self.check_opset() }
+    }
+
+    pub(crate) fn check_opset(&self) -> Result<()> {
+        for node in self.nodes() {
+            self.oddities.check_opset(&node.call()).map_err(|cause| node.error(cause))?;
         }
         Ok(())
     }

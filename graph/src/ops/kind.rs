@@ -53,7 +53,7 @@ impl OpKind {
     /// The slot of the input that has taken the place of `attribute` by `opset`, if one has.
     #[doc(hidden)]
     pub fn slot_of(&self, attribute: &str, opset: i64) -> Option<usize> {
-        let input = self.row()?.attributes.iter().find(|known| known.name == attribute)?.input?;
+        let input = self.row()?.attribute(attribute)?.input?;
         (input.since <= opset).then_some(input.slot)
     }
 

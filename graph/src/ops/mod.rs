@@ -27,6 +27,7 @@ mod reduce;
 mod reshape;
 mod resize;
 mod row;
+mod schema;
 mod search;
 mod symbolic;
 mod table;
@@ -59,5 +60,6 @@ pub use table::OpKind;
 pub use window::Axis;
 
 use infer::output_type;
+pub(crate) use schema::Oddities;
 
 type Result<T> = std::result::Result<T, crate::OpError>;

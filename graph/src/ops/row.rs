@@ -23,6 +23,13 @@ pub struct Row {
     pub(super) views: &'static [TypeId],
 }
 
+impl Row {
+    /// The attribute of this name, in whichever versions the op has it.
+    pub(super) fn attribute(&self, name: &str) -> Option<&'static Attribute> {
+        self.attributes.iter().find(|attribute| attribute.name == name)
+    }
+}
+
 /// A family of ops that kernels, gradients and passes treat alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
@@ -69,6 +76,8 @@ pub enum Property {
 pub struct Attribute {
     pub name: &'static str,
     pub value_type: AttrType,
+    /// The versions in which the op has it as an attribute.
+    pub opsets: Range<i64>,
     pub input: Option<InputForm>,
 }
 
@@ -109,7 +118,10 @@ macro_rules! table {
         $(#[$doc:meta])* $kind:ident: $first:literal..$($end:literal)?,
         $class:ident $(+ $property:ident)*,
         $rule:ident $(as $view:ident $(+ $other_view:ident)*)?
-        $({ $($attribute:ident: $type:ident $(=> input $slot:literal since $since:literal)?),+ })?;
+        $({ $(
+            $attribute:ident: $type:ident $(in $added:literal..$($dropped:literal)?)?
+            $(=> input $slot:literal since $since:literal)?
+        ),+ })?;
     )+} $([$($rowless:tt)+])?)+) => {
         /// Which function an op computes: an ONNX op that regraft knows, one of regraft's own, or any other.
         #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -141,6 +153,8 @@ macro_rules! table {
                         attributes: &[$($(Attribute {
                             name: stringify!($attribute),
                             value_type: AttrType::$type,
+                            opsets: table!(@first $($added,)? 1)
+                                ..table!(@first $($($dropped,)?)? $($since,)? i64::MAX),
                             input: table!(@first $(Some(InputForm { slot: $slot, since: $since }),)? None),
                         }),+)?],
                         class: Class::$class,

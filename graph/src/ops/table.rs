@@ -1,7 +1,8 @@
 //! The table of ops. A row has this form, in which only the first four columns must be there:
 //!
 //! ```text
-//! Name: opsets, Class + Property, shape_rule as View { attribute: Type, moved: Type => input 1 since 13 };
+//! Name: opsets, Class + Property, shape_rule as View { attribute: Type, newer: Type in 10..,
+//!     moved: Type => input 1 since 13 };
 //! ```
 //!
 //! A row's place is its discriminant in [`OpKind`], so new rows go at the end.
@@ -21,20 +22,21 @@ ONNX in "" {
     Abs: 1.., Unary + KeepsZero, unary;
     Add: 1.., Broadcast + Commutes, broadcasting;
     And: 1.., Broadcast + Commutes, broadcasting;
-    ArgMax: 1.., Special, arg_extreme as Ranking { axis: Int, keepdims: Int, select_last_index: Int };
-    ArgMin: 1.., Special, arg_extreme as Ranking { axis: Int, keepdims: Int, select_last_index: Int };
-    AveragePool: 1.., Pool, pool as Pool { kernel_shape: Ints, strides: Ints, dilations: Ints, pads: Ints,
-        auto_pad: String, ceil_mode: Int, count_include_pad: Int };
+    ArgMax: 1.., Special, arg_extreme as Ranking { axis: Int, keepdims: Int, select_last_index: Int in 12.. };
+    ArgMin: 1.., Special, arg_extreme as Ranking { axis: Int, keepdims: Int, select_last_index: Int in 12.. };
+    AveragePool: 1.., Pool, pool as Pool { kernel_shape: Ints, strides: Ints, dilations: Ints in 19..,
+        pads: Ints, auto_pad: String, ceil_mode: Int in 10.., count_include_pad: Int };
     BatchNormalization: 1.., Special, batch_norm as BatchNorm { epsilon: Float, momentum: Float,
-        spatial: Int, training_mode: Int, bessel: Int };
-    Cast: 1.., Unary + KeepsZero, cast { to: Int, saturate: Int, round_mode: String };
-    CastLike: 15.., Unary + KeepsZero, cast { saturate: Int, round_mode: String };
+        spatial: Int in 1..9, training_mode: Int in 14.., bessel: Int };
+    Cast: 1.., Unary + KeepsZero, cast { to: Int, saturate: Int in 19.., round_mode: String in 24.. };
+    CastLike: 15.., Unary + KeepsZero, cast { saturate: Int in 19.., round_mode: String in 24.. };
     Ceil: 1.., Unary + KeepsZero, unary;
     Clip: 1.., Unary + KeepsZero, clip as Clip { min: Float => input 1 since 11,
         max: Float => input 2 since 11 };
     Concat: 1.., Special, concat as Concat { axis: Int };
-    Constant: 1.., Special, constant { value: Tensor, value_int: Int, value_ints: Ints, value_float: Float,
-        value_floats: Floats, value_string: String, value_strings: Strings };
+    Constant: 1.., Special, constant { value: Tensor, value_int: Int in 12.., value_ints: Ints in 12..,
+        value_float: Float in 12.., value_floats: Floats in 12.., value_string: String in 12..,
+        value_strings: Strings in 12.. };
     ConstantOfShape: 9.., Special, constant_of_shape { value: Tensor };
     Conv: 1.., Linear + KeepsRank, conv as Conv { kernel_shape: Ints, strides: Ints, dilations: Ints,
         pads: Ints, auto_pad: String, group: Int };
@@ -45,10 +47,11 @@ ONNX in "" {
         output_shape: Ints };
     Cos: 7.., Unary, unary;
     CumSum: 11.., Special + KeepsRank, cum_sum as CumSum { exclusive: Int, reverse: Int };
-    DepthToSpace: 1.., Move, blocks as Blocks { blocksize: Int, mode: String };
-    DequantizeLinear: 10.., Quantizer, quantize as Quantize { axis: Int, block_size: Int, output_dtype: Int };
+    DepthToSpace: 1.., Move, blocks as Blocks { blocksize: Int, mode: String in 11.. };
+    DequantizeLinear: 10.., Quantizer, quantize as Quantize { axis: Int in 13.., block_size: Int in 21..,
+        output_dtype: Int in 23.., expand: Int };
     Div: 1.., Broadcast, broadcasting;
-    Dropout: 1.., Unary + KeepsZero, dropout { ratio: Float, seed: Int };
+    Dropout: 1.., Unary + KeepsZero, dropout { ratio: Float in 1..12, seed: Int in 12.. };
     DynamicQuantizeLinear: 11.., Special, dynamic_quantize;
     Einsum: 12.., Special, einsum as Einsum { equation: String };
     Elu: 1.., Unary + KeepsZero, unary as Activation { alpha: Float };
@@ -58,18 +61,19 @@ ONNX in "" {
     Expand: 8.., Move, expand;
     Flatten: 1.., Reshape, flatten { axis: Int };
     Floor: 1.., Unary + KeepsZero, unary;
-    GRU: 1.., Special, recurrent as Recurrent { hidden_size: Int, direction: String, layout: Int, clip: Float,
-        activations: Strings, activation_alpha: Floats, activation_beta: Floats, linear_before_reset: Int };
+    GRU: 1.., Special, recurrent as Recurrent { hidden_size: Int, direction: String, layout: Int in 14..,
+        clip: Float, activations: Strings, activation_alpha: Floats, activation_beta: Floats,
+        linear_before_reset: Int };
     Gather: 1.., Move, gather as Gather { axis: Int };
     GatherElements: 11.., Special, gather_elements as Gather { axis: Int };
-    GatherND: 11.., Special, gather_nd as GatherNd { batch_dims: Int };
+    GatherND: 11.., Special, gather_nd as GatherNd { batch_dims: Int in 12.. };
     Gelu: 20.., Unary + KeepsZero, unary as Gelu { approximate: String };
     Gemm: 1.., Linear, gemm as Gemm { alpha: Float, beta: Float, transA: Int, transB: Int };
     GlobalAveragePool: 1.., Reduce, reduce as Reduce;
     GlobalMaxPool: 1.., Reduce, reduce as Reduce;
     Greater: 1.., Compare, broadcasting;
     GreaterOrEqual: 12.., Compare, broadcasting;
-    GroupNormalization: 18.., Norm, norm as Norm { num_groups: Int, epsilon: Float, stash_type: Int };
+    GroupNormalization: 18.., Norm, norm as Norm { num_groups: Int, epsilon: Float, stash_type: Int in 21.. };
     HardSigmoid: 1.., Unary, unary as Activation { alpha: Float, beta: Float };
     HardSwish: 14.., Unary + KeepsZero, unary as Activation;
     Identity: 1.., Unary + KeepsZero, identity;
@@ -78,7 +82,7 @@ ONNX in "" {
     IsInf: 10.., Unary + KeepsZero, unary { detect_negative: Int, detect_positive: Int };
     IsNaN: 9.., Unary + KeepsZero, unary;
     LRN: 1.., Special, lrn as Lrn { size: Int, alpha: Float, beta: Float, bias: Float };
-    LSTM: 1.., Special, recurrent as Recurrent { hidden_size: Int, direction: String, layout: Int,
+    LSTM: 1.., Special, recurrent as Recurrent { hidden_size: Int, direction: String, layout: Int in 14..,
         clip: Float, activations: Strings, activation_alpha: Floats, activation_beta: Floats,
         input_forget: Int };
     LayerNormalization: 17.., Norm, norm as Norm { axis: Int, epsilon: Float, stash_type: Int };
@@ -91,8 +95,8 @@ ONNX in "" {
     MatMul: 1.., Linear, matmul;
     MatMulInteger: 10.., Special, matmul;
     Max: 1.., Broadcast + Commutes, broadcasting;
-    MaxPool: 1.., Pool, pool as Pool { kernel_shape: Ints, strides: Ints, dilations: Ints, pads: Ints,
-        auto_pad: String, ceil_mode: Int, storage_order: Int };
+    MaxPool: 1.., Pool, pool as Pool { kernel_shape: Ints, strides: Ints, dilations: Ints in 10.., pads: Ints,
+        auto_pad: String, ceil_mode: Int in 10.., storage_order: Int in 8.. };
     Mean: 1.., Broadcast, broadcasting;
     Min: 1.., Broadcast + Commutes, broadcasting;
     Mish: 18.., Unary + KeepsZero, unary;
@@ -107,39 +111,40 @@ ONNX in "" {
     Pad: 1.., Move + KeepsRank, pad as Pad { mode: String, pads: Ints => input 1 since 11,
         value: Float => input 2 since 11 };
     Pow: 1.., Broadcast, broadcasting;
-    QuantizeLinear: 10.., Quantizer, quantize as Quantize { axis: Int, block_size: Int, output_dtype: Int,
-        saturate: Int, precision: Int };
+    QuantizeLinear: 10.., Quantizer, quantize as Quantize { axis: Int in 13.., block_size: Int in 21..,
+        output_dtype: Int in 21.., saturate: Int in 19.., precision: Int in 23.. };
     RMSNormalization: 23.., Norm, norm as Norm { axis: Int, epsilon: Float, stash_type: Int };
-    Range: 11.., Special, range { stash_type: Int };
+    Range: 11.., Special, range { stash_type: Int in 27.. };
     Reciprocal: 1.., Unary, unary;
-    ReduceL1: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int,
+    ReduceL1: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
         axes: Ints => input 1 since 18 };
-    ReduceL2: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int,
+    ReduceL2: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
         axes: Ints => input 1 since 18 };
-    ReduceLogSumExp: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int,
+    ReduceLogSumExp: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
         axes: Ints => input 1 since 18 };
-    ReduceMax: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int,
+    ReduceMax: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
         axes: Ints => input 1 since 18 };
-    ReduceMean: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int,
+    ReduceMean: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
         axes: Ints => input 1 since 18 };
-    ReduceMin: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int,
+    ReduceMin: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
         axes: Ints => input 1 since 18 };
-    ReduceProd: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int,
+    ReduceProd: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
         axes: Ints => input 1 since 18 };
-    ReduceSum: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int,
+    ReduceSum: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 13..,
         axes: Ints => input 1 since 13 };
-    ReduceSumSquare: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int,
+    ReduceSumSquare: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
         axes: Ints => input 1 since 18 };
     Relu: 1.., Unary + KeepsZero, unary as Clip;
-    Reshape: 1.., Reshape, reshape { allowzero: Int };
-    Resize: 10.., Special + KeepsRank, resize as Resize { mode: String, nearest_mode: String, axes: Ints,
-        coordinate_transformation_mode: String, keep_aspect_ratio_policy: String, cubic_coeff_a: Float,
-        exclude_outside: Int, extrapolation_value: Float, antialias: Int };
+    Reshape: 1.., Reshape, reshape { allowzero: Int in 14.. };
+    Resize: 10.., Special + KeepsRank, resize as Resize { mode: String, nearest_mode: String in 11..,
+        axes: Ints in 18.., coordinate_transformation_mode: String in 11..,
+        keep_aspect_ratio_policy: String in 18.., cubic_coeff_a: Float in 11.., exclude_outside: Int in 11..,
+        extrapolation_value: Float in 11.., antialias: Int in 18.. };
     Round: 11.., Unary + KeepsZero, unary;
-    ScatterElements: 11.., Special, scatter as Scatter + Gather { axis: Int, reduction: String };
-    ScatterND: 11.., Special, scatter as Scatter + GatherNd { reduction: String };
+    ScatterElements: 11.., Special, scatter as Scatter + Gather { axis: Int, reduction: String in 16.. };
+    ScatterND: 11.., Special, scatter as Scatter + GatherNd { reduction: String in 16.. };
     Selu: 1.., Unary + KeepsZero, unary as Activation { alpha: Float, gamma: Float };
-    Shape: 1.., Special, shape { start: Int, end: Int };
+    Shape: 1.., Special, shape { start: Int in 15.., end: Int in 15.. };
     Sigmoid: 1.., Unary, unary;
     Sign: 9.., Unary + KeepsZero, unary;
     Sin: 7.., Unary + KeepsZero, unary;
@@ -148,8 +153,8 @@ ONNX in "" {
         ends: Ints => input 2 since 10, axes: Ints => input 3 since 10 };
     Softmax: 1.., Special, softmax as Softmax { axis: Int };
     Softplus: 1.., Unary, unary;
-    SpaceToDepth: 1.., Move, blocks as Blocks { blocksize: Int, mode: String };
-    Split: 1.., Special + KeepsRank, split as Split { axis: Int, num_outputs: Int,
+    SpaceToDepth: 1.., Move, blocks as Blocks { blocksize: Int, mode: String in 28.. };
+    Split: 1.., Special + KeepsRank, split as Split { axis: Int, num_outputs: Int in 18..,
         split: Ints => input 1 since 13 };
     Sqrt: 1.., Unary + KeepsZero, unary;
     Squeeze: 1.., Reshape, squeeze { axes: Ints => input 1 since 13 };
@@ -157,7 +162,8 @@ ONNX in "" {
     Sum: 1.., Broadcast + Commutes, broadcasting;
     Tanh: 1.., Unary + KeepsZero, unary;
     Tile: 1.., Move + KeepsRank, tile;
-    TopK: 1.., Special, top_k as Ranking { axis: Int, largest: Int, sorted: Int, k: Int => input 1 since 10 };
+    TopK: 1.., Special, top_k as Ranking { axis: Int, largest: Int in 11.., sorted: Int in 11..,
+        k: Int => input 1 since 10 };
     Transpose: 1.., Move, transpose as Transpose { perm: Ints };
     Trilu: 14.., Special, trilu { upper: Int };
     Unsqueeze: 1.., Reshape, unsqueeze { axes: Ints => input 1 since 13 };
@@ -179,7 +185,7 @@ regraft in "regraft" {
     ZeroFraction: 1.., Special, zero_fraction;
     /// `FakeQuant(x, min, max)`: `x` rounded to an integer grid, and still a float.
     FakeQuant: 1.., Quantizer, fake_quant as FakeQuant { bits: Int, narrow_range: Int, axis: Int,
-        block_size: Int, rounding: String };
+        block_size: Int, rounding: String, expand: Int };
     /// `Switch(condition, a, b)`: `a` if the boolean scalar is true, else `b`. The other is not computed.
     Switch: 1.., Special, switch;
     /// `StopGradient(x)`: `x`, which gradients treat as a constant.

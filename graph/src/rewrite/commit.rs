@@ -4,11 +4,12 @@ use foldhash::HashSet;
 
 use super::patch::{Edit, Patch};
 use crate::build::{Inserted, Naming};
-use crate::graph::{At, Item, Port};
+use crate::graph::{At, Item, Port, Role, changes_sizes};
 use crate::{Error, Graph, NodeId, Op, Result, ScopeId};
 
 impl Graph {
-    /// Commits a patch. Its cost is that of the patch, not of the graph.
+    /// Commits a patch. Its cost is that of the patch, not of the graph, unless it changes sizes: where an input
+    /// of `[N, 2]` takes the place of one of `[1, 2]`, later values and the outputs' declared shapes follow.
     ///
     /// Fails, and leaves the graph as it was, if the patch is ill-typed, holds a stale value, reads a value
     /// out of its scope, or would close a cycle.
@@ -36,6 +37,7 @@ impl Graph {
             commit.roll_back();
             return result;
         }
+        let resized = commit.resized_readers();
         commit.finish();
         // Only one heir gets the name, since runtimes refuse two nodes that share one.
         let mut succeeded = HashSet::default();
@@ -47,6 +49,9 @@ impl Graph {
                 let heir = self.arena.node_mut(heir);
                 (heir.name, heir.residue) = (name, residue);
             }
+        }
+        if !resized.is_empty() {
+            self.resize(&resized)?;
         }
         self.arena.sweep();
         if patch.resizes { self.infer_all() } else { Ok(()) }
@@ -153,6 +158,23 @@ impl Commit<'_> {
             }
         }
         roots
+    }
+
+    /// The readers that were moved to a value of other sizes.
+    fn resized_readers(&self) -> Vec<At> {
+        let arena = &self.graph.arena;
+        let is_input = |value: At| arena.value(value).role == Role::Input;
+        let adds_input = self.inserted.new_values().any(is_input);
+        let is_resized = |moved: &&Moved| match (moved.old, arena.input(moved.reader, moved.slot)) {
+            (Some(old), Some(new)) => {
+                changes_sizes(&arena.value(old).fact, &arena.value(new).fact, adds_input || is_input(new))
+            }
+            _ => false,
+        };
+        // The inputs of a redefined node may mean something else now.
+        let is_redefined = |reader: At| self.redefined.iter().any(|&(node, ..)| node == reader);
+        let readers = self.moved.iter().filter(is_resized).map(|moved| moved.reader);
+        readers.filter(|&reader| adds_input || !is_redefined(reader)).collect()
     }
 
     fn roll_back(self) {

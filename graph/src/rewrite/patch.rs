@@ -67,7 +67,7 @@ impl Deref for Patch {
 impl Patch {
     /// An empty patch for the main scope of `graph`.
     pub fn new(graph: &Graph) -> Self {
-        Self { builder: Builder::with_opset(graph.opset()), edits: RefCell::default(), resizes: false }
+        Self { builder: Builder::for_graph(graph), edits: RefCell::default(), resizes: false }
     }
 
     /// An empty patch that may change the shapes of values, since it changes all the nodes that this affects.

@@ -27,7 +27,7 @@ impl Patch {
         let nodes = between(graph, &read, &changed);
         let before = graph.part(&[], &read, &outputs, |node| nodes.contains(&node))?;
 
-        let mut builder = Builder::with_opset(graph.opset());
+        let mut builder = Builder::for_graph(graph);
         let twin = builder.draft.get_mut();
         (twin.values, twin.nodes) = (draft.values.clone(), draft.nodes.clone());
         twin.values.iter_mut().for_each(|value| value.data.scope = ScopeId::MAIN);

@@ -22,8 +22,16 @@ fn each_standard_op_has_the_opsets_and_attributes_of_its_schema() {
         let mut listed = BTreeSet::new();
         for attribute in row.attributes {
             let value_type = format!("{:?}", attribute.value_type).to_uppercase();
-            let input = attribute.input.map(|input| format!(":{}>{}", input.since, input.slot));
-            listed.insert(format!("{}:{value_type}{}", attribute.name, input.unwrap_or_default()));
+            let added = match attribute.opsets.start {
+                1 => String::new(),
+                opset => format!("+{opset}"),
+            };
+            let dropped = match (attribute.opsets.end, attribute.input) {
+                (i64::MAX, _) => String::new(),
+                (opset, Some(input)) => format!(":{opset}>{}", input.slot),
+                (opset, None) => format!("-{opset}"),
+            };
+            listed.insert(format!("{}:{value_type}{added}{dropped}", attribute.name));
         }
         differences.extend(listed.symmetric_difference(&standard).map(|word| format!("{} {word}", row.name)));
     }
@@ -31,9 +39,11 @@ fn each_standard_op_has_the_opsets_and_attributes_of_its_schema() {
         // regraft's own, for TensorFlow's moving variance.
         "BatchNormalization bessel:INT",
         // The graph has no sparse tensors.
-        "Constant sparse_value:SPARSE_TENSOR",
+        "Constant sparse_value:SPARSE_TENSOR+11",
+        // regraft's own, and gone by the end of finalizing.
+        "DequantizeLinear expand:INT",
         // Raising the opset drops the ratio, which counts only in training mode.
-        "Dropout ratio:FLOAT",
+        "Dropout ratio:FLOAT-12",
         "Dropout ratio:FLOAT:12>1",
     ];
     assert_eq!(differences, intended);

@@ -33,7 +33,7 @@ struct ModelResidue {
 
 pub fn read(mut model: ModelProto) -> Result<Graph> {
     let mut main = model.graph.take().unwrap_or_default();
-    let (claims, version) = (upkeep::Claims::of(&mut main), Version::of(&model));
+    let (claims, version) = (upkeep::Claims::of(&mut main, &model.opset_import), Version::of(&model));
     let mut graph = Graph::from_def(GraphDef {
         opsets: model.opset_import.iter().map(read_opset).collect(),
         main: scope::read(main, version)?,
@@ -53,6 +53,7 @@ pub fn write(graph: &Graph) -> Result<ModelProto> {
     if let Some(variable) = graph.variables().next() {
         return Err(Error::Variable(variable.name().to_owned()));
     }
+    graph.check_portable()?;
     let graph = graph.with_named_outputs()?;
     let def = graph.to_def();
     let ModelResidue { rest, flaws } = from_residue(&def.residue)?;

@@ -10,23 +10,30 @@ use prost::Message;
 use regraft_graph::{DType, Fact, Graph, OpKind};
 
 use super::{Version, fact, write_opset};
-use crate::proto::{GraphProto, ModelProto, TensorAnnotation, TensorProto, ValueInfoProto};
+use crate::proto::{
+    GraphProto, ModelProto, OperatorSetIdProto, TensorAnnotation, TensorProto, ValueInfoProto,
+};
 
 /// What a file says about its values, which its graph may or may not bear out.
 pub struct Claims {
     types: Vec<(String, Fact)>,
     unlisted_constants: bool,
+    unimported: BTreeSet<String>,
 }
 
 impl Claims {
-    pub fn of(main: &mut GraphProto) -> Self {
+    pub fn of(main: &mut GraphProto, imports: &[OperatorSetIdProto]) -> Self {
         let mut types = Vec::new();
         main.visit(&mut |scope| {
             types.extend(scope.value_info.iter().map(fact::read));
             let annotated = scope.quantization_annotation.iter().flat_map(names);
             types.extend(annotated.map(|name| (name.to_owned(), Fact::default())));
         });
-        Self { types, unlisted_constants: has_unlisted_constants(main) }
+        Self {
+            types,
+            unlisted_constants: has_unlisted_constants(main),
+            unimported: unimported(main, imports),
+        }
     }
 }
 
@@ -45,12 +52,20 @@ pub struct Flaws {
     /// The values whose declared types contradicted the inferred ones.
     #[prost(string, repeated, tag = "4")]
     mistyped: Vec<String>,
+    /// The domains that its nodes used without an import.
+    #[prost(string, repeated, tag = "5")]
+    unimported: Vec<String>,
 }
 
 impl Flaws {
     pub fn find(graph: &Graph, claims: Claims) -> Self {
-        let Claims { types, unlisted_constants } = claims;
-        let mut flaws = Self { needed_version: needed_version(graph), unlisted_constants, ..Self::default() };
+        let Claims { types, unlisted_constants, unimported } = claims;
+        let mut flaws = Self {
+            needed_version: needed_version(graph),
+            unlisted_constants,
+            unimported: unimported.into_iter().collect(),
+            ..Self::default()
+        };
         let facts = Facts::of(graph);
         for (name, fact) in types {
             match facts.bear_out(&name, &fact) {
@@ -72,12 +87,11 @@ pub fn introduce(model: &mut ModelProto) {
     if let Some(main) = &mut model.graph {
         main.visit(&mut |scope| _ = scope.name.get_or_insert_with(|| "graph".to_owned()));
     }
-    import_domains(model, |domain| !domain.is_empty());
 }
 
 /// Brings the rest of `model` in line with `graph`, which its nodes and tensors were written from.
 pub fn repair(model: &mut ModelProto, graph: &Graph, flaws: &Flaws) {
-    import_domains(model, |domain| domain == OpKind::OWN_DOMAIN);
+    import_domains(model, flaws);
     let listed = Version::of(model).lists_constants();
     let Some(main) = &mut model.graph else { return };
     drop_stale_claims(main, graph, flaws);
@@ -93,15 +107,22 @@ pub fn repair(model: &mut ModelProto, graph: &Graph, flaws: &Flaws) {
     }
 }
 
-fn import_domains(model: &mut ModelProto, wanted: impl Fn(&str) -> bool) {
+fn import_domains(model: &mut ModelProto, flaws: &Flaws) {
     let Some(main) = &mut model.graph else { return };
-    let mut domains = BTreeSet::new();
-    main.visit(&mut |scope| {
-        let used = scope.node.iter().map(|node| node.domain());
-        domains.extend(used.filter(|domain| wanted(domain)).map(str::to_owned));
-    });
-    domains.retain(|domain| model.opset_import.iter().all(|import| import.domain() != domain));
+    let mut domains = unimported(main, &model.opset_import);
+    domains.retain(|domain| domain == OpKind::OWN_DOMAIN || !flaws.unimported.contains(domain));
     model.opset_import.extend(domains.into_iter().map(|domain| write_opset((domain, 1))));
+}
+
+/// The domains that nodes use and `imports` lack.
+fn unimported(main: &mut GraphProto, imports: &[OperatorSetIdProto]) -> BTreeSet<String> {
+    let plain = |domain: &str| if domain == "ai.onnx" { String::new() } else { domain.to_owned() };
+    let mut domains = BTreeSet::new();
+    main.visit(&mut |scope| domains.extend(scope.node.iter().map(|node| plain(node.domain()))));
+    for import in imports {
+        domains.remove(&plain(import.domain()));
+    }
+    domains
 }
 
 fn drop_stale_claims(main: &mut GraphProto, graph: &Graph, flaws: &Flaws) {
@@ -181,6 +202,10 @@ impl<'g> Facts<'g> {
             self.0.values().for_each(|value| facts.entry(value.name()).or_default().push(value.fact()));
             facts
         });
-        Some(by_name.get(name)?.iter().any(|fact| fact.agrees_with(claimed)))
+        // A size that the file declared may agree with an open one, and yet hold no longer.
+        let is_outdated = |fact: &Fact| {
+            self.0.is_resized() && claimed.shape().is_some() && claimed.shape() != fact.declarable().shape()
+        };
+        Some(by_name.get(name)?.iter().any(|fact| fact.agrees_with(claimed) && !is_outdated(fact)))
     }
 }

@@ -4,7 +4,7 @@ use prost::Message;
 use regraft_graph::{Builder, DType, Fact, Graph, Op, OpKind, Patch, Tensor, dims};
 use regraft_onnx::{from_bytes, to_bytes};
 
-use crate::load;
+use crate::{assert_refused, load};
 
 /// The fields that these tests look at, declared apart from the crate's own.
 #[derive(Message)]
@@ -141,4 +141,35 @@ fn a_function_goes_once_it_is_inlined() {
     assert!(!inlined.has_functions());
     let leak = inlined.nodes().find(|node| *node.kind() == OpKind::LeakyRelu).unwrap();
     assert!(leak.op().float("alpha").is_some());
+}
+
+#[test]
+fn the_domain_of_an_op_that_a_patch_adds_is_imported() {
+    let graph = patched(load("ir3.onnx"), |graph, patch| {
+        let y = graph.value_named("y").unwrap();
+        patch.insert_after(y, patch.value(y).apply(OpKind::parse("com.microsoft", "Gelu")));
+    });
+    assert_eq!(names(&written(&graph).opsets), ["", "com.microsoft"]);
+}
+
+#[test]
+fn an_op_that_a_patch_adds_must_be_in_the_opset() {
+    let graph = patched(load("ir3.onnx"), |graph, patch| {
+        let y = graph.value_named("y").unwrap();
+        patch.insert_after(y, patch.value(y).apply(OpKind::Mish).named("late"));
+    });
+    assert_refused(to_bytes(&graph), "node `late` (Mish): this op needs opset 18 or later");
+}
+
+#[test]
+fn sizes_that_a_patch_has_opened_are_declared_no_longer() {
+    let original = load("metadata.onnx");
+    assert!(!written(&original).graph.value_info.is_empty());
+    let graph = patched(original, |graph, patch| {
+        let x = graph.value_named("x").unwrap();
+        let mut dims = x.fact().shape().unwrap().to_vec();
+        dims.fill("open".into());
+        patch.replace(x, patch.input("new", Fact::new(x.fact().dtype(), dims)));
+    });
+    assert!(written(&graph).graph.value_info.is_empty());
 }

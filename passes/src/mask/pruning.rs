@@ -42,7 +42,7 @@ pub struct Pruning {
     pub(super) like_tensorflow: bool,
     pub(super) step_from: Option<String>,
     pub(super) sparsity_from: Option<String>,
-    #[serde(skip)]
+    #[serde(rename = "total_steps", skip_serializing_if = "Option::is_none")]
     pub(super) steps: Option<u64>,
 }
 

@@ -22,6 +22,9 @@ use sums::GradientSums;
 /// variable or any node's output. Each `y` has its seed in the value `y.seed`, which is all ones unless
 /// it is fed. An op on the way that has no gradient is an error that names the node.
 ///
+/// Where `graph` has such a name already, as a gradient graph does, its earlier holder gets a suffix. So after
+/// `gradients(&first, &["x.grad"], &["x"])`, `x.grad` is the second derivative and `x.grad_1` the first.
+///
 /// ```
 /// # use regraft_graph::{Builder, DType, Fact, Tensor};
 /// # use regraft_runtime::{Interpreter, Tensors, gradients};
@@ -64,6 +67,9 @@ pub fn gradients(
     for &(name, source) in &sources {
         patch.output(&format!("{name}.grad"), sums.total(source));
     }
+    let seeds = results.iter().map(|(name, _)| format!("{name}.seed"));
+    let new_names: Vec<_> = seeds.chain(sources.iter().map(|(name, _)| format!("{name}.grad"))).collect();
+    new_names.iter().for_each(|name| graph.free_name(name));
     graph.apply(patch)?;
     Ok(graph)
 }

@@ -13,6 +13,7 @@ pub(super) fn rule<'p>(step: &GradStep<'_, 'p>, slot: usize) -> Result<Option<Ex
         CastLike | Dropout if slot > 0 => return Ok(None),
         OneHot if slot < 2 => return Ok(None),
         Range if slot == 1 => return Ok(None),
+        OpKind::Grad => return second_order(step, slot),
         Clip => unbroadcast(elementwise::broadcasting(step, slot)?, step.x(slot)?),
         Transpose => layout::transpose(step)?,
         Concat => layout::concat(step, slot)?,
@@ -49,6 +50,20 @@ pub(super) fn rule<'p>(step: &GradStep<'_, 'p>, slot: usize) -> Result<Option<Ex
             _ => return Err(no_rule()),
         },
     }))
+}
+
+/// The gradient through a backward kernel, for those that only sum or mask their last input.
+fn second_order<'p>(step: &GradStep<'_, 'p>, slot: usize) -> Result<Option<Expr<'p>>, OpError> {
+    let (Grad { forward, .. }, last) = (step.node.view()?, step.inputs.len() - 1);
+    match forward.kind() {
+        OpKind::Expand | OpKind::Relu | OpKind::Clip if slot < last => Ok(None),
+        OpKind::Expand => Ok(Some(step.dy.apply_with(OpKind::Expand, step.x(last)?.shape()))),
+        OpKind::Relu | OpKind::Clip => {
+            let inputs = [&step.inputs[..last], &[Some(step.dy)]].concat();
+            Ok(Some(step.patch.op(step.node.op().clone(), inputs)))
+        }
+        _ => Err(no_rule()),
+    }
 }
 
 pub(super) fn no_rule() -> OpError {

@@ -126,3 +126,37 @@ fn unknown_names_and_integers_are_refused() {
         assert_eq!(gradients(&graph, &[of], &["x"]).unwrap_err().to_string(), message);
     }
 }
+
+#[test]
+fn a_gradient_graph_has_gradients_too() {
+    let first = gradients(&of_x(|x| x * x * x), &["y"], &["x"]).unwrap();
+    let second = gradients(&first, &["x.grad"], &["x"]).unwrap();
+    let third = gradients(&second, &["x.grad"], &["x"]).unwrap();
+    third.validate().unwrap();
+
+    let got = Interpreter::new(&third).run(&named([("x", floats(&[2], &[1.0, -2.0]))])).unwrap();
+    let got = ["y", "x.grad_1", "x.grad_2", "x.grad"].map(|name| got[name].to_floats().unwrap());
+    assert_eq!(got, [[1.0, -8.0], [3.0, 12.0], [6.0, -12.0], [6.0, 6.0]]);
+}
+
+#[test]
+fn second_derivatives_pass_through_broadcasts_and_clamps() {
+    // The sum of relu(x·w)² over w = 1 and 2 is 5x² above zero.
+    let graph = of_x(|x| {
+        let clamped = (x * floats(&[2, 1], &[1.0, 2.0])).relu();
+        clamped * clamped
+    });
+    let second = gradients(&gradients(&graph, &["y"], &["x"]).unwrap(), &["x.grad"], &["x"]).unwrap();
+    let got = Interpreter::new(&second).run(&named([("x", floats(&[2], &[3.0, -1.0]))])).unwrap();
+    assert_eq!(got["x.grad"], floats(&[2], &[10.0, 0.0]));
+}
+
+#[test]
+fn the_newest_gradient_has_the_seed_of_its_name() {
+    let once = gradients(&of_x(|x| x * x), &["y"], &["x"]).unwrap();
+    let twice = gradients(&once, &["y"], &["x"]).unwrap();
+    let feeds = named([("x", floats(&[2], &[1.0, 2.0])), ("y.seed", floats(&[2], &[10.0, 10.0]))]);
+    let got = Interpreter::new(&twice).run(&feeds).unwrap();
+    assert_eq!(got["x.grad"], floats(&[2], &[20.0, 40.0]));
+    assert_eq!(got["x.grad_1"], floats(&[2], &[2.0, 4.0]));
+}

@@ -124,7 +124,7 @@ fn every_op_has_a_case_or_a_reason_to_have_none() {
         ("its gradient is not its slope, and is tested with the flow of gradients", &[StopGradient]),
         ("its scale is never f64, so it is tested against a formula", &[DequantizeLinear]),
         ("only updates of state read it, and a gradient through it is refused", &[SelectMask]),
-        ("backward kernels have no gradient of their own", &[Grad]),
+        ("few backward kernels have a gradient, and those are tested with the flow of gradients", &[Grad]),
     ];
     let graphs: Vec<_> = cases().map(|case| case.graph(18, false)).collect();
     for kind in OpKind::KNOWN {
