@@ -52,7 +52,7 @@ pub use regraft_graph::text::Plain;
 pub use regraft_graph::{
     Attr, Builder, Combiner, ConvOptions, CustomOp, DType, Dim, Element, Error as GraphError, Expr, Fact,
     Graph, Id, Log, Nested, Node, NodeId, Op, OpError, OpKind, Operand, Outcome, Output, Patch, Reader, Rule,
-    ScopeId, Skip, Skipped, Source, Tensor, Update, Value, ValueId, dims, pattern, zero_fraction,
+    ScopeId, Skip, Skipped, Source, Tensor, Update, Value, ValueId, dims, pattern, petgraph, zero_fraction,
 };
 pub use regraft_passes::{
     Activations, Error as PassError, GraphOptions, LayerPruning, Padding, Part, Pooling, Promise, Pruning,

@@ -26,6 +26,7 @@ pub use error::{Error, OpError, Result};
 pub use fact::Fact;
 pub use graph::{Graph, Id, Node, NodeId, Output, Reader, ScopeId, Source, Update, Value, ValueId};
 pub use ops::{Attr, CustomOp, Op, OpKind};
+pub use petgraph;
 pub use rewrite::{Evaluator, Log, Outcome, Patch, Rule, Skip, Skipped, Watch, rewrite, rewrite_watching};
 pub use tensor::{DType, Element, Tensor};
 pub use zeros::{Nested, zero_fraction};

@@ -25,6 +25,7 @@ mod steps;
 mod summaries;
 mod tiny;
 mod training;
+mod traits;
 mod unused_data;
 mod variations;
 mod warnings;

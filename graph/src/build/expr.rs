@@ -26,6 +26,7 @@ mod sealed {
 
     impl Sealed for super::Expr<'_> {}
     impl Sealed for crate::Tensor {}
+    impl Sealed for f32 {}
     impl Sealed for f64 {}
 }
 
@@ -38,6 +39,12 @@ impl<'b> Operand<'b> for Expr<'b> {
 impl<'b> Operand<'b> for Tensor {
     fn beside(self, other: Expr<'b>) -> Expr<'b> {
         other.builder.constant(self)
+    }
+}
+
+impl<'b> Operand<'b> for f32 {
+    fn beside(self, other: Expr<'b>) -> Expr<'b> {
+        f64::from(self).beside(other)
     }
 }
 

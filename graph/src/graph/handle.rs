@@ -1,6 +1,7 @@
 //! From places in the arena to handles, and the handles of what reads a value.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use super::{At, Graph, Item, Node, Port, Value};
 use crate::Fact;
@@ -108,6 +109,12 @@ macro_rules! identified {
         }
 
         impl Eq for $handle<'_> {}
+
+        impl Hash for $handle<'_> {
+            fn hash<H: Hasher>(&self, state: &mut H) {
+                self.id().hash(state);
+            }
+        }
 
         impl fmt::Debug for $handle<'_> {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

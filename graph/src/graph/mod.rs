@@ -2,6 +2,7 @@
 
 mod arena;
 mod edit;
+mod export;
 mod extract;
 mod handle;
 mod id;

@@ -151,10 +151,18 @@ macro_rules! attrs_from {
     )+};
 }
 
-attrs_from!(i64 => Int, bool => Int, Vec<i64> => Ints, &[i64] => Ints, f32 => Float, &str => String, Tensor => Tensor);
+attrs_from!(i64 => Int, bool => Int, Vec<i64> => Ints, &[i64] => Ints);
+attrs_from!(f32 => Float, Vec<f32> => Floats, &[f32] => Floats);
+attrs_from!(&str => String, Tensor => Tensor);
 
 impl<const N: usize> From<[i64; N]> for Attr {
     fn from(values: [i64; N]) -> Self {
         Self::Ints(values.into())
+    }
+}
+
+impl<const N: usize> From<[f32; N]> for Attr {
+    fn from(values: [f32; N]) -> Self {
+        Self::Floats(values.into())
     }
 }

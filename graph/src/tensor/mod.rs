@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use ndarray::{Array, ArrayD, ArrayViewD, Dimension};
+use ndarray::{Array, ArrayD, ArrayView, ArrayViewD, Dimension};
 
 pub use dtype::DType;
 pub use element::Element;
@@ -259,6 +259,13 @@ impl<T: Element, D: Dimension> From<Array<T, D>> for Tensor {
         }
         let (buffer, start) = array.into_raw_vec_and_offset();
         Self::from_buffer_at(&shape, buffer, start.unwrap_or(0))
+    }
+}
+
+/// Copies the elements.
+impl<T: Element, D: Dimension> From<ArrayView<'_, T, D>> for Tensor {
+    fn from(view: ArrayView<'_, T, D>) -> Self {
+        Self::from_buffer(view.shape(), view.iter().copied().collect())
     }
 }
 

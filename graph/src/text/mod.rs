@@ -1,6 +1,7 @@
 //! The text forms of a graph: the listing, DOT and RON.
 
 mod dot;
+mod embedded;
 mod listing;
 pub mod ron;
 mod tensor;

@@ -34,19 +34,25 @@ const MOST_NUMBERS: usize = 256;
 impl TensorText {
     pub fn inline(tensor: &Tensor) -> Result<Self> {
         let readable = tensor.len() <= MOST_NUMBERS;
-        let data = match (tensor.dtype(), tensor.strings()) {
-            (_, Some(strings)) => {
-                Encoding::Strings(strings.iter().map(|string| string.to_vec().into()).collect())
-            }
-            (DType::F32, _) if readable => {
+        let data = match tensor.dtype() {
+            DType::F32 if readable => {
                 Encoding::Floats(tensor.as_slice()?.iter().copied().map(Real).collect())
             }
-            (DType::I8 | DType::U8 | DType::I32 | DType::I64 | DType::Bool, _) if readable => {
+            DType::I8 | DType::U8 | DType::I32 | DType::I64 | DType::Bool if readable => {
                 Encoding::Ints(tensor.cast(DType::I64)?.as_slice()?.to_vec())
             }
-            _ => Encoding::Bytes(tensor.bytes().to_vec().into()),
+            _ => return Ok(Self::encoded(tensor)),
         };
         Ok(Self::with(tensor, data))
+    }
+
+    /// In base64, however short it is.
+    pub fn encoded(tensor: &Tensor) -> Self {
+        let data = match tensor.strings() {
+            Some(strings) => Encoding::Strings(strings.iter().map(|string| string.to_vec().into()).collect()),
+            None => Encoding::Bytes(tensor.bytes().to_vec().into()),
+        };
+        Self::with(tensor, data)
     }
 
     pub fn stored(tensor: &Tensor, key: String) -> Self {
