@@ -49,6 +49,12 @@ impl Tolerance {
         Self { rtol, ..self }
     }
 
+    /// The error that it allows in every element of `tensor`, however small that is.
+    #[doc(hidden)]
+    pub fn floor(self, tensor: &Tensor) -> f64 {
+        self.parts(tensor.dtype(), &tensor.to_floats().unwrap_or_default()).0
+    }
+
     /// The absolute and the relative part, for a tensor of this type with these elements.
     fn parts(self, dtype: DType, elements: &[f64]) -> (f64, f64) {
         let peak = || elements.iter().filter(|x| x.is_finite()).fold(0.0, |peak, x| x.abs().max(peak));

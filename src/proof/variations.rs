@@ -4,7 +4,7 @@ use regraft_runtime::random_inputs_sized;
 
 use super::lean;
 use super::reference::differences;
-use crate::{DType, Difference, Graph, Interpreter, ScopeId, Tensor, Tensors, Value};
+use crate::{DType, Difference, Graph, Interpreter, ScopeId, Tensor, Tensors, Tolerance, Value};
 
 /// A model is small if it has no more than so many stored elements, and so many in its inputs.
 const FEW_WEIGHTS: usize = 1 << 18;
@@ -24,10 +24,11 @@ pub(super) enum Breadth {
 }
 
 impl Breadth {
+    /// Both signs are there, since the few elements of a small input may all have the same.
     fn scales(self) -> &'static [f64] {
         match self {
-            Self::Cheap => &[10.0, 100.0],
-            Self::Thorough => &[10.0, 100.0, 1000.0, 0.01],
+            Self::Cheap => &[10.0, 100.0, -100.0],
+            Self::Thorough => &[10.0, -10.0, 100.0, -100.0, 1000.0, -1000.0, 0.01],
         }
     }
 
@@ -59,14 +60,7 @@ pub(super) fn variations(graph: &Graph, first: &Tensors, breadth: Breadth, seed:
 
 /// `first` with its floats at other scales.
 pub(super) fn rescaled(first: &Tensors, breadth: Breadth) -> Vec<Tensors> {
-    let at_scale = |&scale: &f64| {
-        multiplied(first, |dtype, _| match dtype {
-            DType::F32 | DType::F64 => scale,
-            // In 16 bits, a small input is lost in the rounding of its first sum.
-            DType::F16 | DType::BF16 => scale.max(1.0),
-            _ => 1.0,
-        })
-    };
+    let at_scale = |&scale: &f64| multiplied(first, |dtype, _| if dtype.is_float() { scale } else { 1.0 });
     breadth.scales().iter().map(at_scale).filter(|inputs| inputs != first).collect()
 }
 
@@ -81,12 +75,25 @@ pub(super) fn departure(
 ) -> Option<Difference> {
     let want = lean::run(before, inputs).ok()?;
     let difference = match lean::run(after, inputs) {
-        Ok(got) => differences(&want, &got).into_iter().find(|difference| !difference.agrees)?,
+        Ok(got) => {
+            let mut differences = differences(&want, &got).into_iter();
+            differences.find(|difference| !difference.agrees && matters(difference, before, first))?
+        }
         Err(error) if error.is_unsupported() => return None,
         Err(_) => Difference::total(want.keys().next()?),
     };
     let overflows = non_finite_values(before, inputs) > non_finite_values(before, first);
     (!overflows && is_steady(before, inputs, &want)).then_some(difference)
+}
+
+/// Whether the error would also count among the outputs for the `first` inputs.
+///
+/// Other inputs may leave an output near 0 throughout, and its tolerance with it.
+fn matters(difference: &Difference, graph: &Graph, first: &Tensors) -> bool {
+    let outputs = lean::run(graph, first).unwrap_or_default();
+    outputs
+        .get(&difference.name)
+        .is_none_or(|usual| difference.max_error > Tolerance::rounding().floor(usual))
 }
 
 fn is_small(graph: &Graph, inputs: &Tensors) -> bool {

@@ -41,7 +41,10 @@ fn a_rule_that_holds_only_for_small_inputs_is_blamed() {
 
 #[test]
 fn a_rule_that_holds_only_for_large_inputs_is_blamed() {
-    assert_blamed(&graph(floats(64), |x| x + 2e-5), swap(OpKind::Add, |x| x));
+    let normalised = graph(floats(64), |x| x / ((x * x).mean(&[0]) + 1e-5).sqrt());
+    let rule = Rule::replacing("swap", any("x") + 1e-5, |found, patch| Ok(patch.value(found["x"])));
+    let error = check(&normalised, &[rule]).unwrap_err().to_string();
+    assert!(error.starts_with("the rule `swap` at `add` changed"), "{error}");
 }
 
 #[test]
@@ -50,8 +53,8 @@ fn a_rule_that_holds_only_for_one_size_is_blamed() {
     assert_blamed(&graph(open(), |x| x.mean(&[0])), swap(OpKind::ReduceMean, |x| x.sum(&[0]) / 2.0));
     assert_blamed(&graph(open(), |x| x.mean(&[2])), swap(OpKind::ReduceMean, |x| x.sum(&[2]) / 64.0));
     assert_blamed(
-        &graph(open(), |x| x.reshape(&[-1])),
-        swap(OpKind::Reshape, |x| x.reshape(&[2, -1]).reshape(&[-1])),
+        &graph(open(), |x| x.abs()),
+        swap(OpKind::Abs, |x| x.reshape(&[2, 64, 64]).pow(2.0).sqrt()),
     );
 }
 

@@ -41,6 +41,8 @@ use crate::{Error, Evaluator, Fact, Graph, Op, OpError, Result, ScopeId, Tensor}
 #[derive(Debug)]
 pub struct Builder {
     pub(crate) opset: i64,
+    /// Whether nobody chose the opset, so that a later one will do.
+    may_raise_opset: bool,
     pub(crate) evaluator: Option<Evaluator>,
     pub(crate) oddities: Arc<Oddities>,
     pub(crate) draft: RefCell<Draft>,
@@ -53,20 +55,28 @@ impl Default for Builder {
 }
 
 impl Builder {
-    /// A builder for a graph of opset 18.
+    /// A builder for a graph of opset 18, or of the first later one that has all its ops and attributes.
+    ///
+    /// The opset stays 18 if an op may mean something else in a later one: GroupNormalization, or a standard
+    /// op that regraft does not know.
     pub fn new() -> Self {
-        Self::with_opset(18)
+        Self { may_raise_opset: true, ..Self::with_opset(18) }
     }
 
     /// A builder for a graph of this version of the standard ops.
     pub fn with_opset(opset: i64) -> Self {
-        Self { opset, evaluator: None, oddities: Arc::default(), draft: RefCell::default() }
+        Self {
+            opset,
+            may_raise_opset: false,
+            evaluator: None,
+            oddities: Arc::default(),
+            draft: RefCell::default(),
+        }
     }
 
     /// A builder for new parts of `graph`.
     pub(crate) fn for_graph(graph: &Graph) -> Self {
-        let oddities = graph.oddities.clone();
-        Self { opset: graph.opset(), evaluator: None, oddities, draft: RefCell::default() }
+        Self { oddities: graph.oddities.clone(), ..Self::with_opset(graph.opset()) }
     }
 
     /// The graph, or the first fault in it. An op or an attribute that its opset lacks is one.
@@ -75,6 +85,10 @@ impl Builder {
         let mut inserted = graph.insert(self.draft.into_inner())?;
         inserted.connect_ports(&mut graph);
         inserted.name_values(&mut graph);
+        if self.may_raise_opset && graph.nodes().all(|node| ops::is_settled(node.kind())) {
+            let needed = graph.nodes().map(|node| ops::first_opset(node.op()));
+            graph.set_opset(needed.fold(self.opset, i64::max));
+        }
         graph.check_opset()?;
         Ok(graph)
     }

@@ -60,6 +60,6 @@ pub use table::OpKind;
 pub use window::Axis;
 
 use infer::output_type;
-pub(crate) use schema::Oddities;
+pub(crate) use schema::{Oddities, first_opset, is_settled};
 
 type Result<T> = std::result::Result<T, crate::OpError>;

@@ -52,6 +52,18 @@ impl Oddities {
     }
 }
 
+/// The first opset that has the op and all its attributes.
+pub(crate) fn first_opset(op: &Op) -> i64 {
+    let Some(row) = op.kind().row() else { return 1 };
+    let attributes = op.attrs().filter_map(|(name, _)| row.attribute(name));
+    attributes.map(|attribute| attribute.opsets.start).fold(row.opsets.start, i64::max)
+}
+
+/// Whether the op is known to keep its meaning from opset 18 on.
+pub(crate) fn is_settled(kind: &OpKind) -> bool {
+    if kind.is_foreign() { !kind.domain().is_empty() } else { *kind != OpKind::GroupNormalization }
+}
+
 fn wrong_attributes(op: &Op, opset: i64) -> Vec<Departure<'_>> {
     // A Grad carries the attributes of the op that it differentiates.
     let is_listed = opset >= OLDEST_LISTED && *op.kind() != OpKind::Grad;

@@ -30,6 +30,21 @@ fn an_op_is_built_only_in_the_opsets_that_have_it() {
 }
 
 #[test]
+fn a_builder_that_was_given_no_opset_takes_the_one_that_its_ops_need() {
+    let opset = |ops: &[Op]| {
+        let b = Builder::new();
+        let x = b.input("x", Fact::new(DType::F32, [2]));
+        b.output("y", ops.iter().fold(x, |x, op| x.apply(op.clone())));
+        b.finish().map(|graph| graph.opset())
+    };
+    assert_eq!(opset(&[OpKind::Relu.into()]).unwrap(), 18);
+    assert_eq!(opset(&[OpKind::Gelu.into()]).unwrap(), 20);
+    assert_eq!(opset(&[Op::new(OpKind::Cast).with("to", 1).with("saturate", 0)]).unwrap(), 19);
+    // A DFT has another default axis in opset 20.
+    assert!(opset(&[OpKind::Gelu.into(), OpKind::parse("", "DFT").into()]).is_err());
+}
+
+#[test]
 fn a_setting_is_built_only_in_the_form_that_the_opset_has() {
     let start = Op::new(OpKind::Shape).with("start", 1);
     assert!(refusal(14, start.clone()).contains("`start` as an attribute needs opset 15 or later"));

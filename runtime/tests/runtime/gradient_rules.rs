@@ -1,7 +1,7 @@
 //! Every gradient rule against finite differences, in f64.
 
 use regraft_graph::ops::Grad;
-use regraft_graph::{Builder, DType, Dim, Fact, Graph, Op, OpKind, Tensor};
+use regraft_graph::{Builder, DType, Dim, Fact, Graph, Op, OpKind, Patch, Tensor};
 use regraft_runtime::{Interpreter, Tensors, gradients};
 
 use crate::gradient_cases::{Case, cases, op};
@@ -18,13 +18,16 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
 impl Case {
     /// The graph, in which the first input has `open` sizes if asked to.
     fn graph(&self, opset: i64, open: bool) -> Graph {
-        let b = Builder::with_opset(opset);
+        // Unlike a builder, a patch takes ops that are newer than the opset.
+        let mut graph = Builder::with_opset(opset).finish().unwrap();
+        let b = Patch::new(&graph);
         let inputs = self.shapes.iter().enumerate().map(|(slot, shape)| {
             let dims = shape.iter().map(|&size| if open && slot == 0 { Dim::Unknown } else { size.into() });
             b.input(&format!("x{slot}"), Fact::new(DType::F64, dims))
         });
         b.output("y", (self.body)(&inputs.collect::<Vec<_>>()));
-        b.finish().unwrap()
+        graph.apply(b).unwrap();
+        graph
     }
 
     /// Compares slopes along an irregular direction, which any wrong element of a gradient would change.
