@@ -47,6 +47,8 @@ pub enum Error {
     #[error("there is no rule `{name}`; the rules are {}", known.join(", "))]
     #[non_exhaustive]
     UnknownRule { name: String, known: Vec<String> },
+    #[error(transparent)]
+    Other(Box<dyn std::error::Error + Send + Sync>),
     #[cfg(feature = "cli")]
     #[doc(hidden)]
     #[error(transparent)]
@@ -54,6 +56,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// An error of your own, for a [metric](crate::Job::metric) to fail with. It comes back as [`Error::Other`].
+    pub fn other(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Other(error.into())
+    }
+
     pub(crate) fn mismatch_by(rule: &str, node: &str, first: Difference) -> Self {
         Self::Mismatch { culprit: format!("the rule `{rule}` at `{node}`"), first }
     }

@@ -55,9 +55,9 @@ pub use regraft_graph::{
     ScopeId, Skip, Skipped, Source, Tensor, Update, Value, ValueId, dims, pattern, petgraph, zero_fraction,
 };
 pub use regraft_passes::{
-    Activations, Error as PassError, GraphOptions, LayerPruning, Padding, Part, Pooling, Promise, Pruning,
-    Schedule, Scheme, Step, apply_mask, collections, create_eval_graph, create_training_graph, expand_tensor,
-    factorized_pool, summaries, weight_sparsity,
+    Activations, Error as PassError, GraphOptions, Layer, LayerPruning, Padding, Part, Pooling, Promise,
+    Pruning, Schedule, Scheme, Step, apply_mask, collections, create_eval_graph, create_training_graph,
+    expand_tensor, factorized_pool, summaries, weight_sparsity,
 };
 pub use regraft_runtime::{
     Comparison, Difference, Error as RunError, Initializer, Interpreter, Run, State, Tensors, Tolerance,
@@ -71,6 +71,14 @@ pub use regraft_train::{
 pub use report::{Check, LayerReport, Note, NoteKind, Report, Severity};
 pub use summary::{Summary, Weight};
 pub use {half, ndarray};
+
+/// Views: the settings of common ops, checked, with the defaults and the opset applied. [`Node::view`] reads one.
+pub mod ops {
+    pub use regraft_graph::ops::{
+        Activation, BatchNorm, Clip, Concat, Conv, ConvTranspose, Gather, Gemm, If, Norm, Pad, PadMode, Pool,
+        Reduce, Slice, Softmax, Split, Transpose, View, Window,
+    };
+}
 
 /// Rewrites that need no data. Each changes a graph in place, and returns a [`Log`] of what it did and left.
 pub mod passes {

@@ -33,6 +33,13 @@ pub enum Error {
     Incompatible { name: String, was: String, now: String },
     #[error("`{0}` is not a variable, so it cannot be updated")]
     NotVariable(String),
+    #[error("cannot go from opset {from} to {to}: {cause}")]
+    #[non_exhaustive]
+    Opset { from: i64, to: i64, cause: String },
+    #[error("the model cannot be called: {0}")]
+    Call(String),
+    #[error("`{0}` is computed or fed, so it has no tensor to replace")]
+    NotStored(String),
     #[error("the rule `{rule}` made a faulty patch: {cause}")]
     #[non_exhaustive]
     InRule { rule: String, cause: Box<Error> },

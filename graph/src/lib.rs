@@ -27,6 +27,8 @@ pub use fact::Fact;
 pub use graph::{Graph, Id, Node, NodeId, Output, Reader, ScopeId, Source, Update, Value, ValueId};
 pub use ops::{Attr, CustomOp, Op, OpKind};
 pub use petgraph;
-pub use rewrite::{Evaluator, Log, Outcome, Patch, Rule, Skip, Skipped, Watch, rewrite, rewrite_watching};
+pub use rewrite::{
+    Evaluator, Log, Outcome, Patch, Rule, Skip, Skipped, Watch, rewrite, rewrite_once, rewrite_watching,
+};
 pub use tensor::{DType, Element, Tensor};
 pub use zeros::{Nested, zero_fraction};

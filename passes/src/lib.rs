@@ -8,7 +8,6 @@ mod finalize;
 mod fold;
 mod layer;
 mod mask;
-mod opset;
 mod pipeline;
 mod quantize;
 mod select;
@@ -26,7 +25,6 @@ pub use mask::{
     IdleSetting, LayerPruning, Padding, Pooling, Pruning, Schedule, UNFINISHED_SCHEDULE, UNMATCHED_ENTRY,
     apply_mask, expand_tensor, factorized_pool, insert_masks, mask_zeros, prune_masks, weight_sparsity,
 };
-pub use opset::raise_opset;
 pub use pipeline::{Pipeline, Promise, Step, Supervisor, Unchecked};
 pub use quantize::{
     Activations, Embedding, EqualizingSite, Precision, Promotion, Promotions, Scheme, Tracker,
@@ -39,7 +37,7 @@ pub use training::{
     make_trainable, recognize_batch_norms, train_mode,
 };
 
-use regraft_graph::{Graph, Log, Node, NodeId, Outcome, Patch, Rule, Skip};
+use regraft_graph::{Graph, Log, Node, Outcome, Patch, Rule};
 
 /// The names of the collections that passes fill, and of the groups of updates that they add.
 pub mod collections {
@@ -69,16 +67,24 @@ pub fn rewrite(graph: &mut Graph, rules: &[Rule]) -> regraft_graph::Result<Log> 
 }
 
 /// Tries a rule once on each node that is there now, for rules that would match their own result.
-fn rewrite_once(graph: &mut Graph, name: &str, mut rule: impl FnMut(Node, &Patch) -> Outcome) -> Result<Log> {
-    let mut log = Log::default();
-    for id in graph.nodes().map(Node::id).collect::<Vec<NodeId>>() {
-        let Ok(node) = graph.node(id) else { continue };
-        let patch = Patch::at(node).evaluating(regraft_runtime::evaluate);
-        match rule(node, &patch) {
-            Ok(()) => graph.apply(patch).map(|()| log.fired(name, 1))?,
-            Err(Skip::Because(reason)) => log.skip(name, node.label(), reason),
-            Err(_) => {}
-        }
+fn rewrite_once(graph: &mut Graph, name: &str, rule: impl FnMut(Node, &Patch) -> Outcome) -> Result<Log> {
+    Ok(regraft_graph::rewrite_once(graph, name, Some(regraft_runtime::evaluate), rule)?)
+}
+
+/// Raises the graph to at least this version of the standard ops. After an error the graph is as it was.
+///
+/// The model's own functions are inlined on the way.
+pub fn raise_opset(graph: &mut Graph, to: i64) -> Result<Log> {
+    let from = graph.opset();
+    if from >= to {
+        return Ok(Log::default());
     }
+    let mut raised = graph.with_functions_inlined()?;
+    let log =
+        raised.raise_nodes(to, |_| from, Some(regraft_runtime::evaluate)).map_err(|error| match error {
+            regraft_graph::Error::Opset { cause, .. } => Error::Opset { from, to, cause },
+            other => other.into(),
+        })?;
+    *graph = raised;
     Ok(log)
 }

@@ -7,7 +7,6 @@
 use foldhash::HashSet;
 use regraft_graph::{DType, Expr, Graph, Log, OpKind, Patch, ScopeId};
 
-use crate::layer::is_static;
 use crate::{Layer, Result, collections};
 
 /// Logs the one element of `value`.
@@ -51,7 +50,7 @@ pub fn summarize_layers(graph: &mut Graph) -> Result<Log> {
         let is_activation = matches!(node.kind(), OpKind::Relu | OpKind::Clip);
         if let Some(layer) = Layer::of(node).ok().filter(|layer| seen.insert(layer.weight_name())) {
             weight_norm(layer.weight_name(), patch.value(layer.weight));
-        } else if let Some(output) = node.output(0).filter(|&output| is_activation && !is_static(output)) {
+        } else if let Some(output) = node.output(0).filter(|&output| is_activation && !output.is_static()) {
             hidden_layer(output.name(), patch.value(output));
         } else {
             continue;

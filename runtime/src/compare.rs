@@ -4,6 +4,7 @@ use std::fmt;
 
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
+use regraft_graph::text::Plain;
 use regraft_graph::{DType, Graph, Node, Tensor, Value};
 use serde::Serialize;
 
@@ -160,6 +161,18 @@ impl Comparison {
     /// Whether every output is within the tolerance.
     pub fn agrees(&self) -> bool {
         self.outputs.iter().all(|output| output.agrees)
+    }
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for output in &self.outputs {
+            writeln!(f, "{}", Plain(&output.to_string()))?;
+        }
+        match &self.first {
+            Some(first) => writeln!(f, "The models differ, first at {}", Plain(&first.to_string())),
+            None => writeln!(f, "The models agree."),
+        }
     }
 }
 

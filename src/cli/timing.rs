@@ -6,8 +6,8 @@ use regraft_runtime::Profile;
 use regraft_train::{Goal, Trainer};
 use serde::Serialize;
 
-use crate::front::print::table;
 use crate::report::figures::percent;
+use crate::report::text::table;
 use crate::{Data, Error, Graph, Interpreter, Job, Recipe, Result, Scheme, Tensor, Tensors, Training};
 
 const WARM_UP: Duration = Duration::from_millis(200);

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::settings::{ImageSettings, NonNegative};
-use super::{Answer, Context, batches, print};
+use super::{Answer, Context, batches};
 use crate::job::{omissions, warnings};
 use crate::{Data, Error, Graph, Interpreter, Result, Samples, Summary, Tensors, Tolerance, nan};
 
@@ -130,7 +130,7 @@ impl Context<'_> {
         };
         let equal = comparison.agrees();
         let json = json!({ "equal": equal, "outputs": comparison.outputs, "first": comparison.first });
-        Ok((Answer::new(&json, print::comparison(&comparison)), equal))
+        Ok((Answer::new(&json, comparison.to_string()), equal))
     }
 
     pub fn evaluate(&self, graph: &Graph, data: Data, images: &ImageSettings) -> Result<Answer> {
@@ -145,7 +145,7 @@ impl Context<'_> {
 
 pub fn inspect(graph: &Graph, with_listing: bool) -> Answer {
     let summary = Summary::of(graph);
-    let (mut json, mut text) = (json!(summary), print::summary(&summary));
+    let (mut json, mut text) = (json!(summary), summary.to_string());
     if with_listing {
         let listing = graph.to_string();
         text = format!("{text}\n{listing}");

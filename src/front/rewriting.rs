@@ -13,6 +13,7 @@ use super::settings::PassSettings;
 use super::{Answer, Context, Sources, print};
 use crate::files::refusal;
 use crate::job::idle;
+use crate::report::text;
 use crate::{Graph, Job, Note, Report, Result};
 
 /// Where the results go.
@@ -65,10 +66,10 @@ impl JobOutputs {
         let (graph, report) = job.run(&model).map_err(|error| origin.blame(error))?;
         self.files.write(&graph, &sources, || report.clone())?;
 
-        let mut answer = answer(&report, print::report(&report), recipe);
+        let mut answer = answer(&report, text::report(&report), recipe);
         let brief = answer.text.clone();
         if !self.print_recipe {
-            answer.text += &print::lines(report.warnings());
+            answer.text += &text::lines(report.warnings());
         }
         Ok(Rewritten { graph, answer, brief, warnings: report.warnings().cloned().collect() })
     }

@@ -1,9 +1,8 @@
 //! Figures as people read them, in the terminal and on the page.
 
-use crate::{Report, Summary};
+pub use regraft_graph::text::{MOST_NAMED, some_of};
 
-/// How many nodes are named beside a reason that they share.
-pub const MOST_NAMED: usize = 3;
+use crate::{Report, Summary};
 
 pub fn figures(summary: &Summary) -> [(&'static str, String); 6] {
     let sizes = || {
@@ -45,13 +44,6 @@ pub fn overview(report: &Report) -> Vec<[String; 3]> {
         }
     }
     rows
-}
-
-pub fn some_of(names: &[&str], most: usize) -> String {
-    match names.split_at(names.len().min(most)) {
-        (named, []) => named.join(", "),
-        (named, others) => format!("{} and {} more", named.join(", "), others.len()),
-    }
 }
 
 pub fn counted(number: usize, noun: &str) -> String {

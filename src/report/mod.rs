@@ -6,6 +6,7 @@ mod kernels;
 mod note;
 mod page;
 mod remarks;
+pub(crate) mod text;
 
 use serde::Serialize;
 

@@ -12,7 +12,7 @@ pub struct Expr<'b> {
     pub(crate) index: usize,
 }
 
-/// What can stand beside an [`Expr`] in an op: another one, a tensor, or a number of the expression's type.
+/// What can stand beside an [`Expr`] in an op: another one, a tensor, or a number or a list of numbers in the expression's type.
 ///
 /// A number is rounded to a float type. One that the type cannot hold, such as 0.5 or 300 for `u8`, is a fault.
 pub trait Operand<'b>: sealed::Sealed {
@@ -26,6 +26,7 @@ mod sealed {
 
     impl Sealed for super::Expr<'_> {}
     impl Sealed for crate::Tensor {}
+    impl<const N: usize> Sealed for [f32; N] {}
     impl Sealed for f32 {}
     impl Sealed for f64 {}
 }
@@ -42,6 +43,15 @@ impl<'b> Operand<'b> for Tensor {
     }
 }
 
+impl<'b, const N: usize> Operand<'b> for [f32; N] {
+    fn beside(self, other: Expr<'b>) -> Expr<'b> {
+        let numbers =
+            self.map(|number| checked(literal(number.into(), other), other).item().unwrap_or_default());
+        checked(Tensor::from_floats(other.dtype(), &[N], &numbers).map_err(OpError::from), other)
+            .beside(other)
+    }
+}
+
 impl<'b> Operand<'b> for f32 {
     fn beside(self, other: Expr<'b>) -> Expr<'b> {
         f64::from(self).beside(other)
@@ -50,12 +60,16 @@ impl<'b> Operand<'b> for f32 {
 
 impl<'b> Operand<'b> for f64 {
     fn beside(self, other: Expr<'b>) -> Expr<'b> {
-        let builder = other.builder;
-        builder.constant(literal(self, other).unwrap_or_else(|cause| {
-            builder.fail(&OpKind::Constant.into(), cause);
-            Tensor::scalar(self)
-        }))
+        checked(literal(self, other), other).beside(other)
     }
+}
+
+/// The tensor, or any other once the builder of `other` knows of the fault.
+fn checked(tensor: Result<Tensor, OpError>, other: Expr) -> Tensor {
+    tensor.unwrap_or_else(|cause| {
+        other.builder.fail(&OpKind::Constant.into(), cause);
+        Tensor::scalar(0f64)
+    })
 }
 
 /// `number` as a scalar of the type of `other`.

@@ -47,8 +47,7 @@ impl Graph {
 
     /// Fixes the shape of an input. It must agree with the declared one.
     pub fn set_input_shape(&mut self, name: &str, shape: &[usize]) -> Result<()> {
-        let input = self.inputs().find(|input| input.name() == name);
-        let input = input.ok_or_else(|| Error::NotFound { what: "input", name: name.to_owned() })?;
+        let input = self.input_named(name)?;
         let fact = Fact::new(input.fact().dtype(), shape.iter().copied().map(Dim::from));
         check_agrees(name, input.fact(), &fact)?;
         self.arena.value_mut(input.at).fact = fact;

@@ -12,6 +12,7 @@ mod node;
 mod order;
 mod outputs;
 mod resize;
+mod surgery;
 mod validate;
 mod value;
 
@@ -134,6 +135,12 @@ impl Graph {
         found.ok_or_else(|| Error::NotFound { what: "value", name: name.to_owned() })
     }
 
+    #[doc(hidden)]
+    pub fn input_named(&self, name: &str) -> Result<Value<'_>> {
+        let found = self.inputs().find(|input| input.name() == name);
+        found.ok_or_else(|| Error::NotFound { what: "input", name: name.to_owned() })
+    }
+
     /// All nodes, subgraphs included, each after those that it depends on. The order is deterministic.
     pub fn nodes(&self) -> impl DoubleEndedIterator<Item = Node<'_>> + ExactSizeIterator {
         self.order().expect("a graph has no cycle").iter().map(|&at| self.node_at(at))
@@ -176,13 +183,11 @@ impl Graph {
     }
 
     /// The inputs of the graph or of a subgraph, in order.
-    #[doc(hidden)]
     pub fn inputs_of(&self, scope: ScopeId) -> impl Iterator<Item = Value<'_>> {
         self.scopes[scope.0].inputs.iter().map(|&at| self.value_at(at))
     }
 
     /// The outputs of the graph or of a subgraph, in order.
-    #[doc(hidden)]
     pub fn outputs_of(&self, scope: ScopeId) -> impl Iterator<Item = Output<'_>> {
         self.scopes[scope.0].outputs.iter().map(|&at| Output::new(self, at))
     }

@@ -56,14 +56,14 @@ impl Graph {
         if self.defined_in(self.arena.value(value).scope, &name).is_some() {
             return Err(Error::Duplicate(name.to_string()));
         }
-        self.rename(value, name);
+        self.set_name(value, name);
         Ok(())
     }
 
     /// Gives `value` this name, with a suffix if it is taken.
     pub(crate) fn name_like(&mut self, value: At, stem: Arc<str>) {
         let name = self.names.fresh(stem);
-        self.rename(value, name);
+        self.set_name(value, name);
     }
 
     /// Renames what a subgraph defines under the name of an outer value that `reader` now reads.
@@ -80,7 +80,7 @@ impl Graph {
         }
     }
 
-    fn rename(&mut self, value: At, name: Arc<str>) {
+    fn set_name(&mut self, value: At, name: Arc<str>) {
         let old = std::mem::replace(&mut self.arena.value_mut(value).name, name.clone());
         self.names.release(&old, value);
         self.names.holders.entry(name).or_default().push(value);

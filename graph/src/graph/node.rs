@@ -84,7 +84,8 @@ impl<'g> Node<'g> {
     }
 
     /// Its settings, with the defaults of the graph's opset filled in.
-    #[doc(hidden)]
+    ///
+    /// In a rule, `node.view::<Gemm>()?` is no match for another kind of op.
     pub fn view<V: View>(self) -> Result<V, OpError> {
         if self.kind().has_view::<V>() { V::of(&self.call()) } else { Err(OpError::OtherKind) }
     }

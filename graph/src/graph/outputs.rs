@@ -27,8 +27,7 @@ impl Graph {
     /// Gives a suffix to the output and to the computed value that have this name, if there are any.
     #[doc(hidden)]
     pub fn free_name(&mut self, name: &str) {
-        let is_output = |&port: &At| Output::new(self, port).name == name;
-        let port = self.scopes[0].outputs.iter().copied().find(is_output);
+        let port = self.output_port(name);
         let value = self.defined_in(ScopeId::MAIN, name);
         let value = value.filter(|&at| self.arena.value(at).role == Role::Computed);
         if port.is_none() && value.is_none() {

@@ -15,6 +15,17 @@ pub(crate) fn changes_sizes(old: &Fact, new: &Fact, fed: bool) -> bool {
     })
 }
 
+/// `fact` with the names that were `declared` for the sizes that it does not know.
+fn with_names_of(fact: Fact, declared: &Fact) -> Fact {
+    let Some((dims, names)) = fact.shape().zip(declared.shape()).filter(|(a, b)| a.len() == b.len()) else {
+        return fact;
+    };
+    let named = |(dim, name): (&Dim, &Dim)| {
+        if *dim == Dim::Unknown && name.name().is_some() { name } else { dim }.clone()
+    };
+    Fact::new(fact.dtype(), dims.iter().zip(names).map(named))
+}
+
 impl Graph {
     /// Whether a patch has changed sizes, so that those which the graph's file declared may be untrue.
     #[doc(hidden)]
@@ -33,10 +44,19 @@ impl Graph {
             if (now != was || readers.contains(&port))
                 && let Port::Output { declared, .. } = self.arena.port_mut(port)
             {
-                *declared = now.or_hint(declared);
+                *declared = with_names_of(now.or_hint(declared), declared);
             }
         }
         self.is_resized = true;
         Ok(())
+    }
+
+    /// Infers all shapes again after the inputs have changed, and declares no size that may hold no longer.
+    #[doc(hidden)]
+    pub fn redeclare(&mut self) -> Result<()> {
+        for declared in self.scopes.iter_mut().flat_map(|scope| &mut scope.declared) {
+            *declared = Fact::default().or_hint(declared);
+        }
+        self.resize(&Vec::from_iter(self.scopes.iter().flat_map(|scope| &scope.outputs).copied()))
     }
 }

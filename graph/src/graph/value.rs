@@ -1,7 +1,7 @@
 //! The handle of a value. It borrows its graph, so it cannot go stale.
 
 use super::{At, Graph, Node, Reader, Role, ScopeId, ValueData, ValueId};
-use crate::{Fact, Tensor};
+use crate::{Fact, OpKind, Tensor};
 
 /// A value of a graph: an input, a constant, a variable or a node's output.
 #[derive(Clone, Copy)]
@@ -63,6 +63,31 @@ impl<'g> Value<'g> {
     /// A constant's tensor, a variable's initial one, or an input's default.
     pub fn stored(self) -> Option<&'g Tensor> {
         self.data().stored.as_ref()
+    }
+
+    /// Whether it is computed from constants and variables alone, as a masked or a quantized weight is.
+    pub fn is_static(self) -> bool {
+        // Masking, folding and quantizing a weight take a few dozen nodes. Beyond that it is an activation.
+        const MOST_VALUES: usize = 128;
+        let mut seen = vec![self];
+        for next in 0..MOST_VALUES {
+            let Some(&value) = seen.get(next) else { return true };
+            match value.source() {
+                _ if value.constant().is_some() => {}
+                Source::Constant | Source::Variable => {}
+                // A subgraph may read values that are not among its node's inputs.
+                Source::Node(node, _) if node.op().subgraphs().next().is_some() => return false,
+                Source::Node(node, _) if !matches!(node.kind(), OpKind::Other { .. }) => {
+                    for input in node.inputs().flatten() {
+                        if !seen.contains(&input) {
+                            seen.push(input);
+                        }
+                    }
+                }
+                _ => return false,
+            }
+        }
+        false
     }
 
     /// Where it comes from.

@@ -17,9 +17,12 @@ pub struct Call<'a> {
     pub outputs: usize,
 }
 
-/// The settings of an op, checked, with defaults filled in. The table of ops says which op has which view.
+/// The settings of an op, checked, with defaults filled in. [`Node::view`](crate::Node::view) reads them.
+///
+/// Only regraft's own views are ever read, since its table of ops says which op has which.
 pub trait View: Sized + 'static {
     /// Reads the settings of a call of an op that has this view.
+    #[doc(hidden)]
     fn of(call: &Call) -> Result<Self>;
 }
 

@@ -5,6 +5,7 @@ use crate::{DType, Dim, Fact, Node, OpError, ScopeId, require};
 
 /// The subgraphs of an If, whose input is the condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct If {
     /// What runs if the condition is true.
     pub then: ScopeId,

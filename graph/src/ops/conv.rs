@@ -6,8 +6,10 @@ use crate::{Fact, require};
 
 /// The settings of a Conv.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Conv {
-    window: Window,
+    /// How its kernel slides.
+    pub window: Window,
     /// The number of groups.
     pub groups: usize,
 }
@@ -18,18 +20,11 @@ impl View for Conv {
     }
 }
 
-impl Conv {
-    /// The padding before and after each spatial axis, unless it depends on the input's size.
-    pub fn pads(&self) -> Option<Vec<[usize; 2]>> {
-        let Window { axes, padding } = &self.window;
-        (*padding == AutoPad::Explicit).then(|| axes.iter().map(|axis| axis.pads).collect())
-    }
-}
-
 /// The settings of a ConvTranspose.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConvTranspose {
-    window: Window,
+    /// The window of the Conv that it is the transpose of.
+    pub window: Window,
     output_padding: Vec<usize>,
     output_shape: Option<Vec<usize>>,
     /// The number of groups.

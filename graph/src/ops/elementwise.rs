@@ -5,6 +5,7 @@ use crate::{DType, Dim, Fact, OpError, require};
 
 /// The bounds of a Clip or a Relu.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Clip {
     /// The lower bound, or -∞.
     pub min: f64,
@@ -22,6 +23,7 @@ impl View for Clip {
 
 /// The slope and offset of a LeakyRelu, HardSigmoid, HardSwish, Elu or Selu.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Activation {
     /// The slope.
     pub alpha: f32,

@@ -7,6 +7,7 @@ use crate::{DType, Dim, Fact, OpError, require};
 
 /// The settings of a Gather, a GatherElements or a ScatterElements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Gather {
     /// The axis that the indices select from.
     pub axis: usize,
@@ -20,6 +21,7 @@ impl View for Gather {
 
 impl Gather {
     /// An index counted from the front of an axis of `size` elements.
+    #[doc(hidden)]
     pub fn index(index: i128, size: usize) -> Result<usize> {
         let from_front = if index < 0 { index + size as i128 } else { index };
         require!((0..size as i128).contains(&from_front), "index {index} is outside an axis of {size}");
@@ -27,6 +29,7 @@ impl Gather {
     }
 
     /// Input `slot` as indices from the front of an axis of `size` elements.
+    #[doc(hidden)]
     pub fn indices(call: &Call, slot: usize, size: usize) -> Result<Vec<usize>> {
         call.tensor(slot)?.to_ints()?.into_iter().map(|index| Self::index(index, size)).collect()
     }

@@ -7,6 +7,7 @@ use crate::{Dim, Fact, OpError, require};
 
 /// What a Pad puts around its input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum PadMode {
     /// One value.
     Constant,
@@ -18,8 +19,22 @@ pub enum PadMode {
     Wrap,
 }
 
+impl PadMode {
+    /// The index within an axis of `size` elements that stands for `index`, which may lie outside it.
+    #[doc(hidden)]
+    pub fn source(self, index: i128, size: i128) -> Option<i128> {
+        match self {
+            Self::Constant => (0..size).contains(&index).then_some(index),
+            Self::Edge => Some(index.clamp(0, size - 1)),
+            Self::Wrap => Some(index.rem_euclid(size)),
+            Self::Reflect => Some(size - 1 - (index.rem_euclid((2 * size - 2).max(1)) - (size - 1)).abs()),
+        }
+    }
+}
+
 /// The settings of a Pad.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Pad {
     /// For each axis of the input, what is added before and after. A negative amount crops.
     pub pads: Vec<[i64; 2]>,

@@ -7,6 +7,7 @@ use crate::{Dim, Fact, OpError, require};
 
 /// The settings of a Transpose.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Transpose {
     /// For each output axis, the input axis.
     pub perm: Vec<usize>,
@@ -28,6 +29,7 @@ pub(super) fn transpose(call: &Call) -> Result<Fact> {
 
 /// The settings of a Concat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Concat {
     /// The axis along which the inputs are joined.
     pub axis: usize,
@@ -59,6 +61,7 @@ pub(super) fn concat(call: &Call) -> Result<Fact> {
 
 /// The settings of a Slice.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Slice {
     /// For each axis of the input, its start, end and step as written, if it is cut.
     pub cuts: Vec<Option<[i64; 3]>>,
@@ -121,6 +124,7 @@ impl View for Slice {
 
 impl Slice {
     /// What is taken from `axis`, which has `size` elements.
+    #[doc(hidden)]
     pub fn along(&self, axis: usize, size: usize) -> Stride {
         Stride::new(self.cuts[axis].unwrap_or([0, i64::MAX, 1]), size)
     }
@@ -152,6 +156,7 @@ pub(super) fn slice(call: &Call) -> Result<Fact> {
 
 /// The settings of a Split.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Split {
     /// The axis that is cut.
     pub axis: usize,

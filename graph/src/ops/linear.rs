@@ -8,6 +8,7 @@ use crate::{Dim, Fact, OpError, require};
 
 /// The settings of a Gemm: `alpha · A · B + beta · C`.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Gemm {
     /// The factor of the product.
     pub alpha: f32,
@@ -67,6 +68,7 @@ fn product(a: &[Dim], b: &[Dim]) -> Result<Vec<Dim>> {
 
 /// The settings of a BatchNormalization, whose inputs are x, γ, β, the mean and the variance.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct BatchNorm {
     /// What is added to the variance.
     pub epsilon: f32,

@@ -57,7 +57,7 @@ pub use resize::Resize;
 pub use row::{AttrType, Class, Property};
 pub use search::Ranking;
 pub use table::OpKind;
-pub use window::Axis;
+pub use window::{Axis, Window};
 
 use infer::output_type;
 pub(crate) use schema::{Oddities, first_opset, is_settled};

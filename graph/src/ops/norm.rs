@@ -6,8 +6,10 @@ use crate::{Dim, Fact};
 
 /// The settings of a Layer-, RMS-, Instance- or GroupNormalization, whose inputs are x, a scale and a bias.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Norm {
     /// Which elements are normalised together.
+    #[doc(hidden)]
     pub over: Over,
     /// Whether the mean is taken out.
     pub centered: bool,
@@ -40,6 +42,7 @@ impl View for Norm {
 
 impl Norm {
     /// How many elements are normalised together, for an input of this shape.
+    #[doc(hidden)]
     pub fn row(&self, shape: &[usize]) -> usize {
         match self.over {
             Over::AxesFrom(axis) => shape[axis..].iter().product(),

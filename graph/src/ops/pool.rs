@@ -6,10 +6,14 @@ use crate::{DType, Dim, Fact, OpError};
 
 /// The settings of a MaxPool or an AveragePool.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Pool {
-    window: Window,
-    ceil: bool,
-    count_padding: bool,
+    /// How it slides.
+    pub window: Window,
+    /// Whether the number of places is rounded up.
+    pub ceil: bool,
+    /// Whether an average counts the padding.
+    pub count_padding: bool,
 }
 
 impl View for Pool {
@@ -26,6 +30,7 @@ impl View for Pool {
 
 impl Pool {
     /// The spatial axes, for an input of this shape.
+    #[doc(hidden)]
     pub fn axes(&self, input: &[usize]) -> Result<Vec<Axis>> {
         let axes = input[2..].iter().enumerate().map(|(i, &size)| self.window.slide(i, size, self.ceil));
         let axes = axes.collect::<Result<Vec<_>>>()?;
@@ -43,6 +48,7 @@ impl Pool {
     }
 
     /// What an average divides by at each place of the window, in row-major order.
+    #[doc(hidden)]
     pub fn divisors(&self, axes: &[Axis]) -> Vec<usize> {
         let mut counts = vec![1];
         for &axis in axes {

@@ -6,6 +6,7 @@ use crate::{Dim, Fact, require};
 
 /// The settings of a reduction or a global pooling.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Reduce {
     /// The reduced axes, sorted.
     pub axes: Vec<usize>,
@@ -65,6 +66,7 @@ pub(super) fn cum_sum(call: &Call) -> Result<Fact> {
 
 /// The settings of a Softmax or a LogSoftmax.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Softmax {
     /// The axes that sum to 1 together: one axis from opset 13 on, and before that all from it onwards.
     pub axes: Vec<usize>,

@@ -47,11 +47,12 @@ impl AutoPad {
     }
 }
 
-/// The attributes that all these ops share. The sizes in its axes are still 0.
+/// What a convolution or a pooling slides over the spatial axes. Each list has an entry for each of those.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Window {
-    pub axes: Vec<Axis>,
-    pub padding: AutoPad,
+pub struct Window {
+    /// The sizes of the input and the output are still 0 here.
+    pub(super) axes: Vec<Axis>,
+    pub(super) padding: AutoPad,
 }
 
 /// An attribute with `count` entries, each at least `least`, which is also the default.
@@ -63,7 +64,27 @@ pub(super) fn numbers(op: &Op, name: &str, count: usize, least: usize) -> Result
 }
 
 impl Window {
-    pub fn new(op: &Op, kernel: &[usize]) -> Result<Self> {
+    /// The number of taps.
+    pub fn kernel(&self) -> Vec<usize> {
+        self.axes.iter().map(|axis| axis.kernel).collect()
+    }
+
+    /// The distance between places.
+    pub fn strides(&self) -> Vec<usize> {
+        self.axes.iter().map(|axis| axis.stride).collect()
+    }
+
+    /// The distance between taps.
+    pub fn dilations(&self) -> Vec<usize> {
+        self.axes.iter().map(|axis| axis.dilation).collect()
+    }
+
+    /// The padding before and after, unless it depends on the input's size.
+    pub fn pads(&self) -> Option<Vec<[usize; 2]>> {
+        (self.padding == AutoPad::Explicit).then(|| self.axes.iter().map(|axis| axis.pads).collect())
+    }
+
+    pub(super) fn new(op: &Op, kernel: &[usize]) -> Result<Self> {
         let rank = kernel.len();
         require!(rank > 0 && !kernel.contains(&0), "its kernel {kernel:?} is empty");
         let (strides, dilations) = (numbers(op, "strides", rank, 1)?, numbers(op, "dilations", rank, 1)?);
@@ -82,14 +103,14 @@ impl Window {
     }
 
     /// The window and the number of groups of a convolution.
-    pub fn of_weight(call: &Call) -> Result<(Self, usize)> {
+    pub(super) fn of_weight(call: &Call) -> Result<(Self, usize)> {
         let (weight, groups) = (call.sizes(1)?, call.op.int("group").unwrap_or(1));
         let divides = groups > 0 && weight.len() > 2 && weight[0].is_multiple_of(groups as usize);
         require!(divides, "the weight {weight:?} does not fit {groups} groups");
         Ok((Self::new(call.op, &weight[2..])?, groups as usize))
     }
 
-    pub fn slide(&self, index: usize, input: usize, ceil: bool) -> Result<Axis> {
+    pub(super) fn slide(&self, index: usize, input: usize, ceil: bool) -> Result<Axis> {
         let mut axis = Axis { input, ..self.axes[index] };
         if self.padding != AutoPad::Explicit {
             axis.output = input.div_ceil(axis.stride);
@@ -121,7 +142,7 @@ impl Window {
     }
 
     /// The output's fact, given its channels and how one spatial size maps to the output's.
-    pub fn result(
+    pub(super) fn result(
         &self,
         call: &Call,
         channels: Dim,

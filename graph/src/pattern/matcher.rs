@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Index;
+use std::sync::Arc;
 
 use super::{Form, Pattern};
 use crate::ops::Property;
@@ -18,10 +19,10 @@ pub struct Match<'g> {
     faults: Vec<Mismatch<'g>>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 enum Mismatch<'g> {
     Number(Value<'g>, f64),
-    Condition(Value<'g>, &'static str),
+    Condition(Value<'g>, Arc<str>),
     Differs(&'static str, [Value<'g>; 2]),
     Escapes(Value<'g>, Reader<'g>),
 }
@@ -52,7 +53,7 @@ impl Pattern {
     fn admits(&self, root: &OpKind) -> bool {
         match &*self.0 {
             Form::Any | Form::Number(_) => true,
-            Form::Op { kind, .. } => kind == root,
+            Form::Op { kind, .. } => is_same(kind, root),
             Form::Either(a, b) => a.admits(root) || b.admits(root),
             Form::Named(inner, _) | Form::When(inner, _) | Form::Shared(inner) => inner.admits(root),
         }
@@ -77,18 +78,24 @@ impl Pattern {
             Form::Named(inner, name) => each(inner, found, &|found| found.capture(name, value)),
             Form::When(inner, condition) => each(inner, found, &|found| {
                 if !(condition.holds)(value) {
-                    found.faults.push(Mismatch::Condition(value, condition.what));
+                    found.faults.push(Mismatch::Condition(value, condition.what.clone()));
                 }
             }),
             Form::Op { kind, inputs, allows_more } => {
                 let Some(node) = value.producer() else { return Vec::new() };
-                let fits = node.kind() == kind
+                let fits = is_same(kind, node.kind())
                     && node.output(0) == Some(value)
                     && (*allows_more || node.inputs().skip(inputs.len()).all(|more| more.is_none()));
                 if fits { match_inputs(inputs, found, node, place.shared) } else { Vec::new() }
             }
         }
     }
+}
+
+/// An op from a file is the same as the user's definition of it.
+fn is_same(wanted: &OpKind, found: &OpKind) -> bool {
+    wanted == found
+        || (wanted.is_foreign() && (wanted.domain(), wanted.name()) == (found.domain(), found.name()))
 }
 
 fn match_inputs<'g>(

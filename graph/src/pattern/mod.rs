@@ -27,7 +27,8 @@ use std::sync::Arc;
 
 pub use matcher::Match;
 
-use crate::{OpKind, Value};
+use crate::ops::View;
+use crate::{Attr, OpKind, Value};
 
 /// A description of a value by the ops that compute it. Operators and methods on it describe more ops.
 #[derive(Clone, Debug)]
@@ -46,7 +47,7 @@ enum Form {
 }
 
 struct Condition {
-    what: &'static str,
+    what: Arc<str>,
     holds: Box<dyn Fn(Value<'_>) -> bool + Send + Sync>,
 }
 
@@ -60,7 +61,12 @@ pub fn constant(name: &'static str) -> Pattern {
     any(name).when("a constant", |value| value.constant().is_some())
 }
 
-/// The first output of a node with exactly these inputs.
+/// A value that no input affects, captured as `name`: a constant, or a masked, trainable or quantized weight.
+pub fn weight(name: &'static str) -> Pattern {
+    any(name).when("a weight", |value| value.is_static())
+}
+
+/// The first output of a node with exactly these inputs. An op of your own is known by its domain and name.
 pub fn op(kind: OpKind, inputs: impl IntoIterator<Item = Pattern>) -> Pattern {
     Pattern::of(Form::Op { kind, inputs: inputs.into_iter().collect(), allows_more: false })
 }
@@ -92,7 +98,26 @@ impl Pattern {
 
     /// Adds a condition on the value. If it fails, the reason is that the value "is not `what`".
     pub fn when(self, what: &'static str, holds: impl Fn(Value<'_>) -> bool + Send + Sync + 'static) -> Self {
-        Self::of(Form::When(self, Condition { what, holds: Box::new(holds) }))
+        self.only(what, holds)
+    }
+
+    /// Requires the op to have this attribute written out. [`whose`](Self::whose) also knows the defaults.
+    pub fn with(self, attribute: &'static str, value: impl Into<Attr>) -> Self {
+        let wanted = value.into();
+        self.only(&format!("from an op whose `{attribute}` is {wanted:?}"), move |value| {
+            value.producer().is_some_and(|node| node.op().attr(attribute) == Some(&wanted))
+        })
+    }
+
+    /// Adds a condition on the op's settings, as in `whose("one group", |conv: Conv| conv.groups == 1)`.
+    pub fn whose<V: View>(self, what: &str, holds: impl Fn(V) -> bool + Send + Sync + 'static) -> Self {
+        self.only(&format!("from an op with {what}"), move |value| {
+            value.producer().is_some_and(|node| node.view().is_ok_and(&holds))
+        })
+    }
+
+    fn only(self, what: &str, holds: impl Fn(Value<'_>) -> bool + Send + Sync + 'static) -> Self {
+        Self::of(Form::When(self, Condition { what: what.into(), holds: Box::new(holds) }))
     }
 
     /// Lets the rest of the graph read what this computes. Its nodes then outlive the rewrite.
@@ -131,6 +156,6 @@ operators!(Add add, Sub sub, Mul mul, Div div);
 
 impl fmt::Debug for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.what)
+        f.write_str(&self.what)
     }
 }

@@ -3,11 +3,12 @@
 mod commit;
 mod driver;
 mod log;
+mod opset;
 mod patch;
 mod region;
 mod rule;
 
-pub use driver::{Watch, rewrite, rewrite_watching};
+pub use driver::{Watch, rewrite, rewrite_once, rewrite_watching};
 pub use log::{Log, Skipped};
 pub use patch::Patch;
 pub use rule::{Outcome, Rule, Skip};

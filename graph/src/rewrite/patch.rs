@@ -126,7 +126,6 @@ impl Patch {
     }
 
     /// [Replaces](Self::replace) each output of `node` that is not left out by the one of `new` in its slot.
-    #[doc(hidden)]
     pub fn replace_outputs<'p>(&'p self, node: Node, new: impl IntoIterator<Item = Expr<'p>>) {
         for (old, new) in node.outputs().zip(new) {
             if let Some(old) = old {
@@ -157,7 +156,6 @@ impl Patch {
     }
 
     /// As [`rebuild`](Self::rebuild), with `count` outputs.
-    #[doc(hidden)]
     pub fn rebuild_with_outputs<'p>(
         &'p self,
         node: Node,
@@ -197,7 +195,6 @@ impl Patch {
     }
 
     /// Puts the contents of one of the subgraphs of `node` in its place. That subgraph must have no inputs.
-    #[doc(hidden)]
     pub fn inline(&self, node: Node, branch: ScopeId) {
         let fits = node.op().subgraphs().any(|scope| scope == branch) && {
             let scope = &node.graph().scopes[branch.0];

@@ -44,6 +44,8 @@ impl From<crate::Error> for Skip {
 pub struct Rule<'r> {
     name: Arc<str>,
     start: Arc<dyn Fn() -> Sweep<'r> + Send + Sync + 'r>,
+    pub(super) is_once: bool,
+    is_lossy: bool,
 }
 
 /// A rule during one sweep over a graph.
@@ -69,7 +71,6 @@ impl<'r> Rule<'r> {
     }
 
     /// As [`new`](Self::new), with a memory that starts empty in each sweep. A sweep goes from the inputs on.
-    #[doc(hidden)]
     pub fn remembering<M: Default + 'r>(
         name: &str,
         apply: impl Fn(&mut M, Node<'_>, &Patch) -> Outcome + Send + Sync + 'r,
@@ -79,18 +80,36 @@ impl<'r> Rule<'r> {
             let (apply, mut memory) = (apply.clone(), M::default());
             Box::new(move |node, patch| apply(&mut memory, node, patch))
         };
-        Self { name: name.into(), start: Arc::new(start) }
+        Self { name: name.into(), start: Arc::new(start), is_once: false, is_lossy: false }
     }
 
     /// The same rule, which gives no reasons. That suits one whose near matches are ordinary nodes.
     #[must_use]
     pub fn quiet(self) -> Self {
-        let Self { name, start } = self;
+        let start = self.start;
         let start = move || -> Sweep<'r> {
             let mut apply = start();
             Box::new(move |node, patch| apply(node, patch).map_err(|_| Skip::NoMatch))
         };
-        Self { name, start: Arc::new(start) }
+        Self { start: Arc::new(start), ..self }
+    }
+
+    /// The same rule, tried in a single sweep before the others, and not on the nodes that it makes.
+    /// That suits one which would match its own result, such as "a Clip after each Conv".
+    #[must_use]
+    pub fn once(self) -> Self {
+        Self { is_once: true, ..self }
+    }
+
+    /// The same rule, declared to change the outputs. A job then measures by how much, and does not refuse it.
+    #[must_use]
+    pub fn lossy(self) -> Self {
+        Self { is_lossy: true, ..self }
+    }
+
+    /// Whether it was declared [lossy](Self::lossy).
+    pub fn is_lossy(&self) -> bool {
+        self.is_lossy
     }
 
     /// Its name.

@@ -262,6 +262,20 @@ impl<T: Element, D: Dimension> From<Array<T, D>> for Tensor {
     }
 }
 
+/// A vector.
+impl<T: Element> From<Vec<T>> for Tensor {
+    fn from(elements: Vec<T>) -> Self {
+        Self::vector(elements)
+    }
+}
+
+/// A vector.
+impl<T: Element, const N: usize> From<[T; N]> for Tensor {
+    fn from(elements: [T; N]) -> Self {
+        Self::vector(elements)
+    }
+}
+
 /// Copies the elements.
 impl<T: Element, D: Dimension> From<ArrayView<'_, T, D>> for Tensor {
     fn from(view: ArrayView<'_, T, D>) -> Self {

@@ -23,3 +23,14 @@ impl fmt::Display for Plain<'_> {
         })
     }
 }
+
+/// How many nodes are named beside a reason that they share.
+pub const MOST_NAMED: usize = 3;
+
+/// At `most` so many names, and how many others there are.
+pub fn some_of(names: &[&str], most: usize) -> String {
+    match names.split_at(names.len().min(most)) {
+        (named, []) => named.join(", "),
+        (named, others) => format!("{} and {} more", named.join(", "), others.len()),
+    }
+}

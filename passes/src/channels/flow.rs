@@ -41,7 +41,7 @@ fn pass<'g>(trace: &mut Trace<'g>, node: Node<'g>, lane: Lane) -> Outcome<Option
         Softmax | LogSoftmax => kept_if(!node.view::<self::Softmax>()?.axes.contains(&axis), lane),
         Pad => kept_if(node.view::<self::Pad>()?.pads[axis] == [0; 2], lane),
         _ if class == Class::Reduce => {
-            let Reduce { axes, keep_dims } = node.view()?;
+            let Reduce { axes, keep_dims, .. } = node.view()?;
             let gone = axes.iter().filter(|&&other| other < axis && !keep_dims).count();
             on((!axes.contains(&axis)).then_some(axis - gone), lane)
         }
@@ -94,7 +94,7 @@ fn join<'g>(trace: &mut Trace<'g>, node: Node<'g>, apart: Option<usize>) -> Outc
 }
 
 fn concat<'g>(trace: &mut Trace<'g>, node: Node<'g>) -> Outcome {
-    let Concat { axis } = node.view()?;
+    let Concat { axis, .. } = node.view()?;
     if node.inputs().filter_map(|input| trace.lane(input)).any(|lane| lane.axis != axis) {
         return join(trace, node, Some(axis));
     }
@@ -116,7 +116,7 @@ fn part(trace: &mut Trace, lane: &Lane, [start, end]: [usize; 2]) -> Lane {
 }
 
 fn split<'g>(trace: &mut Trace<'g>, node: Node<'g>) -> Outcome {
-    let (Split { axis, sizes }, lane) = (node.view()?, trace.lane(node.input(0)).ok_or(Skip::NoMatch)?);
+    let (Split { axis, sizes, .. }, lane) = (node.view()?, trace.lane(node.input(0)).ok_or(Skip::NoMatch)?);
     if axis != lane.axis {
         trace.lanes.extend(node.outputs().flatten().map(|output| (output.id(), lane.clone())));
         return Ok(());

@@ -9,7 +9,6 @@ use regraft_runtime::{Interpreter, Tensors, evaluate};
 
 use crate::collections::{SUMMARIES, TRAINABLE};
 use crate::fold::fold_frozen_shift;
-use crate::layer::is_static;
 use crate::training::eval_mode;
 use crate::{Error, Onnxruntime, Result, Target, apply_rules, raise_opset, rewrite_once, rules};
 
@@ -108,7 +107,7 @@ fn compute_static_inputs(graph: &mut Graph, kind: OpKind) -> Result<()> {
     let nodes = graph.nodes().filter(|node| *node.kind() == kind && node.scope() == ScopeId::MAIN);
     let inputs = nodes.flat_map(Node::inputs).flatten();
     let names: Vec<_> =
-        inputs.filter(|&input| input.constant().is_none() && is_static(input)).map(Value::name).collect();
+        inputs.filter(|&input| input.constant().is_none() && input.is_static()).map(Value::name).collect();
     if names.is_empty() {
         return Ok(());
     }

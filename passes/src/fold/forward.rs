@@ -81,7 +81,8 @@ fn input_axis(layer: &Layer) -> Option<usize> {
 }
 
 fn check_shift(layer: Node, shift: Expr) -> Outcome {
-    let is_padded = |conv: Conv| conv.pads().is_none_or(|pads| pads.iter().any(|&pads| pads != [0; 2]));
+    let is_padded =
+        |conv: Conv| conv.window.pads().is_none_or(|pads| pads.iter().any(|&pads| pads != [0; 2]));
     let label = layer.label();
     if layer.view().is_ok_and(is_padded) {
         return Err(Skip::because(format!("`{label}` pads with zeros, which the shift would change")));

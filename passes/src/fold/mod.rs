@@ -16,7 +16,6 @@ pub(crate) use backward::{affine_rule, bias_rule, fold_frozen_shift};
 pub(crate) use forward::forward_rule;
 pub(crate) use norms::into_norm_rule;
 
-use crate::layer::is_static;
 use crate::training::{has_moving_statistics, reached, step};
 use crate::{Layer, Result, rewrite};
 
@@ -140,7 +139,7 @@ fn normalised_layer<'g, 'p>(norm: Node<'g>, patch: &'p Patch) -> Outcome<(Layer<
         return Err(Skip::because(format!("axis 1 is not the channel axis of `{}`", layer.node.label())));
     }
     let parameters: [Value; 4] = [gamma, beta, mean, variance];
-    if let Some(changing) = parameters.into_iter().find(|&parameter| !is_static(parameter)) {
+    if let Some(changing) = parameters.into_iter().find(|&parameter| !parameter.is_static()) {
         return Err(Skip::because(format!("`{}` can change from run to run", changing.name())));
     }
     let parameters = parameters.map(|parameter| patch.value(parameter).cast(layer.working_type()));

@@ -2,15 +2,18 @@
 
 mod origin;
 mod rebuild;
+mod weight;
 
 use regraft_graph::ops::{Conv, ConvTranspose, FakeQuant, Gemm};
 use regraft_graph::{Graph, Node, OpKind, Outcome, Reader, Skip, Value};
 
 pub use origin::behind;
-pub(crate) use origin::{chain, is_static};
+pub(crate) use origin::chain;
 pub(crate) use rebuild::working_type;
 
-/// A Conv, ConvTranspose, Gemm or MatMul that has a weight: an operand which no input of the graph affects.
+/// An op such as a Conv, Gemm or MatMul that has a weight: an operand which no input of the graph affects.
+///
+/// It is found whether that weight is a constant, or transposed, masked, trainable or quantized.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Layer<'g> {
@@ -41,12 +44,12 @@ impl<'g> Layer<'g> {
             OpKind::Conv => (1, node.view::<Conv>()?.groups),
             OpKind::ConvTranspose => (1, node.view::<ConvTranspose>()?.groups),
             OpKind::Gemm => (1, 1),
-            OpKind::MatMul => (usize::from(node.input(1).is_some_and(is_static)), 1),
+            OpKind::MatMul => (usize::from(node.input(1).is_some_and(Value::is_static)), 1),
             _ => return Err(Skip::NoMatch),
         };
         let slots = (node.input(1 - weight_slot), node.input(weight_slot), node.output(0));
         let (Some(input), Some(weight), Some(output)) = slots else { return Err(Skip::NoMatch) };
-        if !is_static(weight) {
+        if !weight.is_static() {
             let plain_product =
                 matches!(node.kind(), OpKind::MatMul | OpKind::Gemm) && weight.stored().is_none();
             let reason = format!("the weight `{}` can change from run to run", weight.name());
@@ -102,12 +105,14 @@ impl<'g> Layer<'g> {
     }
 
     /// The slot in which the node reads its weight.
+    #[doc(hidden)]
     pub fn weight_slot(&self) -> usize {
         usize::from(self.node.input(1) == Some(self.weight))
     }
 
     /// The node and the slot of the value that is added to the product as it is: the layer's own bias,
     /// or a vector that is added to a MatMul.
+    #[doc(hidden)]
     pub fn shift(&self) -> Option<(Node<'g>, usize)> {
         if *self.node.kind() != OpKind::MatMul {
             let scaled = self.node.view::<Gemm>().is_ok_and(|gemm| (gemm.alpha, gemm.beta) != (1.0, 1.0));
@@ -144,6 +149,7 @@ impl<'g> Layer<'g> {
     }
 
     /// The weight before any Identity, Transpose or Cast, behind which raw exports hide most weights.
+    #[doc(hidden)]
     pub fn source(&self) -> Value<'g> {
         behind(self.weight, |kind| matches!(kind, OpKind::Identity | OpKind::Transpose | OpKind::Cast))
     }
@@ -166,6 +172,7 @@ impl<'g> Layer<'g> {
     }
 
     /// The last node that quantizes or dequantizes the weight on its way to the layer.
+    #[doc(hidden)]
     pub fn quantizer(&self) -> Option<Node<'g>> {
         behind(self.weight, |kind| !kind.is_quantizer()).producer().filter(|node| node.kind().is_quantizer())
     }

@@ -12,12 +12,12 @@ pub(crate) fn working_type(value: Value) -> DType {
 
 impl Layer<'_> {
     /// The type to do arithmetic on its parameters in.
-    pub(crate) fn working_type(&self) -> DType {
+    pub fn working_type(&self) -> DType {
         working_type(self.weight)
     }
 
     /// What the layer adds to its product, in the working type.
-    pub(crate) fn added<'p>(&self, patch: &'p Patch) -> Option<Expr<'p>> {
+    pub fn added<'p>(&self, patch: &'p Patch) -> Option<Expr<'p>> {
         let bias = patch.value(self.bias?).cast(self.working_type());
         Some(match self.node.view::<Gemm>() {
             Ok(Gemm { beta, .. }) if beta != 1.0 => bias * f64::from(beta),
@@ -25,8 +25,8 @@ impl Layer<'_> {
         })
     }
 
-    /// The weight with each output channel multiplied by its entry of the vector `scale`.
-    pub(crate) fn scaled_weight<'p>(&self, patch: &'p Patch, scale: Expr<'p>) -> Outcome<Expr<'p>> {
+    /// The weight with each output channel multiplied by its entry of the vector `scale`, which is in the working type.
+    pub fn scaled_weight<'p>(&self, patch: &'p Patch, scale: Expr<'p>) -> Outcome<Expr<'p>> {
         let Some(quantizer) = self.quantizer() else { return self.scaled(patch.value(self.weight), scale) };
         // A symmetric grid for each channel scales with its channel, so rounding and scaling commute.
         let commutes = |settings: FakeQuant| {
@@ -89,7 +89,7 @@ impl Layer<'_> {
     }
 
     /// The layer again with another weight, and with `added` in place of what it [adds](Self::added).
-    pub(crate) fn rebuild<'p>(
+    pub fn rebuild<'p>(
         &self,
         patch: &'p Patch,
         weight: Expr<'p>,

@@ -74,7 +74,7 @@ fn stored_axes(layer: &Layer) -> Vec<usize> {
     let source = layer.source();
     for node in chain(layer.weight, |_| true).take_while(|&value| value != source).filter_map(Value::producer)
     {
-        if let Ok(Transpose { perm }) = node.view() {
+        if let Ok(Transpose { perm, .. }) = node.view() {
             axes.iter_mut().for_each(|axis| *axis = perm[*axis]);
         }
     }

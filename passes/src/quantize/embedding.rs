@@ -2,7 +2,7 @@
 
 use regraft_graph::{DType, Node, OpKind, Value};
 
-use crate::layer::{behind, is_static};
+use crate::layer::behind;
 
 /// A smaller table saves nothing, and may hold positions or anchors that must stay exact.
 const FEWEST_ELEMENTS: usize = 4096;
@@ -26,7 +26,7 @@ impl<'g> Embedding<'g> {
         let (table, indices) = node.input(0).zip(node.input(1)).filter(|_| by_row)?;
         let large =
             matches!(*table.fact().sizes()?, [rows, cols] if cols >= 8 && rows * cols >= FEWEST_ELEMENTS);
-        (large && table.fact().dtype() == DType::F32 && is_static(table) && !is_static(indices))
+        (large && table.fact().dtype() == DType::F32 && table.is_static() && !indices.is_static())
             .then_some(Self { node, table, indices })
     }
 

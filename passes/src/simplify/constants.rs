@@ -44,7 +44,7 @@ fn bytes(value: Value) -> Option<usize> {
 
 /// Replaces an If by the branch that it always takes.
 pub(super) fn inline_branch(node: Node, patch: &Patch) -> Outcome {
-    let If { then, otherwise } = node.view()?;
+    let If { then, otherwise, .. } = node.view()?;
     regraft_graph::ops::infer_node(node)?;
     patch.inline(node, if node.call().tensor(0)?.item()? == 0.0 { otherwise } else { then });
     Ok(())

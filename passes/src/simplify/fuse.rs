@@ -82,7 +82,9 @@ fn hard_sigmoid() -> Rule<'static> {
     let sixth = |of: Pattern| (of.clone() / 6.0).or(of * (1.0 / 6.0));
     let relu6 = |of| {
         op_with_more(OpKind::Clip, [of]).when("clipped to [0, 6]", |value| {
-            value.producer().is_some_and(|clip| clip.view() == Ok(Clip { min: 0.0, max: 6.0 }))
+            value
+                .producer()
+                .is_some_and(|clip| clip.view().is_ok_and(|Clip { min, max, .. }| (min, max) == (0.0, 6.0)))
         })
     };
     let gate = relu6((x() + 3.0).named("shifted"));
@@ -100,7 +102,7 @@ fn hard_sigmoid() -> Rule<'static> {
 fn hard_swish() -> Rule<'static> {
     fn build<'p>(found: &Match, patch: &'p Patch) -> Outcome<Expr<'p>> {
         let op = fused(OpKind::HardSwish, found)?;
-        let Activation { alpha, beta } = found.producer("gate")?.view()?;
+        let Activation { alpha, beta, .. } = found.producer("gate")?.view()?;
         let is_swish = (6.0 * alpha - 1.0).abs() < 1e-6 && beta == 0.5;
         is_swish.then(|| patch.value(found["x"]).apply(op)).ok_or(Skip::NoMatch)
     }

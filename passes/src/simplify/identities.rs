@@ -36,7 +36,7 @@ fn returns_first_input(node: Node, before: &Fact, after: &Fact) -> bool {
         }
         Concat | Sum | Mean | Min | Max => node.inputs().len() == 1,
         Split => node.outputs().len() == 1,
-        Transpose => node.view().is_ok_and(|self::Transpose { perm }| perm.is_sorted()),
+        Transpose => node.view().is_ok_and(|self::Transpose { perm, .. }| perm.is_sorted()),
         Pad => node.view().is_ok_and(|self::Pad { pads, .. }| pads.iter().all(|&pads| pads == [0; 2])),
         Slice => node.view().is_ok_and(|slice| takes_all(&slice, before, after)),
         Expand | Tile => same_shape(before, after),

@@ -17,7 +17,8 @@ fn pad_into_conv() -> Rule<'static> {
     let padded = op_with_more(OpKind::Pad, [any("x")]).named("padded").shared();
     Rule::replacing("fold-pad", op_with_more(OpKind::Conv, [padded]), |found, patch| {
         let (conv, pad): (_, Pad) = (found.node(), found.producer("padded")?.view()?);
-        let (own, (outer, spatial)) = (conv.view::<Conv>()?.pads(), pad.pads.split_at(pad.pads.len().min(2)));
+        let (own, (outer, spatial)) =
+            (conv.view::<Conv>()?.window.pads(), pad.pads.split_at(pad.pads.len().min(2)));
         let adds_zeros = (pad.mode, pad.value) == (PadMode::Constant, Some(0.0))
             && outer == [[0; 2]; 2]
             && spatial.as_flattened().iter().all(|amount| (0..LARGEST_PAD).contains(amount));
@@ -46,7 +47,7 @@ fn gemm() -> Rule<'static> {
 fn transpose_into_gemm(node: Node, patch: &Patch) -> Outcome {
     let transposed = [(0, "transA"), (1, "transB")].into_iter().find_map(|(slot, flag)| {
         let transpose = node.input(slot).filter(|_| *node.kind() == OpKind::Gemm)?.producer()?;
-        let swaps = transpose.view().is_ok_and(|Transpose { perm }| perm == [1, 0]);
+        let swaps = transpose.view().is_ok_and(|Transpose { perm, .. }| perm == [1, 0]);
         Some((slot, flag, transpose.input(0).filter(|_| swaps)?))
     });
     let (slot, flag, source) = transposed.ok_or(Skip::NoMatch)?;

@@ -15,7 +15,7 @@ pub(super) fn same_shape(a: &Fact, b: &Fact) -> bool {
 /// Whether a node keeps its input's elements in their order.
 pub(super) fn is_reshape(node: Node) -> bool {
     match (node.kind(), node.input(0).and_then(|input| input.fact().shape())) {
-        (OpKind::Transpose, Some(dims)) => node.view().is_ok_and(|Transpose { perm }| {
+        (OpKind::Transpose, Some(dims)) => node.view().is_ok_and(|Transpose { perm, .. }| {
             perm.into_iter().filter(|&axis| dims[axis].size() != Some(1)).is_sorted()
         }),
         (kind, _) => kind.class() == Class::Reshape,

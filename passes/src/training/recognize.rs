@@ -7,7 +7,7 @@
 use regraft_graph::ops::Reduce;
 use regraft_graph::{Dim, Expr, Graph, Log, Node, Op, OpKind, Patch, ScopeId, Tensor, Value};
 
-use crate::layer::{behind, is_static};
+use crate::layer::behind;
 use crate::{Layer, Result};
 
 /// The ε to assume where an exporter has stored σ itself.
@@ -118,10 +118,10 @@ impl<'g> Spelled<'g> {
     fn fits(&self) -> bool {
         let is_layer = |value: Value| value.producer().is_some_and(|node| Layer::of(node).is_ok());
         let after_layer = is_layer(self.x)
-            || either_way(operands(self.x, OpKind::Add)).any(|(a, b)| is_layer(a) && is_static(b));
+            || either_way(operands(self.x, OpKind::Add)).any(|(a, b)| is_layer(a) && b.is_static());
         let learned = || self.scale.gamma.into_iter().chain(self.beta);
         after_layer
-            && learned().all(is_static)
+            && learned().all(Value::is_static)
             && learned().chain([self.mean, self.scale.divisor]).all(|vector| self.is_per_channel(vector))
     }
 
@@ -173,14 +173,16 @@ impl<'g> Spelled<'g> {
                 let op = op.with("epsilon", epsilon).with("training_mode", true);
                 return Some(patch.op_with_outputs(op, inputs, 3)[0]);
             }
-            (is_static(variance).then(|| vector(patch, variance))?, epsilon)
+            (variance.is_static().then(|| vector(patch, variance))?, epsilon)
         } else {
             let sigmas = self.scale.divisor.constant()?.to_floats().ok()?;
             let sigma = sigmas.iter().all(|&sigma| sigma > 0.0).then(|| vector(patch, self.scale.divisor))?;
             let variance = sigma * sigma - f64::from(EPSILON);
             (variance.named(&format!("{}/moving_variance", self.x.name())), EPSILON)
         };
-        is_static(self.mean).then(|| x.batch_norm([gamma, beta, vector(patch, self.mean), variance], epsilon))
+        self.mean
+            .is_static()
+            .then(|| x.batch_norm([gamma, beta, vector(patch, self.mean), variance], epsilon))
     }
 }
 

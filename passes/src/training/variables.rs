@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use regraft_graph::{Graph, Log, Node, OpKind, Patch, ScopeId, Tensor, Value, ValueId};
 
 use crate::collections::TRAINABLE;
-use crate::layer::{behind, is_static};
+use crate::layer::behind;
 use crate::{Layer, Result};
 
 /// Constants beyond this are masks, such as the -1e4 of attention, and no parameters.
@@ -46,7 +46,7 @@ fn parameters<'g>(node: Node<'g>, learned: &mut HashSet<ValueId>) -> Vec<Value<'
     } else {
         Vec::new()
     };
-    if follows || own.iter().any(|&candidate| is_static(candidate)) {
+    if follows || own.iter().any(|&candidate| candidate.is_static()) {
         learned.extend(node.outputs().flatten().map(Value::id));
     }
     own

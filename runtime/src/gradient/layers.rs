@@ -22,7 +22,7 @@ fn product<'p>(alpha: f32, (a, trans_a): (Expr<'p>, bool), (b, trans_b): (Expr<'
 }
 
 pub(super) fn gemm<'p>(step: &GradStep<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpError> {
-    let (Gemm { alpha, beta, trans_a, trans_b }, a, b, dy) =
+    let (Gemm { alpha, beta, trans_a, trans_b, .. }, a, b, dy) =
         (step.node.view()?, step.x(0)?, step.x(1)?, step.dy);
     Ok(match slot {
         0 | 1 if rank(a)? != 2 => {

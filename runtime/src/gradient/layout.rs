@@ -10,14 +10,14 @@ fn signed(axes: &[usize]) -> Vec<i64> {
 }
 
 pub(super) fn transpose<'p>(step: &GradStep<'_, 'p>) -> Result<Expr<'p>, OpError> {
-    let Transpose { perm } = step.node.view()?;
+    let Transpose { perm, .. } = step.node.view()?;
     let mut inverse: Vec<usize> = (0..perm.len()).collect();
     inverse.sort_by_key(|&axis| perm[axis]);
     Ok(step.dy.transpose(&signed(&inverse)))
 }
 
 pub(super) fn concat<'p>(step: &GradStep<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpError> {
-    let Concat { axis } = step.node.view()?;
+    let Concat { axis, .. } = step.node.view()?;
     let axis = step.patch.constant(Tensor::vector([axis as i64]));
     let size = |part: &Expr<'p>| part.shape().apply_with(Op::new(OpKind::Gather), axis);
     let zero = step.patch.constant(Tensor::vector([0i64]));
@@ -28,7 +28,7 @@ pub(super) fn concat<'p>(step: &GradStep<'_, 'p>, slot: usize) -> Result<Expr<'p
 }
 
 pub(super) fn reduce<'p>(step: &GradStep<'_, 'p>) -> Result<Expr<'p>, OpError> {
-    let (Reduce { axes, keep_dims }, x) = (step.node.view()?, step.x(0)?);
+    let (Reduce { axes, keep_dims, .. }, x) = (step.node.view()?, step.x(0)?);
     let axes = signed(&axes);
     let [y, dy] = [step.y, step.dy].map(|reduced| if keep_dims { reduced } else { reduced.unsqueeze(&axes) });
     let spread = |reduced: Expr<'p>| reduced.apply_with(OpKind::Expand, x.shape());
@@ -74,7 +74,7 @@ pub(super) fn range<'p>(step: &GradStep<'_, 'p>, slot: usize) -> Result<Expr<'p>
 }
 
 pub(super) fn softmax<'p>(step: &GradStep<'_, 'p>) -> Result<Expr<'p>, OpError> {
-    let (Softmax { axes }, y, dy) = (step.node.view()?, step.y, step.dy);
+    let (Softmax { axes, .. }, y, dy) = (step.node.view()?, step.y, step.dy);
     let sum = |x: Expr<'p>| x.reduce(OpKind::ReduceSum, &signed(&axes), true);
     Ok(if *step.node.kind() == OpKind::Softmax { y * (dy - sum(dy * y)) } else { dy - y.exp() * sum(dy) })
 }

@@ -6,7 +6,7 @@ use regraft_graph::{Expr, Op, OpError, OpKind};
 use super::{GradStep, reshape_like, unbroadcast};
 
 pub(super) fn norm<'p>(step: &GradStep<'_, 'p>, slot: usize) -> Result<Expr<'p>, OpError> {
-    let (Norm { over, centered, epsilon }, x, scale) = (step.node.view()?, step.x(0)?, step.x(1)?);
+    let (Norm { over, centered, epsilon, .. }, x, scale) = (step.node.view()?, step.x(0)?, step.x(1)?);
     // Two views of a tensor like x: with what is normalised together as the last axis, and as the scale
     // broadcasts to it.
     let rows = |like_x: Expr<'p>| match over {

@@ -85,7 +85,7 @@ pub(super) fn unary(call: &Call, out: &Out) -> Result<Tensor> {
 }
 
 pub(super) fn activation(call: &Call, out: &Out) -> Result<Tensor> {
-    let Activation { alpha, beta } = Activation::of(call)?;
+    let Activation { alpha, beta, .. } = Activation::of(call)?;
     let gate = |x: f64| (f64::from(alpha) * x + f64::from(beta)).clamp(0.0, 1.0);
     out.floats(floats(call, 0)?.into_iter().map(|x| match call.op.kind() {
         OpKind::LeakyRelu if x < 0.0 => f64::from(alpha) * x,

@@ -12,7 +12,7 @@ pub(super) fn named(call: &Call) -> Result<Vec<usize>> {
     let (shape, picks) = (call.sizes(0)?, call.sizes(1)?);
     let strides = strides(&shape);
     if matches!(call.op.kind(), OpKind::GatherElements | OpKind::ScatterElements) {
-        let Gather { axis } = Gather::of(call)?;
+        let Gather { axis, .. } = Gather::of(call)?;
         let others = (0..shape.len()).map(|i| steps(picks[i], if i == axis { 0 } else { strides[i] }));
         let pairs = positions(others).into_iter().zip(Gather::indices(call, 1, shape[axis])?);
         return Ok(pairs.map(|(start, index)| start + index * strides[axis]).collect());

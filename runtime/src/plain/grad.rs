@@ -33,7 +33,7 @@ pub(super) fn grad(call: &Call, out: &Out) -> Result<Tensor> {
         (OpKind::LRN, 0) => norm::LocalResponse::of(call)?.backward(dy, &mut dx)?,
         (OpKind::Einsum, input) => einsum::Contraction::of(call)?.backward(call, input, &dy, &mut dx)?,
         (OpKind::Relu | OpKind::Clip, 0) => {
-            let Clip { min, max } = Clip::of(call)?;
+            let Clip { min, max, .. } = Clip::of(call)?;
             let passes = |(x, dy)| if min < x && x < max { dy } else { 0.0 };
             dx = floats(call, 0)?.into_iter().zip(dy).map(passes).collect();
         }

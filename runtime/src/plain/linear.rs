@@ -34,7 +34,7 @@ pub(super) fn matmul(a: &Tensor, b: &Tensor, out: &Out) -> Result<Tensor> {
 }
 
 pub(super) fn gemm(call: &Call, out: &Out) -> Result<Tensor> {
-    let Gemm { alpha, beta, trans_a, trans_b } = Gemm::of(call)?;
+    let Gemm { alpha, beta, trans_a, trans_b, .. } = Gemm::of(call)?;
     let matrix = |slot, transposed| {
         let x = call.tensor(slot)?;
         let mut perm: Vec<_> = (0..x.rank()).collect();

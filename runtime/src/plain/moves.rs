@@ -30,7 +30,7 @@ pub(crate) fn offsets(call: &Call, strides: &[usize], shape: &[usize]) -> Result
             along_each(&|axis| Ok(slice.along(axis, from[axis]).indices().collect()))
         }
         OpKind::Gather => {
-            let Gather { axis: indexed } = Gather::of(call)?;
+            let Gather { axis: indexed, .. } = Gather::of(call)?;
             along_each(&|axis| match axis == indexed {
                 true => Gather::indices(call, 1, from[axis]),
                 false => Ok(steps(from[axis], 1)),
@@ -65,13 +65,7 @@ fn padded(size: usize, count: usize, pads: [i64; 2], mode: PadMode) -> Result<Ve
     let [before, after] = pads.map(i128::from);
     let (first, kept) = (-before.min(0), size as i128 + before.min(0) + after.min(0));
     require!(kept > 0 || mode == PadMode::Constant, "an empty axis has nothing to pad with");
-    let source = |i: i128| match mode {
-        PadMode::Constant => (0..kept).contains(&i).then_some(i),
-        PadMode::Edge => Some(i.clamp(0, kept - 1)),
-        PadMode::Wrap => Some(i.rem_euclid(kept)),
-        PadMode::Reflect => Some(kept - 1 - (i.rem_euclid((2 * kept - 2).max(1)) - (kept - 1)).abs()),
-    };
-    let index = |i| source(i - before.max(0)).map_or(OUTSIDE, |i| (first + i) as usize);
+    let index = |i| mode.source(i - before.max(0), kept).map_or(OUTSIDE, |i| (first + i) as usize);
     Ok((0..count as i128).map(index).collect())
 }
 

@@ -74,7 +74,7 @@ pub(super) fn cum_sum(call: &Call, out: &Out) -> Result<Tensor> {
 }
 
 pub(super) fn softmax(call: &Call, out: &Out) -> Result<Tensor> {
-    let (Softmax { axes }, mut x) = (Softmax::of(call)?, floats(call, 0)?);
+    let (Softmax { axes, .. }, mut x) = (Softmax::of(call)?, floats(call, 0)?);
     for mut lane in along(axes[0]..=axes[axes.len() - 1], &out.shape, &mut x)?.lanes_mut(Axis(1)) {
         let peak = lane.iter().copied().fold(f64::NEG_INFINITY, max);
         let log_total = lane.iter().map(|x| (x - peak).exp()).sum::<f64>().ln();

@@ -68,7 +68,7 @@ impl Control {
         if *node.kind() == OpKind::Loop {
             return repeat(node, call, &mut enter, hooks);
         }
-        let choose = |If { then, otherwise }| Ok(if holds(call.tensor(0)?)? { then } else { otherwise });
+        let choose = |If { then, otherwise, .. }| Ok(if holds(call.tensor(0)?)? { then } else { otherwise });
         enter(If::of(call).and_then(choose).map_err(|cause| node.error(cause))?, Vec::new(), hooks)
     }
 }

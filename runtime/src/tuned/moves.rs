@@ -12,7 +12,7 @@ const SAMPLE: usize = 1024;
 
 /// A Transpose that swaps two runs of axes at the end, as a matrix transpose does.
 pub(super) fn transpose(site: &CallSite) -> Option<Tuned> {
-    let (shape, Transpose { perm }) = (site.input(0)?, Transpose::of(site.call).ok()?);
+    let (shape, Transpose { perm, .. }) = (site.input(0)?, Transpose::of(site.call).ok()?);
     let fixed = (0..perm.len()).find(|&axis| perm[axis] != axis)?;
     let cut = perm[fixed];
     perm[fixed..].iter().copied().eq((cut..perm.len()).chain(fixed..cut)).then_some(())?;
@@ -59,7 +59,7 @@ pub(super) fn pick(site: &CallSite) -> Option<Tuned> {
 }
 
 pub(super) fn concat(site: &CallSite) -> Option<Tuned> {
-    let (Concat { axis }, slots) = (Concat::of(site.call).ok()?, 0..site.call.inputs.len());
+    let (Concat { axis, .. }, slots) = (Concat::of(site.call).ok()?, 0..site.call.inputs.len());
     slots.clone().try_for_each(|slot| site.input(slot).map(drop))?;
     let layout =
         if site.layouts.contains(&Layout::ChannelsLast) { Layout::ChannelsLast } else { Layout::Plain };

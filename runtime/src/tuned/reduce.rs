@@ -80,7 +80,7 @@ pub(super) fn extreme(site: &CallSite) -> Option<Tuned> {
 }
 
 pub(super) fn softmax(site: &CallSite) -> Option<Tuned> {
-    let Softmax { axes } = Softmax::of(site.call).ok()?;
+    let Softmax { axes, .. } = Softmax::of(site.call).ok()?;
     let (layout, row) =
         [site.layouts[0], Layout::Plain, Layout::ChannelsLast].into_iter().find_map(|layout| {
             if let [_, row, 1] = split(site.shape, &axes, layout)? { Some((layout, row)) } else { None }

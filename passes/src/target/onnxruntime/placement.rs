@@ -85,7 +85,7 @@ fn weight<'g>(layer: &Layer<'g>, bits: u32, saturates: bool, scheme: &Scheme) ->
     let range = if symmetric { RangeSource::OfWeight } else { RangeSource::Extremes };
     // A matrix that is tied to an embedding is transposed after it is rounded, so that it is stored once.
     let transpose =
-        layer.weight.producer().filter(|node| node.view().is_ok_and(|Transpose { perm }| perm == [1, 0]));
+        layer.weight.producer().filter(|node| node.view().is_ok_and(|Transpose { perm, .. }| perm == [1, 0]));
     match transpose.and_then(|node| Some((node, node.input(0).filter(|source| source.uses() > 1)?))) {
         Some((node, source)) => {
             (source, site(source, node, FakeQuant { axis: axis.map(|axis| 1 - axis), ..settings }, range))

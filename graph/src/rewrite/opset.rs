@@ -3,10 +3,9 @@
 //! Most new versions of an op only admit more types or attributes. Which attributes became inputs is in the
 //! table of ops. Other changes are listed here, by name, since ops that regraft cannot compute must survive too.
 
-use regraft_graph::ops::AttrType;
-use regraft_graph::{Attr, Expr, Graph, Log, Node, Op, OpKind, Outcome, Patch, Skip, Tensor};
-
-use crate::{Error, Result, rewrite_once};
+use super::{Evaluator, rewrite_once};
+use crate::ops::AttrType;
+use crate::{Attr, Error, Expr, Graph, Log, Node, Op, OpKind, Outcome, Patch, Result, Skip, Tensor};
 
 /// The oldest opset whose broadcasting is today's.
 const OLDEST: i64 = 7;
@@ -14,30 +13,33 @@ const OLDEST: i64 = 7;
 /// The newest opset whose changes are listed here.
 const NEWEST: i64 = 29;
 
-/// Raises the graph to at least this version of the standard ops. After an error the graph is as it was.
-///
-/// The model's own functions are inlined on the way.
-pub fn raise_opset(graph: &mut Graph, to: i64) -> Result<Log> {
-    let from = graph.opset();
-    let refusal = |cause| Error::Opset { from, to, cause };
-    if from >= to {
-        return Ok(Log::default());
+impl Graph {
+    /// Raises each node from the opset that it is `written_in`. After an error the graph is of no use.
+    #[doc(hidden)]
+    pub fn raise_nodes(
+        &mut self,
+        to: i64,
+        written_in: impl Fn(Node) -> i64,
+        evaluator: Option<Evaluator>,
+    ) -> Result<Log> {
+        let from = self.nodes().map(&written_in).fold(self.opset(), i64::min);
+        let refusal = |cause| Error::Opset { from, to, cause };
+        if from < to && (from < OLDEST || to > NEWEST) {
+            return Err(refusal(format!("only opsets {OLDEST} to {NEWEST} can be converted")));
+        }
+        // A function's body must stay in step with the model, and its attributes may be any call's.
+        if self.opset() < to && self.has_functions() {
+            return Err(refusal("it has functions that are overloaded or were not inlined".into()));
+        }
+        self.set_opset(to);
+        let log = rewrite_once(self, "raise-opset", evaluator, |node, patch| {
+            raise(node, patch, written_in(node), to)
+        })?;
+        match log.skipped.first() {
+            Some(stuck) => Err(refusal(format!("node `{}`: {}", stuck.node, stuck.reason))),
+            None => Ok(log),
+        }
     }
-    if from < OLDEST || to > NEWEST {
-        return Err(refusal(format!("only opsets {OLDEST} to {NEWEST} can be converted")));
-    }
-    // A function's body must stay in step with the model, and its attributes may be any call's.
-    let mut raised = graph.with_functions_inlined()?;
-    if raised.has_functions() {
-        return Err(refusal("it has overloaded functions".into()));
-    }
-    raised.set_opset(to);
-    let log = rewrite_once(&mut raised, "raise-opset", |node, patch| raise(node, patch, from, to))?;
-    if let Some(stuck) = log.skipped.first() {
-        return Err(refusal(format!("node `{}`: {}", stuck.node, stuck.reason)));
-    }
-    *graph = raised;
-    Ok(log)
 }
 
 fn raise(node: Node, patch: &Patch, from: i64, to: i64) -> Outcome {
