@@ -31,4 +31,5 @@ pub use rewrite::{
     Evaluator, Log, Outcome, Patch, Rule, Skip, Skipped, Watch, rewrite, rewrite_once, rewrite_watching,
 };
 pub use tensor::{DType, Element, Tensor};
+pub use text::{Change, Diff, diff};
 pub use zeros::{Nested, zero_fraction};

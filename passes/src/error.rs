@@ -32,7 +32,17 @@ pub enum Error {
     #[error("cannot go from opset {from} to {to}: {cause}")]
     #[non_exhaustive]
     Opset { from: i64, to: i64, cause: String },
+    #[error("the axis cannot be opened at node `{node}`: {cause}")]
+    #[non_exhaustive]
+    FixedSize { node: String, cause: String },
     #[error("node `{node}` cannot be finalized: {cause}")]
     #[non_exhaustive]
     Finalize { node: String, cause: String },
+}
+
+impl Error {
+    #[doc(hidden)]
+    pub fn fixed_size(node: &str, cause: impl Into<String>) -> Self {
+        Self::FixedSize { node: node.to_owned(), cause: cause.into() }
+    }
 }

@@ -2,6 +2,7 @@
 //!
 //! Each pass changes a graph in place and returns a [`Log`] of what it did and what it left, with reasons.
 
+mod axes;
 mod channels;
 mod error;
 mod finalize;
@@ -16,6 +17,7 @@ pub mod summaries;
 mod target;
 mod training;
 
+pub use axes::open_axes;
 pub use channels::{Channels, Removal, remove_channels};
 pub use error::{Error, Result};
 pub use finalize::{finalize, finalize_for};

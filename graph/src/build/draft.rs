@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::Calls;
 use crate::graph::{NodeData, Port, ValueData};
 use crate::{Error, NodeId, ScopeId};
 
@@ -17,6 +18,7 @@ pub(crate) struct Draft {
     /// What the names of unnamed values start with, before `prefix`.
     pub stem: Option<Arc<str>>,
     pub prefix: String,
+    pub calls: Option<Box<Calls>>,
 }
 
 #[derive(Clone, Debug)]
@@ -42,7 +44,7 @@ pub(crate) struct DraftNode {
     pub id: u64,
     pub data: NodeData,
     pub inputs: Vec<Option<usize>>,
-    pub outputs: Vec<usize>,
+    pub outputs: Vec<Option<usize>>,
     /// The node whose name it takes, if that one goes.
     pub heir_of: Option<NodeId>,
 }

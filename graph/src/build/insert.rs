@@ -28,15 +28,24 @@ impl Graph {
         }
         let nodes = draft.nodes.into_iter().map(|node| {
             let inputs: Vec<_> = node.inputs.iter().map(|input| input.map(|index| values[index].0)).collect();
-            let outputs = node.outputs.iter().map(|&index| Some(values[index].0)).collect();
+            let outputs = node.outputs.iter().map(|output| output.map(|index| values[index].0)).collect();
             self.arena.add(node.id, Item::Node(node.data), &inputs, outputs)
         });
-        Ok(Inserted { nodes: nodes.collect(), values, ports: draft.ports })
+        let nodes = nodes.collect();
+        if let Some(calls) = draft.calls {
+            calls.add_subgraphs(self, |index| values[index].0);
+        }
+        Ok(Inserted { nodes, values, ports: draft.ports })
     }
 
     fn check_draft(&self, draft: &Draft) -> Result<()> {
         let mut existing = draft.values.iter().filter(|value| value.naming == Naming::Existing);
-        if draft.scope.0 >= self.scopes.len() || existing.any(|value| self.arena.find(value.id).is_none()) {
+        let has_other_scopes =
+            draft.calls.as_ref().is_some_and(|calls| calls.first_scope != self.scopes.len());
+        if draft.scope.0 >= self.scopes.len()
+            || has_other_scopes
+            || existing.any(|value| self.arena.find(value.id).is_none())
+        {
             return Err(Error::StaleId);
         }
         let by_nodes =
@@ -44,14 +53,15 @@ impl Graph {
         let by_ports = draft.ports.iter().flat_map(|(_, inputs)| inputs).map(|&i| (ScopeId::MAIN, i));
         for (scope, index) in by_nodes.chain(by_ports) {
             let value = &draft.values[index].data;
-            if !self.enclosing(scope).any(|scope| scope == value.scope) {
+            let is_in_new_subgraph = value.scope.0 >= self.scopes.len();
+            if !is_in_new_subgraph && !self.enclosing(scope).any(|scope| scope == value.scope) {
                 return Err(Error::Undefined { reader: "the patch".into(), name: value.name.to_string() });
             }
         }
 
         // Inputs and outputs are how callers find things, so they get no suffix.
         let new_values = draft.values.iter().filter(|value| value.naming != Naming::Existing);
-        let new_inputs = new_values.filter(|value| value.data.role == Role::Input);
+        let new_inputs = new_values.filter(|value| value.data.is_graph_input());
         let new_outputs = draft.ports.iter().filter_map(|(port, _)| match port {
             Port::Output { name, .. } => Some(name),
             _ => None,
@@ -82,7 +92,7 @@ impl Inserted {
             graph.add_port(port, &inputs.iter().map(|&index| Some(self.values[index].0)).collect::<Vec<_>>());
         }
         for at in self.new_values() {
-            if graph.arena.value(at).role == Role::Input {
+            if graph.arena.value(at).is_graph_input() {
                 graph.scopes[0].inputs.push(at);
             }
         }

@@ -1,10 +1,12 @@
 //! Making graphs, and the new parts of a patch.
 
 mod arithmetic;
+mod call;
 mod draft;
 mod embedding;
 mod expr;
 mod insert;
+mod join;
 mod layers;
 
 use std::cell::RefCell;
@@ -14,6 +16,7 @@ pub(crate) use draft::{Draft, DraftNode, DraftValue, Naming};
 pub use embedding::Combiner;
 pub use expr::{Expr, Operand};
 pub(crate) use insert::Inserted;
+pub(crate) use join::Calls;
 pub use layers::ConvOptions;
 
 use crate::graph::{NodeData, Port, Role, ValueData, check_condition, fresh_id};
@@ -43,6 +46,8 @@ pub struct Builder {
     pub(crate) opset: i64,
     /// Whether nobody chose the opset, so that a later one will do.
     may_raise_opset: bool,
+    /// How many scopes the graph has that it builds for.
+    scopes: usize,
     pub(crate) evaluator: Option<Evaluator>,
     pub(crate) oddities: Arc<Oddities>,
     pub(crate) draft: RefCell<Draft>,
@@ -56,9 +61,6 @@ impl Default for Builder {
 
 impl Builder {
     /// A builder for a graph of opset 18, or of the first later one that has all its ops and attributes.
-    ///
-    /// The opset stays 18 if an op may mean something else in a later one: GroupNormalization, or a standard
-    /// op that regraft does not know.
     pub fn new() -> Self {
         Self { may_raise_opset: true, ..Self::with_opset(18) }
     }
@@ -68,6 +70,7 @@ impl Builder {
         Self {
             opset,
             may_raise_opset: false,
+            scopes: 1,
             evaluator: None,
             oddities: Arc::default(),
             draft: RefCell::default(),
@@ -76,18 +79,25 @@ impl Builder {
 
     /// A builder for new parts of `graph`.
     pub(crate) fn for_graph(graph: &Graph) -> Self {
-        Self { oddities: graph.oddities.clone(), ..Self::with_opset(graph.opset()) }
+        Self {
+            oddities: graph.oddities.clone(),
+            scopes: graph.scopes.len(),
+            ..Self::with_opset(graph.opset())
+        }
     }
 
     /// The graph, or the first fault in it. An op or an attribute that its opset lacks is one.
     pub fn finish(self) -> Result<Graph> {
         let mut graph = Graph::empty(vec![(String::new(), self.opset)]);
-        let mut inserted = graph.insert(self.draft.into_inner())?;
+        let draft = self.draft.into_inner();
+        let calls = draft.calls.clone().unwrap_or_default();
+        let mut inserted = graph.insert(draft)?;
         inserted.connect_ports(&mut graph);
         inserted.name_values(&mut graph);
-        if self.may_raise_opset && graph.nodes().all(|node| ops::is_settled(node.kind())) {
-            let needed = graph.nodes().map(|node| ops::first_opset(node.op()));
-            graph.set_opset(needed.fold(self.opset, i64::max));
+        let own = graph.nodes().filter(|node| self.may_raise_opset && !calls.opsets.contains_key(&node.id()));
+        let needed = own.map(|node| ops::first_opset(node.op())).fold(self.opset, i64::max);
+        if needed > self.opset || !calls.opsets.is_empty() {
+            calls.join(&mut graph, needed, None)?;
         }
         graph.check_opset()?;
         Ok(graph)
@@ -216,7 +226,7 @@ impl Builder {
         let mut draft = self.draft.borrow_mut();
         let (scope, device) = (draft.scope, draft.device.clone());
         let data = NodeData { name: None, op, scope, device, residue: Default::default() };
-        let indices = outputs.iter().map(|output| output.index).collect();
+        let indices = outputs.iter().map(|output| Some(output.index)).collect();
         draft.nodes.push(DraftNode { id: fresh_id(), data, inputs, outputs: indices, heir_of: None });
         outputs
     }

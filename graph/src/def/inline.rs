@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{AttrDef, FunctionDef, NodeDef, ScopeDef};
+use super::{AttrDef, FunctionDef, GraphDef, NodeDef, ScopeDef};
 use crate::{Error, Graph, OpKind, Result};
 
 /// Calls nest less deeply than this, unless a function calls itself.
@@ -35,7 +35,11 @@ impl Graph {
             }
         }
         Inliner { overloads, nodes: 0 }.scope(&mut def.main, 0)?;
+        self.reassembled(def)
+    }
 
+    /// The graph of `def`, which was made from this one, with what a definition does not hold.
+    pub(crate) fn reassembled(&self, def: GraphDef) -> Result<Self> {
         let mut graph = Self::from_def(def)?;
         graph.is_resized = self.is_resized;
         let custom =
@@ -52,7 +56,7 @@ impl Graph {
 }
 
 impl FunctionDef {
-    fn key(&self) -> (String, String) {
+    pub(crate) fn key(&self) -> (String, String) {
         (self.domain.clone(), self.name.clone())
     }
 }

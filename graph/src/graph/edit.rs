@@ -194,6 +194,10 @@ impl ValueData {
         Self { name, role, fact, stored, scope, residue: Default::default() }
     }
 
+    pub fn is_graph_input(&self) -> bool {
+        (self.role, self.scope) == (Role::Input, ScopeId::MAIN)
+    }
+
     pub fn check_update(&self, new: &Fact) -> Result<()> {
         if self.role != Role::Variable {
             return Err(Error::NotVariable(self.name.to_string()));

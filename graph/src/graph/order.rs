@@ -51,7 +51,7 @@ impl Graph {
     }
 
     /// A node's inputs, and the outputs of its subgraphs.
-    fn needs(&self, node: At) -> impl Iterator<Item = At> {
+    pub(crate) fn needs(&self, node: At) -> impl Iterator<Item = At> {
         let results = self.arena.node(node).op.subgraphs().flat_map(|scope| self.outputs_of(scope));
         self.arena.inputs(node).chain(results.map(|output| output.value.at))
     }

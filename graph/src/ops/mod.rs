@@ -60,6 +60,6 @@ pub use table::OpKind;
 pub use window::{Axis, Window};
 
 use infer::output_type;
-pub(crate) use schema::{Oddities, first_opset, is_settled};
+pub(crate) use schema::{Oddities, first_opset};
 
 type Result<T> = std::result::Result<T, crate::OpError>;

@@ -69,6 +69,16 @@ impl Op {
         self.attrs.push((name, value));
     }
 
+    pub(crate) fn move_subgraphs(&mut self, to: impl Fn(ScopeId) -> ScopeId) {
+        for (_, attr) in &mut self.attrs {
+            match attr {
+                Attr::Graph(scope) => *scope = to(*scope),
+                Attr::Graphs(scopes) => scopes.iter_mut().for_each(|scope| *scope = to(*scope)),
+                _ => {}
+            }
+        }
+    }
+
     /// Its kind.
     pub fn kind(&self) -> &OpKind {
         &self.kind

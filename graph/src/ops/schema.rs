@@ -34,6 +34,10 @@ impl Oddities {
         Self(names)
     }
 
+    pub fn extend(&mut self, other: &Self) {
+        self.0.extend(other.0.iter().cloned());
+    }
+
     /// Checks the names and the types of an op's attributes.
     pub fn check_attributes(&self, op: &Op, opset: i64) -> Result<(), OpError> {
         self.refuse_new(wrong_attributes(op, opset))
@@ -57,11 +61,6 @@ pub(crate) fn first_opset(op: &Op) -> i64 {
     let Some(row) = op.kind().row() else { return 1 };
     let attributes = op.attrs().filter_map(|(name, _)| row.attribute(name));
     attributes.map(|attribute| attribute.opsets.start).fold(row.opsets.start, i64::max)
-}
-
-/// Whether the op is known to keep its meaning from opset 18 on.
-pub(crate) fn is_settled(kind: &OpKind) -> bool {
-    if kind.is_foreign() { !kind.domain().is_empty() } else { *kind != OpKind::GroupNormalization }
 }
 
 fn wrong_attributes(op: &Op, opset: i64) -> Vec<Departure<'_>> {

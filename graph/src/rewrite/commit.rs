@@ -4,16 +4,24 @@ use foldhash::HashSet;
 
 use super::patch::{Edit, Patch};
 use crate::build::{Inserted, Naming};
-use crate::graph::{At, Item, Port, Role, changes_sizes};
+use crate::graph::{At, Item, Port, changes_sizes};
 use crate::{Error, Graph, NodeId, Op, Result, ScopeId};
 
 impl Graph {
-    /// Commits a patch. Its cost is that of the patch, not of the graph, unless it changes sizes: where an input
+    /// Commits a patch. Its cost is that of the patch, not of the graph, unless it calls a model or changes sizes: where an input
     /// of `[N, 2]` takes the place of one of `[1, 2]`, later values and the outputs' declared shapes follow.
     ///
     /// Fails, and leaves the graph as it was, if the patch is ill-typed, holds a stale value, reads a value
     /// out of its scope, or would close a cycle.
     pub fn apply(&mut self, patch: Patch) -> Result<()> {
+        let Some(calls) = patch.draft.borrow().calls.clone() else { return self.commit(patch) };
+        // Joining can fail too late to roll back.
+        let (mut joined, evaluator) = (self.copy(), patch.evaluator);
+        joined.commit(patch)?;
+        calls.join(&mut joined, self.opset(), evaluator).map(|()| *self = joined)
+    }
+
+    fn commit(&mut self, patch: Patch) -> Result<()> {
         let draft = patch.builder.draft.into_inner();
         let heirs = draft.nodes.iter().filter_map(|node| {
             let forebear = self.node(node.heir_of?).ok()?;
@@ -151,9 +159,7 @@ impl Commit<'_> {
         let (mut roots, mut open, mut seen) = (Vec::new(), vec![value], HashSet::default());
         while let Some(value) = open.pop() {
             match self.graph.arena.producer(value).filter(|(node, _)| self.new_nodes.contains(node)) {
-                Some((node, _)) => {
-                    open.extend(self.graph.arena.inputs(node).filter(|&input| seen.insert(input)))
-                }
+                Some((node, _)) => open.extend(self.graph.needs(node).filter(|&input| seen.insert(input))),
                 None => roots.push(value),
             }
         }
@@ -163,7 +169,7 @@ impl Commit<'_> {
     /// The readers that were moved to a value of other sizes.
     fn resized_readers(&self) -> Vec<At> {
         let arena = &self.graph.arena;
-        let is_input = |value: At| arena.value(value).role == Role::Input;
+        let is_input = |value: At| arena.value(value).is_graph_input();
         let adds_input = self.inserted.new_values().any(is_input);
         let is_resized = |moved: &&Moved| match (moved.old, arena.input(moved.reader, moved.slot)) {
             (Some(old), Some(new)) => {

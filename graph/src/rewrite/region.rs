@@ -29,9 +29,15 @@ impl Patch {
 
         let mut builder = Builder::for_graph(graph);
         let twin = builder.draft.get_mut();
-        (twin.values, twin.nodes) = (draft.values.clone(), draft.nodes.clone());
-        twin.values.iter_mut().for_each(|value| value.data.scope = ScopeId::MAIN);
-        twin.nodes.iter_mut().for_each(|node| node.data.scope = ScopeId::MAIN);
+        (twin.values, twin.nodes, twin.calls) =
+            (draft.values.clone(), draft.nodes.clone(), draft.calls.clone());
+        let of_values = twin.values.iter_mut().map(|value| &mut value.data.scope);
+        let of_nodes = twin.nodes.iter_mut().map(|node| &mut node.data.scope);
+        let parents =
+            twin.calls.iter_mut().flat_map(|calls| &mut calls.subgraphs).map(|inner| &mut inner.parent);
+        for scope in of_values.chain(of_nodes).chain(parents).filter(|scope| scope.0 < graph.scopes.len()) {
+            *scope = ScopeId::MAIN;
+        }
         let mut after = before.copy();
         after.apply(Self { builder, edits: RefCell::clone(&self.edits), resizes: self.resizes })?;
         Ok([before, after])

@@ -1,12 +1,17 @@
-//! The text forms of a graph: the listing, DOT and RON.
+//! The text forms of a graph: the listing, diffs, DOT and RON.
 
+mod diff;
 mod dot;
 mod embedded;
+mod items;
 mod listing;
 pub mod ron;
+mod statistics;
 mod tensor;
 
 use std::fmt::{self, Write};
+
+pub use diff::{Change, Diff, diff};
 
 /// Shows text from a file with its control characters spelled out, so that a terminal does not obey them.
 #[derive(Clone, Copy, Debug)]

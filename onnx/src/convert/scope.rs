@@ -69,9 +69,16 @@ fn write_constant(def: TensorDef) -> Result<TensorProto> {
 }
 
 fn declare(values: impl IntoIterator<Item = (String, Fact)>, old: &[ValueInfoProto]) -> Vec<ValueInfoProto> {
-    let old: HashMap<&str, _> = old.iter().map(|info| (info.name(), info)).collect();
+    let values = Vec::from_iter(values);
+    let by_name: HashMap<&str, _> = old.iter().map(|info| (info.name(), info)).collect();
+    // Only the file knows the type of a sequence or a map. One that was renamed finds it by its place among those.
+    let is_orphan = |info: &&ValueInfoProto| {
+        fact::read(info).1 == Fact::default() && values.iter().all(|(name, _)| name != info.name())
+    };
+    let mut orphans = Vec::from_iter(old.iter().filter(is_orphan)).into_iter();
     let declare = |(name, fact): (String, Fact)| {
-        let original = old.get(&*name).copied();
+        let renamed = || if fact == Fact::default() { orphans.next() } else { None };
+        let original = by_name.get(&*name).copied().or_else(renamed);
         fact::write(name, &fact, original)
     };
     values.into_iter().map(declare).collect()

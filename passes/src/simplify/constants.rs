@@ -7,7 +7,7 @@ use regraft_runtime::evaluate;
 /// How many bytes one rewrite may add to a file. It admits a bias of 8,192 channels.
 pub(crate) const MOST_GROWTH: usize = 32 << 10;
 
-pub(super) fn fold_constant(node: Node, patch: &Patch) -> Outcome {
+pub(crate) fn fold_constant(node: Node, patch: &Patch) -> Outcome {
     let outputs = || node.outputs().flatten();
     let inferred = outputs().all(|output| output.constant().is_some());
     if node.kind().is_quantizer()

@@ -10,7 +10,7 @@ mod shapes;
 
 use std::ops::ControlFlow;
 
-pub(crate) use constants::MOST_GROWTH;
+pub(crate) use constants::{MOST_GROWTH, fold_constant};
 use regraft_graph::{Graph, Log, Rule, Watch};
 
 use crate::{Result, fold};
