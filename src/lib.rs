@@ -25,7 +25,9 @@
 //! | measure it | [`compare`], [`evaluate`], [`fidelity`] |
 //! | change it | [`Graph::copy`], then the [`passes`] |
 //! | differentiate and train it | [`gradients`], [`create_training_graph`], [`train`], [`create_eval_graph`] |
-//! | change it your way | the [`tutorial`] |
+//! | change its interface | [`Graph::rename`], [`Graph::extract`], [`open_axes`], [`Builder::call`] |
+//! | change it your way | a [`Rule`], with [`Layer`] and the views in [`ops`]: see the [`tutorial`] |
+//! | test a change | [`check`], [`diff`] |
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
@@ -45,14 +47,15 @@ mod summary;
 pub use error::{Error, Result};
 pub use files::{load, save};
 pub use job::{Budget, Job, Verdict};
-pub use proof::check;
+pub use proof::{check, check_with, open_axes};
 pub use recipe::Recipe;
 #[doc(hidden)]
 pub use regraft_graph::text::Plain;
 pub use regraft_graph::{
-    Attr, Builder, Combiner, ConvOptions, CustomOp, DType, Dim, Element, Error as GraphError, Expr, Fact,
-    Graph, Id, Log, Nested, Node, NodeId, Op, OpError, OpKind, Operand, Outcome, Output, Patch, Reader, Rule,
-    ScopeId, Skip, Skipped, Source, Tensor, Update, Value, ValueId, dims, pattern, petgraph, zero_fraction,
+    Attr, Builder, Change, Combiner, ConvOptions, CustomOp, DType, Diff, Dim, Element, Error as GraphError,
+    Expr, Fact, Graph, Id, Log, Nested, Node, NodeId, Op, OpError, OpKind, Operand, Outcome, Output, Patch,
+    Reader, Rule, ScopeId, Skip, Skipped, Source, Tensor, Update, Value, ValueId, diff, dims, pattern,
+    petgraph, zero_fraction,
 };
 pub use regraft_passes::{
     Activations, Error as PassError, GraphOptions, Layer, LayerPruning, Padding, Part, Pooling, Promise,
@@ -117,3 +120,7 @@ struct PruningPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/library.md")]
 struct LibraryPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/editing.md")]
+struct EditingPage;

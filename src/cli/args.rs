@@ -9,7 +9,7 @@ use crate::front::settings::{
     General, ImageSettings, OptimizingSettings, PassSettings, PruningSettings, QuantizingSettings,
     TrainingSettings,
 };
-use crate::front::{CompareSettings, JobOutputs, Outputs, RunSettings};
+use crate::front::{CompareSettings, EditSettings, JobOutputs, Outputs, RunSettings};
 
 /// Fold, prune and quantize ONNX models, and check each result by running it.
 #[derive(Parser)]
@@ -94,6 +94,16 @@ pub enum Command {
         #[command(flatten)]
         passes: PassSettings,
     },
+    /// Cut a model, rename its inputs and outputs, or open an axis that the export fixed
+    Edit {
+        /// An .onnx or .ron file
+        model: PathBuf,
+        /// Where to write the result: .onnx, .ron, .dot or .txt
+        #[arg(short, long = "out", value_name = "OUT")]
+        out: PathBuf,
+        #[command(flatten)]
+        settings: EditSettings,
+    },
     /// Write a model in another format, unchanged
     Convert {
         /// An .onnx or .ron file
@@ -134,6 +144,13 @@ pub enum Command {
         inputs: Option<PathBuf>,
         #[command(flatten)]
         settings: CompareSettings,
+    },
+    /// Show the nodes, attributes, shapes and weights that differ between two models
+    Diff {
+        /// The model before
+        a: PathBuf,
+        /// The model after
+        b: PathBuf,
     },
     /// Measure a classifier's top-1 accuracy
     Eval {
@@ -195,12 +212,15 @@ impl Command {
             | Self::Prune { job, .. }
             | Self::Quantize { job, .. } => job.model.display().to_string(),
             Self::Rewrite { model, .. }
+            | Self::Edit { model, .. }
             | Self::Convert { model, .. }
             | Self::Inspect { model, .. }
             | Self::Run { model, .. }
             | Self::Bench { model, .. } => model.display().to_string(),
             Self::Eval { model, data, .. } => format!("{} on {}", model.display(), data.display()),
-            Self::Compare { a, b, .. } => format!("{} against {}", a.display(), b.display()),
+            Self::Compare { a, b, .. } | Self::Diff { a, b } => {
+                format!("{} against {}", a.display(), b.display())
+            }
         }
     }
 }

@@ -45,6 +45,13 @@ pub fn run(command: Command, context: &Context, console: &Console) -> Result<boo
             let (_, answer) = outputs.run(&passes, &load(&model)?, &model, context)?;
             console.summary(outputs.out(), answer);
         }
+        Command::Edit { model, out, settings } => {
+            let sources = Sources { model: &model, others: Vec::new() };
+            sources.spare_from_model(&out)?;
+            let (graph, answer) = context.edit(&load(&model)?, &settings)?;
+            sources.save(&graph, &out)?;
+            console.summary(Some(&out), answer);
+        }
         Command::Convert { model, out } => {
             let graph = context.general.shaped(crate::load(&model)?)?;
             Sources { model: &model, others: Vec::new() }.save(&graph, &out)?;
@@ -66,6 +73,11 @@ pub fn run(command: Command, context: &Context, console: &Console) -> Result<boo
         Command::Compare { a, b, inputs, settings } => {
             let (a, b) = (load(&a)?, load(&b)?);
             let (answer, equal) = context.compare(&a, &b, open(&inputs)?.as_ref(), settings)?;
+            console.answer(answer);
+            return Ok(equal);
+        }
+        Command::Diff { a, b } => {
+            let (answer, equal) = front::diff(&load(&a)?, &load(&b)?);
             console.answer(answer);
             return Ok(equal);
         }

@@ -3,6 +3,7 @@
 //! Each of the two only brings the models and the data, and shows or returns what comes back.
 
 mod batches;
+mod editing;
 mod looking;
 mod overwriting;
 pub mod print;
@@ -11,11 +12,12 @@ pub mod settings;
 
 use serde::Serialize;
 
+pub use editing::{EditSettings, diff};
 pub use looking::{CompareSettings, RunSettings, inspect};
 pub use overwriting::Sources;
 pub use rewriting::{JobOutputs, Outputs, Rewritten};
 
-use crate::{Error, Graph, Note, NoteKind, Observer, Result, nan};
+use crate::{Error, Graph, Note, NoteKind, Observer, PassError, Result, nan};
 use settings::General;
 
 /// What every command has at hand.
@@ -58,5 +60,5 @@ impl Answer {
 
 /// Whether the input was good, and a check of the result did not hold.
 pub fn is_failed_check(error: &Error) -> bool {
-    matches!(error, Error::Mismatch { .. } | Error::Budget(_))
+    matches!(error, Error::Mismatch { .. } | Error::Budget(_) | Error::Pass(PassError::FixedSize { .. }))
 }

@@ -52,6 +52,7 @@ impl JobState<'_> {
         }
         notes.extend(self.verifier.notes());
         notes.extend(warnings::untouched(self.recipe, &log));
+        notes.extend(warnings::of_rules(self.rules, &log, fidelity.is_some()));
 
         let mut seen = HashSet::new();
         log.skipped.retain(|skipped| seen.insert(skipped.to_string()));
@@ -68,6 +69,7 @@ impl JobState<'_> {
             notes: notes.iter().map(Note::to_string).collect(),
             findings: notes,
             recipe: Some(self.recipe.clone()),
+            own_rules: self.rules.iter().map(|rule| rule.name().to_owned()).collect(),
         })
     }
 

@@ -26,7 +26,7 @@ use state::JobState;
 use steps::Steps;
 pub use verdict::{Budget, Verdict};
 
-use crate::{Data, Graph, Note, Observer, Recipe, Report, Result, Silent, Step, Summary};
+use crate::{Data, Graph, Note, Observer, Recipe, Report, Result, Rule, Silent, Step, Summary};
 
 /// A [`Recipe`] together with its data.
 ///
@@ -44,6 +44,7 @@ pub struct Job<'a> {
     validation: Option<Data>,
     inputs: Option<Data>,
     metric: Option<Box<Metric<'a>>>,
+    rules: Vec<Rule<'static>>,
     sensitivity: bool,
     /// What its maker has to say of the settings.
     pub(crate) notes: Vec<Note>,
@@ -53,8 +54,8 @@ pub struct Job<'a> {
 impl<'a> Job<'a> {
     /// A job without data, which is enough to optimize and to prune in one shot.
     pub fn new(recipe: Recipe) -> Self {
-        let (data, validation, inputs, metric, sensitivity, notes) = Default::default();
-        Self { recipe, data, validation, inputs, metric, sensitivity, notes, observer: &Silent }
+        let (data, validation, inputs, metric, rules, sensitivity, notes) = Default::default();
+        Self { recipe, data, validation, inputs, metric, rules, sensitivity, notes, observer: &Silent }
     }
 
     /// Sets the samples to calibrate and train on. Without [validation](Self::validation) data, a part is held out.
@@ -79,6 +80,15 @@ impl<'a> Job<'a> {
         Self { metric: Some(Box::new(metric)), ..self }
     }
 
+    /// Adds rules of your own. They run in their order, before the recipe changes any node.
+    ///
+    /// An exact rule is checked by running the model, and one that fails is named with its node. What a
+    /// [lossy](Rule::lossy) one costs is measured on the data, and held to the budget.
+    pub fn rules(mut self, rules: impl IntoIterator<Item = Rule<'static>>) -> Self {
+        self.rules.extend(rules);
+        self
+    }
+
     /// Sets whether to measure what quantizing does to each layer even if the recipe has no use for that.
     pub fn sensitivity(self, sensitivity: bool) -> Self {
         Self { sensitivity, ..self }
@@ -98,7 +108,7 @@ impl<'a> Job<'a> {
     pub(crate) fn plan(&self, model: &Graph) -> Result<(Vec<Step>, Vec<Note>)> {
         let model = self.shaped(model)?;
         let (data, notes) = self.prepare(&model)?;
-        Ok((Steps::of(&self.recipe, &model, data.working.as_ref())?.pipeline.steps(), notes))
+        Ok((Steps::of(self, &model, data.working.as_ref())?.pipeline.steps(), notes))
     }
 
     /// Validates the model and divides the data.
@@ -132,7 +142,7 @@ impl<'a> Job<'a> {
             // The figures of a large model take as long as optimizing it does.
             threads.spawn(|_| before = Some(Summary::of(&model)));
             let (mut state, mut graph) = (JobState::new(self, &model)?, model.copy());
-            let steps = Steps::of(&self.recipe, &model, state.data.working.as_ref())?;
+            let steps = Steps::of(self, &model, state.data.working.as_ref())?;
             let log = steps.pipeline.run(&mut graph, &mut state)?;
             Ok((graph, log, state))
         })?;
@@ -145,7 +155,7 @@ impl<'a> Job<'a> {
     #[cfg(feature = "cli")]
     pub(crate) fn training_graph(&self, model: &Graph, training_steps: usize) -> Result<Graph> {
         let (mut state, mut graph) = (JobState::new(self, model)?, model.copy());
-        Steps::up_to_training(&self.recipe, training_steps)?.pipeline.run(&mut graph, &mut state)?;
+        Steps::up_to_training(self, training_steps)?.pipeline.run(&mut graph, &mut state)?;
         Ok(graph)
     }
 

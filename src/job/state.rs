@@ -8,7 +8,7 @@ use super::budget::Judge;
 use super::quantize::Calibration;
 use super::split::DataSplit;
 use crate::proof::Verifier;
-use crate::{Epoch, Error, Graph, Log, Note, Observer, Recipe, Result, Samples, Step};
+use crate::{Epoch, Error, Graph, Log, Note, Observer, Recipe, Result, Rule, Samples, Step};
 
 /// How many samples the exact steps are checked on.
 const SAMPLES_TO_CHECK: usize = 4;
@@ -16,6 +16,8 @@ const SAMPLES_TO_CHECK: usize = 4;
 /// All that changes while a job runs, but for the graph.
 pub(super) struct JobState<'a> {
     pub recipe: &'a Recipe,
+    /// The user's own.
+    pub rules: &'a [Rule<'static>],
     pub observer: &'a dyn Observer,
     /// The model that came in.
     pub original: &'a Graph,
@@ -41,6 +43,7 @@ impl<'a> JobState<'a> {
         let (data, notes) = job.prepare(original)?;
         Ok(Self {
             recipe,
+            rules: &job.rules,
             observer,
             original,
             judge: Judge::of(job, original, data.measuring.as_ref())?,
@@ -85,5 +88,7 @@ fn verifier(job: &Job, model: &Graph, samples: Option<&Samples>) -> Result<Verif
         }
         (None, None) => None,
     };
-    Verifier::new(model, inputs, job.recipe.seed)
+    // Unlike the built-in rules, a user's may never have been tested.
+    let new = if job.rules.iter().all(Rule::is_lossy) { Verifier::new } else { Verifier::thorough };
+    new(model, inputs, job.recipe.seed)
 }

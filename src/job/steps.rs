@@ -5,9 +5,9 @@ use regraft_passes::{
 };
 
 use super::state::JobState;
-use super::{channels, quantize, training};
+use super::{Job, channels, quantize, training};
 use crate::Promise::{Exact, Lossy, SameRounding};
-use crate::{Error, Graph, Recipe, Result, Samples, Scheme, Training, passes};
+use crate::{Error, Graph, Recipe, Result, Rule, Samples, Scheme, Training, passes};
 
 /// Quantizing needs 13 anyway. With 14, four nodes that would run in float become one HardSwish.
 const QUANTIZING_OPSET: i64 = 14;
@@ -19,9 +19,9 @@ pub(super) struct Steps<'a> {
 }
 
 impl<'a> Steps<'a> {
-    /// All that `recipe` does to `model`, given the samples to calibrate and train on.
-    pub fn of(recipe: &'a Recipe, model: &Graph, samples: Option<&Samples>) -> Result<Self> {
-        let mut steps = Self::new(recipe)?;
+    /// All that `job` does to `model`, given the samples to calibrate and train on.
+    pub fn of(job: &'a Job, model: &Graph, samples: Option<&Samples>) -> Result<Self> {
+        let (recipe, mut steps) = (&job.recipe, Self::new(job)?);
         if let Some(settings) = &recipe.training {
             let samples = samples.ok_or(Error::NeedsData("training"))?;
             steps.prune(settings.steps(samples).1);
@@ -41,20 +41,32 @@ impl<'a> Steps<'a> {
 
     /// Those that come before training, with batch norms on batch statistics.
     #[cfg(feature = "cli")]
-    pub fn up_to_training(recipe: &'a Recipe, training_steps: usize) -> Result<Self> {
-        let mut steps = Self::new(recipe)?;
+    pub fn up_to_training(job: &'a Job, training_steps: usize) -> Result<Self> {
+        let mut steps = Self::new(job)?;
         steps.prune(training_steps);
         steps.make_trainable(true);
         Ok(steps)
     }
 
-    fn new(recipe: &'a Recipe) -> Result<Self> {
+    fn new(Job { recipe, rules, .. }: &'a Job) -> Result<Self> {
         recipe.check_rules()?;
         let mut steps = Self { recipe, pipeline: Pipeline::default() };
         if let Some(opset) = recipe.opset {
             steps.raise_opset(opset);
         }
+        for rules in rules.chunk_by(|a, b| a.is_lossy() == b.is_lossy()) {
+            steps.users_rules(rules);
+        }
         Ok(steps)
+    }
+
+    fn users_rules(&mut self, rules: &'a [Rule<'static>]) {
+        let name = Vec::from_iter(rules.iter().map(Rule::name)).join(", ");
+        if rules.iter().any(Rule::is_lossy) {
+            self.pipeline.pass(&name, Lossy, |graph| apply_rules(graph, rules));
+        } else {
+            self.pipeline.step(&name, Exact, |graph, job| job.verifier.rewrite(graph, rules.to_vec()));
+        }
     }
 
     fn raise_opset(&mut self, opset: i64) {

@@ -1,6 +1,6 @@
 //! Results that the user should not take on trust.
 
-use crate::{Fidelity, Graph, Log, Note, NoteKind, OutputFidelity, Recipe};
+use crate::{Fidelity, Graph, Log, Note, NoteKind, OutputFidelity, Recipe, Rule};
 
 /// Training did harm if it lost more than this: points of top-1, or without labels decibels.
 const SETBACK_POINTS: f64 = 0.5;
@@ -51,5 +51,21 @@ pub(super) fn other_lengths(outputs: &[OutputFidelity]) -> impl Iterator<Item = 
             output.length_change
         );
         NoteKind::OtherLength.says(message).about(&output.output)
+    })
+}
+
+/// A warning for each of a user's rules that never fired, or whose loss was not measured.
+pub(super) fn of_rules(rules: &[Rule], log: &Log, is_measured: bool) -> impl Iterator<Item = Note> {
+    rules.iter().filter_map(move |rule| {
+        let name = rule.name();
+        let note = if !log.applied.contains_key(name) {
+            NoteKind::NoEffect.warns(format!("the rule `{name}` never fired."))
+        } else if rule.is_lossy() && !is_measured {
+            NoteKind::NotMeasured
+                .warns(format!("what the rule `{name}` costs was not measured, since there is no data."))
+        } else {
+            return None;
+        };
+        Some(note.about(name))
     })
 }

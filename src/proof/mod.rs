@@ -1,15 +1,20 @@
 //! Showing that a rewrite kept what a graph computes, by running it.
 
+mod axes;
 mod guess;
 mod lean;
 mod reference;
 mod regions;
+mod stacking;
 mod variations;
 mod verifier;
 
+#[cfg(feature = "cli")]
+pub(crate) use axes::not_checked;
+pub use axes::open_axes;
 pub(crate) use verifier::Verifier;
 
-use crate::{Error, Graph, Promise, Result, Rule};
+use crate::{Error, Graph, Promise, Result, Rule, Tensors, Tolerance};
 
 /// Tests rules on a graph in one call, and returns the rewritten copy, whose listing makes a good snapshot.
 ///
@@ -30,7 +35,17 @@ use crate::{Error, Graph, Promise, Result, Rule};
 /// # Ok::<(), regraft::Error>(())
 /// ```
 pub fn check(graph: &Graph, rules: &[Rule]) -> Result<Graph> {
-    let (mut result, mut verifier) = (graph.copy(), Verifier::thorough(graph)?);
+    prove(graph, rules, Verifier::thorough(graph, None, 0)?)
+}
+
+/// As [`check`], on these inputs alone and within this tolerance. That suits a rule which holds only for real
+/// data, or only roughly.
+pub fn check_with(graph: &Graph, rules: &[Rule], inputs: &Tensors, tolerance: Tolerance) -> Result<Graph> {
+    prove(graph, rules, Verifier::within(graph, inputs.clone(), tolerance)?)
+}
+
+fn prove<'r>(graph: &Graph, rules: &[Rule<'r>], mut verifier: Verifier<'r>) -> Result<Graph> {
+    let mut result = graph.copy();
     let log = verifier.rewrite(&mut result, rules.to_vec())?;
     verifier.check("check", Promise::Exact, &result)?;
     result.validate()?;

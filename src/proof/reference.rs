@@ -25,6 +25,7 @@ pub(super) struct Reference {
     outputs: Option<Tensors>,
     /// Further inputs, on which exact steps must hold too.
     variations: Vec<Tensors>,
+    tolerance: Tolerance,
 }
 
 impl Reference {
@@ -32,7 +33,12 @@ impl Reference {
     pub fn new(graph: &Graph, inputs: Tensors) -> Result<Self, RunError> {
         let outputs = lean::run(graph, &inputs)?;
         check_numbers(outputs.values())?;
-        Ok(Self { graph: graph.copy(), inputs, outputs: Some(outputs), variations: Vec::new() })
+        let tolerance = Tolerance::rounding();
+        Ok(Self { graph: graph.copy(), inputs, outputs: Some(outputs), variations: Vec::new(), tolerance })
+    }
+
+    pub fn within(self, tolerance: Tolerance) -> Self {
+        Self { tolerance, ..self }
     }
 
     /// Adds variations of the inputs, which were made up from `seed`.
@@ -49,7 +55,7 @@ impl Reference {
         let want = self.outputs()?;
         let least_db = (promise == Promise::SameRounding).then(|| self.least_db(&want)).transpose()?;
         let got = lean::run(graph, &self.inputs)?;
-        let differences = differences(&want, &got);
+        let differences = differences_within(&want, &got, self.tolerance);
         let holds = |found: &Difference| least_db.map_or(found.agrees, |least| found.sqnr_db >= least);
         if let Some(output) = differences.iter().find(|found| !holds(found)) {
             return Err(self.mismatch(step, graph, output.clone()));
@@ -74,7 +80,7 @@ impl Reference {
 
     /// The error for an `output` of `graph` that differs. It names the first value that does, if it can.
     fn mismatch(&self, step: &str, graph: &Graph, output: Difference) -> Error {
-        let comparison = compare(&self.graph, graph, &self.inputs, Tolerance::rounding());
+        let comparison = compare(&self.graph, graph, &self.inputs, self.tolerance);
         let first = comparison.ok().and_then(|comparison| comparison.first).unwrap_or(output);
         Error::Mismatch { culprit: format!("`{step}`"), first }
     }
@@ -100,7 +106,9 @@ impl Reference {
         while bad - good > 1 {
             let middle = good.midpoint(bad);
             match lean::run(&self.replay(rules, middle)?.graph, &self.inputs) {
-                Ok(got) if differences(&want, &got).iter().all(|each| each.agrees) => good = middle,
+                Ok(got) if differences_within(&want, &got, self.tolerance).iter().all(|each| each.agrees) => {
+                    good = middle
+                }
                 _ => bad = middle,
             }
         }
@@ -126,6 +134,10 @@ struct Replay {
 }
 
 pub(super) fn differences(want: &Tensors, got: &Tensors) -> Vec<Difference> {
+    differences_within(want, got, Tolerance::rounding())
+}
+
+fn differences_within(want: &Tensors, got: &Tensors, tolerance: Tolerance) -> Vec<Difference> {
     let pairs = want.iter().zip(got.values());
-    pairs.map(|((name, want), got)| Difference::between(name, want, got, Tolerance::rounding())).collect()
+    pairs.map(|((name, want), got)| Difference::between(name, want, got, tolerance)).collect()
 }

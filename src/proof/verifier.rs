@@ -8,14 +8,14 @@ use super::reference::Reference;
 use super::regions::Regions;
 use super::variations::Breadth;
 use crate::{
-    Check, Error, Graph, Log, Note, NoteKind, Promise, Result, Rule, RunError, ScopeId, Tensors,
+    Check, Error, Graph, Log, Note, NoteKind, Promise, Result, Rule, RunError, ScopeId, Tensors, Tolerance,
     random_inputs,
 };
 
 /// Follows a graph from step to step, on fixed inputs.
 #[derive(Default)]
 pub(crate) struct Verifier<'r> {
-    /// The seed of made-up inputs. None if nothing is checked.
+    /// The seed of made-up inputs. None if no rewrite is checked on its own.
     seed: Option<u64>,
     breadth: Breadth,
     /// None if the whole model is not run.
@@ -35,8 +35,13 @@ impl<'r> Verifier<'r> {
     }
 
     /// A verifier that tries many made-up inputs, whatever that costs.
-    pub fn thorough(graph: &Graph) -> Result<Self> {
-        Self::with_breadth(graph, None, 0, Breadth::Thorough)
+    pub fn thorough(graph: &Graph, given: Option<Tensors>, seed: u64) -> Result<Self> {
+        Self::with_breadth(graph, given, seed, Breadth::Thorough)
+    }
+
+    /// A verifier that goes by whole runs on `inputs`, and by nothing else.
+    pub fn within(graph: &Graph, inputs: Tensors, tolerance: Tolerance) -> Result<Self> {
+        Ok(Self { reference: Some(Reference::new(graph, inputs)?.within(tolerance)), ..Self::default() })
     }
 
     fn with_breadth(graph: &Graph, given: Option<Tensors>, seed: u64, breadth: Breadth) -> Result<Self> {

@@ -24,8 +24,10 @@ impl Report {
     }
 
     fn rewritten(&self) -> Option<String> {
-        let fired: Vec<_> = self.log.applied.iter().map(|(rule, times)| format!("{times} {rule}")).collect();
-        (self.is_about_rewrites() && !fired.is_empty()).then(|| format!("Rewrites: {}.", fired.join(", ")))
+        let is_shown = |rule: &str| self.is_about_rewrites() || self.own_rules.iter().any(|own| own == rule);
+        let shown = self.log.applied.iter().filter(|(rule, _)| is_shown(rule));
+        let fired: Vec<_> = shown.map(|(rule, times)| format!("{times} {rule}")).collect();
+        (!fired.is_empty()).then(|| format!("Rewrites: {}.", fired.join(", ")))
     }
 
     fn narrowed(&self) -> Option<String> {

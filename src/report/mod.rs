@@ -43,6 +43,9 @@ pub struct Report {
     /// The settings that repeat the run.
     #[serde(skip)]
     pub recipe: Option<Recipe>,
+    /// The names of the user's rules.
+    #[serde(skip)]
+    pub(crate) own_rules: Vec<String>,
 }
 
 impl Report {
@@ -51,8 +54,7 @@ impl Report {
         self.findings.iter().filter(|note| note.is_warning())
     }
 
-    /// The report of passes that were applied by hand, and that nothing has checked.
-    #[cfg(feature = "cli")]
+    /// The report of passes that were applied by hand.
     pub(crate) fn of_passes(
         before: &crate::Graph,
         after: &crate::Graph,
@@ -60,7 +62,7 @@ impl Report {
         findings: Vec<Note>,
     ) -> Self {
         let (before, after) = (Summary::of(before), Summary::of(after));
-        let (fidelity, outputs, verdict, layers, epochs, checks, recipe) = Default::default();
+        let (fidelity, outputs, verdict, layers, epochs, checks, recipe, own_rules) = Default::default();
         let notes = findings.iter().map(Note::to_string).collect();
         Self {
             before,
@@ -75,6 +77,7 @@ impl Report {
             notes,
             findings,
             recipe,
+            own_rules,
         }
     }
 }

@@ -68,6 +68,8 @@ pub enum NoteKind {
     OtherLength,
     /// Training made the model worse.
     Setback,
+    /// The samples along an axis that was opened affect each other.
+    MixedSamples,
 }
 
 impl NoteKind {

@@ -22,16 +22,25 @@ impl fmt::Display for Report {
     }
 }
 
-fn summary(summary: &Summary) -> String {
+/// The inputs and the outputs.
+pub fn interface(summary: &Summary) -> String {
     let ports = [("input", &summary.inputs), ("output", &summary.outputs)];
-    let ports = ports
-        .iter()
-        .flat_map(|(kind, list)| list.iter().map(move |(name, fact)| (*kind, format!("{name}: {fact}"))));
+    labelled(
+        ports
+            .iter()
+            .flat_map(|(kind, list)| list.iter().map(|(name, fact)| (*kind, format!("{name}: {fact}")))),
+    )
+}
+
+fn labelled<'l>(rows: impl Iterator<Item = (&'l str, String)>) -> String {
+    rows.map(|(name, value)| format!("{name:12}{}\n", Plain(&value))).collect()
+}
+
+fn summary(summary: &Summary) -> String {
     let ops: Vec<_> = summary.ops.iter().map(|(op, count)| format!("{count} {op}")).collect();
     let figures =
         [("opset", summary.opset.to_string()), ("ops", ops.join(", "))].into_iter().chain(figures(summary));
-    let head: String =
-        ports.chain(figures).map(|(name, value)| format!("{name:12}{}\n", Plain(&value))).collect();
+    let head = interface(summary) + &labelled(figures);
 
     let weights = summary.weights.iter().map(|weight| {
         let zeros = weight.sparsity.map_or("?".into(), percent);

@@ -21,7 +21,7 @@ pub use pruning::PruningSettings;
 pub use quantizing::QuantizingSettings;
 pub use refusal::Refusal;
 pub use training::TrainingSettings;
-pub(super) use values::NonNegative;
+pub(super) use values::{DynamicAxis, NonNegative, Renaming};
 
 use crate::{Graph, Result};
 use values::{Shape, Threads};

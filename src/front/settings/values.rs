@@ -32,6 +32,8 @@ macro_rules! values {
 values! {
     Threads(usize) by threads,
     Shape((String, Vec<usize>)) by shape,
+    Renaming((String, String)) by renaming,
+    DynamicAxis((String, usize, String)) by dynamic_axis,
     Share(f64) by share,
     Block((i64, i64)) by block,
     MByN((u32, u32)) by m_by_n,
@@ -52,6 +54,20 @@ fn shape(text: &str) -> Parsed<(String, Vec<usize>)> {
     let (name, sizes) = text.rsplit_once('=').ok_or("expected NAME=1x3x224x224")?;
     let sizes: Result<_, _> = sizes.split_terminator(['x', ',']).map(|size| size.trim().parse()).collect();
     Ok((name.to_owned(), sizes.map_err(|_| "a size must be a whole number")?))
+}
+
+fn renaming(text: &str) -> Parsed<(String, String)> {
+    let names = text.rsplit_once('=').map(|(old, new)| (old.trim().to_owned(), new.trim().to_owned()));
+    names.filter(|(old, new)| !old.is_empty() && !new.is_empty()).ok_or("expected OLD=NEW")
+}
+
+/// An input's name may have colons of its own, as TensorFlow's `input:0` does.
+fn dynamic_axis(text: &str) -> Parsed<(String, usize, String)> {
+    let parts = text.rsplit_once('=').and_then(|(place, symbol)| {
+        let (input, axis) = place.rsplit_once(':')?;
+        Some((input.trim().to_owned(), axis.trim().parse().ok()?, symbol.trim().to_owned()))
+    });
+    parts.ok_or("expected INPUT:AXIS=SYMBOL, such as image:0=batch")
 }
 
 fn share(text: &str) -> Parsed<f64> {
