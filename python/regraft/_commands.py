@@ -1,6 +1,6 @@
 """The commands of the command line, as functions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TypeAlias, Unpack
 
 from . import _native, _settings
@@ -10,6 +10,7 @@ from ._keywords import command, given
 from ._native import Graph
 from ._progress import Progress, shown
 from ._report import Comparison, Report
+from ._rules import Rules, as_rules
 
 Metric: TypeAlias = Callable[[Graph], float]
 
@@ -21,6 +22,7 @@ def compress(
     *,
     validate: Data | None = None,
     metric: Metric | None = None,
+    rules: Rules = (),
     progress: Progress | None = None,
     **settings: Unpack[_settings.Compress],
 ) -> Graph:
@@ -28,18 +30,19 @@ def compress(
 
     `data` and `validate` are each a path, a dict of arrays, one array, or an iterable of batches.
     `metric(graph)` gives the score, more being better, whose drop `max_drop` limits.
+    `rules` are your own, and run before all else. See `Rule`.
     `progress(stage, done, total, note)` takes the place of the progress line.
     With `dry_run`, the result is the model as it came, and its `report` has the `steps`.
     """
-    return _job("quantize", model, settings, data, validate, metric, progress)
+    return _job("quantize", model, settings, rules, data, validate, metric, progress)
 
 
 @command("optimize")
 def optimize(
-    model: Model, inputs: Path | Batch | None = None, **settings: Unpack[_settings.Optimize]
+    model: Model, inputs: Path | Batch | None = None, *, rules: Rules = (), **settings: Unpack[_settings.Optimize]
 ) -> Graph:
     """Makes only exact rewrites, and checks on `inputs`, or on made-up ones, that the outputs stay equal."""
-    return _job("optimize", model, settings, inputs=inputs)
+    return _job("optimize", model, settings, rules, inputs=inputs)
 
 
 @command("prune")
@@ -48,11 +51,12 @@ def prune(
     data: Data | None = None,
     *,
     validate: Data | None = None,
+    rules: Rules = (),
     progress: Progress | None = None,
     **settings: Unpack[_settings.Prune],
 ) -> Graph:
     """Zeroes the smallest weights or removes channels, at once or with `epochs`. See also `compress`."""
-    return _job("prune", model, settings, data, validate, progress=progress)
+    return _job("prune", model, settings, rules, data, validate, progress=progress)
 
 
 @command("quantize")
@@ -62,11 +66,12 @@ def quantize(
     *,
     validate: Data | None = None,
     metric: Metric | None = None,
+    rules: Rules = (),
     progress: Progress | None = None,
     **settings: Unpack[_settings.Quantize],
 ) -> Graph:
     """Optimizes, calibrates, and returns a model that computes in integers. See also `compress`."""
-    return _job("quantize", model, settings, data, validate, metric, progress)
+    return _job("quantize", model, settings, rules, data, validate, metric, progress)
 
 
 @command("rewrite")
@@ -78,6 +83,25 @@ def rewrite(model: Model, *passes: str, **settings: Unpack[_settings.Rewrite]) -
     """
     graph, answer = _native.rewrite(load(model), given(settings, passes=",".join(passes).split(",")))
     return graph._with_report(Report._parse(*answer))
+
+
+@command("edit")
+def edit(model: Model, **settings: Unpack[_settings.Edit]) -> Graph:
+    """Cuts a model, renames its values, or opens an axis that the export fixed, and checks that by running it."""
+    texts: dict[str, object] = dict(settings)
+    if isinstance(names := settings.get("rename"), Mapping):
+        texts["rename"] = [f"{old}={new}" for old, new in names.items()]
+    if isinstance(inputs := settings.get("dynamic_axis"), Mapping):
+        axes = [(name, *pair) for name, symbols in inputs.items() for pair in symbols.items()]
+        texts["dynamic_axis"] = [f"{name}:{axis}={symbol}" for name, axis, symbol in axes]
+    graph, answer = _native.edit(load(model), given(texts))
+    return graph._with_report(Report._parse(*answer))
+
+
+@command("diff")
+def diff(a: Model, b: Model, **settings: Unpack[_settings.General]) -> Report:
+    """The nodes, attributes, shapes and weights that differ. The report has `equal`, and its `str` the lines."""
+    return Report._parse(*_native.diff(load(a), load(b), given(settings)))
 
 
 @command("run")
@@ -118,6 +142,7 @@ def _job(
     kind: str,
     model: Model,
     settings: _settings.Job,
+    rules: Rules,
     data: Data | None = None,
     validate: Data | None = None,
     metric: Metric | None = None,
@@ -132,5 +157,5 @@ def _job(
         opened(inputs, graph, one_batch=True) as feeds,
         shown(progress, settings.get("quiet")) as callback,
     ):
-        result, answer = job.run(graph, (samples, held_out, feeds), metric, callback)
+        result, answer = job.run(graph, (samples, held_out, feeds), metric, as_rules(rules), callback)
     return result._with_report(Report._parse(*answer))

@@ -92,6 +92,15 @@ class Rewrite(Pruning, Scheme, General, total=False):
     report: Path | None
 
 
+class Edit(General, total=False):
+    inputs: Names | None
+    outputs: Names | None
+    add_output: Names | None
+    rename: Mapping[str, str] | Names | None
+    dynamic_axis: Mapping[str, Mapping[int, str]] | Names | None
+    freeze_weights: bool | None
+
+
 class Run(General, total=False):
     output: Names | None
     grad: Names | None

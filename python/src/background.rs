@@ -21,6 +21,7 @@ const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 type Callback = Box<dyn FnOnce(Python) -> PyResult<()> + Send>;
 
 /// The work's line to the thread that waits for it.
+#[derive(Clone)]
 pub struct Caller {
     callbacks: Sender<Callback>,
     progress: Option<Arc<Py<PyAny>>>,

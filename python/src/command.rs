@@ -14,6 +14,7 @@ use crate::background::{Background, Caller};
 use crate::error::OrRaise;
 use crate::graph::Graph;
 use crate::keywords::Keywords;
+use crate::rules::{self, GivenRule};
 use crate::tensor::{Arrays, arrays, tensors};
 
 /// What warnings and a report's page call the model.
@@ -76,13 +77,15 @@ impl Job {
         model: Graph,
         sources: [Option<GivenData>; 3],
         metric: Option<Py<PyAny>>,
+        rules: Vec<GivenRule>,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<(Graph, JsonAndText)> {
         let (images, outputs): (ImageSettings, JobOutputs) = (self.keywords.read()?, self.keywords.read()?);
         let recipe = self.recipe.clone();
         command(py, &self.keywords, progress, move |_, caller| {
             let [data, validation, inputs] = sources.map(|source| source.map(GivenData::open).transpose());
-            let mut job = images.feed(regraft::Job::new(recipe).observer(caller), data?, validation?)?;
+            let job = regraft::Job::new(recipe).rules(rules::rules(rules, caller)).observer(caller);
+            let mut job = images.feed(job, data?, validation?)?;
             if let Some(inputs) = inputs? {
                 job = job.check_inputs(inputs);
             }
@@ -106,6 +109,23 @@ pub fn rewrite(py: Python, model: Graph, keywords: Keywords) -> PyResult<(Graph,
         let model = context.checked(MODEL, model.inner.copy())?;
         let (graph, answer) = outputs.run(&passes, &model, MODEL.as_ref(), context)?;
         Ok((graph.into(), report(answer)))
+    })
+}
+
+#[pyfunction]
+pub fn edit(py: Python, model: Graph, keywords: Keywords) -> PyResult<(Graph, JsonAndText)> {
+    let settings = keywords.read()?;
+    command(py, &keywords, None, move |context, _| {
+        let (graph, answer) = context.edit(&context.checked(MODEL, model.inner.copy())?, &settings)?;
+        Ok((graph.into(), report(answer)))
+    })
+}
+
+#[pyfunction]
+pub fn diff(py: Python, a: Graph, b: Graph, keywords: Keywords) -> PyResult<JsonAndText> {
+    command(py, &keywords, None, move |context, _| {
+        let (a, b) = (context.checked("a", a.inner.copy())?, context.checked("b", b.inner.copy())?);
+        Ok(report(front::diff(&a, &b).0))
     })
 }
 

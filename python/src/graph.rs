@@ -12,6 +12,7 @@ use crate::background::in_background;
 use crate::error::OrRaise;
 use crate::parts::{Node, Value};
 use crate::tensor::{Array, Arrays};
+use crate::terms::{Size, fact};
 
 /// A computation graph. It never changes: every rewrite returns a new one, which shares its weights.
 ///
@@ -108,6 +109,25 @@ impl Graph {
         let mut graph = self.inner.copy();
         state_for(&graph, state)?.store_in(&mut graph).or_raise()?;
         Ok(graph.into())
+    }
+
+    /// A copy in which the constant of this name is this array. Later shapes are inferred again.
+    fn with_constant(&self, name: &str, array: Array) -> PyResult<Self> {
+        let mut graph = self.inner.copy();
+        graph.set_constant(name, array.0).or_raise()?;
+        Ok(graph.into())
+    }
+
+    /// A copy in which the input of this name has this type and shape. Later ones are inferred again.
+    fn with_input(&self, name: &str, dtype: &str, shape: Vec<Size>) -> PyResult<Self> {
+        let mut graph = self.inner.copy();
+        graph.set_input_fact(name, fact(dtype, &shape)?).or_raise()?;
+        Ok(graph.into())
+    }
+
+    /// The listing, with each stored tensor's share of zeros, its range and its number of distinct levels.
+    fn listing_with_weights(&self) -> String {
+        self.inner.listing_with_weights()
     }
 
     fn __copy__(&self) -> Self {

@@ -7,13 +7,15 @@ mod graph;
 mod kernel;
 mod keywords;
 mod parts;
+mod rules;
 mod tensor;
+mod terms;
 mod training;
 
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use super::command::{Job, accuracy, compare, help, inspect, main, rewrite, run};
+    use super::command::{Job, accuracy, compare, diff, edit, help, inspect, main, rewrite, run};
     #[pymodule_export]
     use super::error::CheckError;
     #[pymodule_export]
@@ -22,6 +24,10 @@ mod _native {
     use super::kernel::{evaluate, resize_taps, window};
     #[pymodule_export]
     use super::parts::{Node, Value};
+    #[pymodule_export]
+    use super::rules::check;
+    #[pymodule_export]
+    use super::terms::build;
     #[pymodule_export]
     use super::training::{Interpreter, both_modes, calibrate, create_graph, gradients};
 

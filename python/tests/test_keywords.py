@@ -11,6 +11,7 @@ from test_commands import command
 import onnx
 
 FUNCTIONS = ["compress", "optimize", "prune", "quantize", "rewrite", "run", "compare", "evaluate", "inspect"]
+FUNCTIONS += ["edit", "diff"]
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -24,7 +25,7 @@ def test_each_flag_is_a_typed_keyword(name):
     }
     parameters = inspect.signature(getattr(regraft, name)).parameters.values()
     typed = {each.name.rstrip("_").replace("_", "-") for each in parameters if each.annotation != each.empty}
-    assert typed - {"model", "a", "b", "passes", "metric", "progress"} == flags
+    assert typed - {"model", "a", "b", "passes", "metric", "rules", "progress"} == flags
 
 
 @pytest.mark.parametrize(
