@@ -8,7 +8,19 @@ Keyword arguments are the flags of the `regraft` command. `regraft.torch` trains
 """
 
 from . import _native
-from ._commands import compare, compress, diff, edit, evaluate, inspect, optimize, prune, quantize, rewrite, run
+from ._commands import (
+    compare,
+    compress,
+    diff,
+    edit,
+    evaluate,
+    inspect,
+    optimize,
+    prune,
+    quantize,
+    rewrite,
+    run,
+)
 from ._expressions import Expr, build, call, op, op_with_outputs, placeholder
 from ._files import copy, load, save
 from ._native import CheckError, Graph, Interpreter, Node, Value

@@ -39,7 +39,11 @@ def compress(
 
 @command("optimize")
 def optimize(
-    model: Model, inputs: Path | Batch | None = None, *, rules: Rules = (), **settings: Unpack[_settings.Optimize]
+    model: Model,
+    inputs: Path | Batch | None = None,
+    *,
+    rules: Rules = (),
+    **settings: Unpack[_settings.Optimize],
 ) -> Graph:
     """Makes only exact rewrites, and checks on `inputs`, or on made-up ones, that the outputs stay equal."""
     return _job("optimize", model, settings, rules, inputs=inputs)
@@ -87,7 +91,7 @@ def rewrite(model: Model, *passes: str, **settings: Unpack[_settings.Rewrite]) -
 
 @command("edit")
 def edit(model: Model, **settings: Unpack[_settings.Edit]) -> Graph:
-    """Cuts a model, renames its values, or opens an axis that the export fixed, and checks that by running it."""
+    """Cuts a model, renames its values or opens a fixed axis, and checks the result by running it."""
     texts: dict[str, object] = dict(settings)
     if isinstance(names := settings.get("rename"), Mapping):
         texts["rename"] = [f"{old}={new}" for old, new in names.items()]
@@ -100,7 +104,7 @@ def edit(model: Model, **settings: Unpack[_settings.Edit]) -> Graph:
 
 @command("diff")
 def diff(a: Model, b: Model, **settings: Unpack[_settings.General]) -> Report:
-    """The nodes, attributes, shapes and weights that differ. The report has `equal`, and its `str` the lines."""
+    """The nodes, attributes, shapes and weights that differ. The report has `equal`, and prints them."""
     return Report._parse(*_native.diff(load(a), load(b), given(settings)))
 
 

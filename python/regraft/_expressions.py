@@ -25,7 +25,9 @@ class _Term:
 
     def reads(self) -> list["Expr"]:
         inputs = self.fields.get("inputs", [])
-        return [each for each in (inputs.values() if "model" in self.fields else inputs) if isinstance(each, Expr)]
+        return [
+            each for each in (inputs.values() if "model" in self.fields else inputs) if isinstance(each, Expr)
+        ]
 
 
 class Expr:

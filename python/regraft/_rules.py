@@ -21,7 +21,8 @@ class Rule:
     """A function that is tried on every node. It returns None, or what takes the place of the node's outputs.
 
     A result that reads the output which it stands for is put after that output.
-    With `once`, the rule is not tried on the nodes that it makes. A `lossy` one may change the model's outputs.
+    With `once`, the rule is not tried on the nodes that it makes.
+    A `lossy` one may change the model's outputs.
     """
 
     def __init__(
@@ -42,7 +43,7 @@ class Rule:
             return str(skip) or None
         if result is None:
             return None
-        results = result if isinstance(result, list | tuple) else [result]
+        results: Sequence[Any] = result if isinstance(result, list | tuple) else [result]
         if not all(isinstance(each, Expr | Value) for each in results):
             raise TypeError(f"the rule `{self.name}` must return an Expr or a Value, not {result!r}")
         if len(results) > len(node.outputs):

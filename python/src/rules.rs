@@ -66,8 +66,10 @@ pub fn rules(given: Vec<GivenRule>, caller: &Caller) -> Vec<Rule<'static>> {
 }
 
 fn replace(node: regraft::Node, patch: &Patch, terms: &[Term], outputs: &[Place]) -> Outcome {
-    let existing = |value: &Value| node.graph().value(value.get().id()).map(|value| patch.value(value)).or_raise();
-    let built = replay(terms, patch, existing).map_err(|_| Skip::because("it uses a value of another graph"))?;
+    let existing =
+        |value: &Value| node.graph().value(value.get().id()).map(|value| patch.value(value)).or_raise();
+    let built =
+        replay(terms, patch, existing).map_err(|_| Skip::because("it uses a value of another graph"))?;
     for (old, &(term, output)) in node.outputs().zip(outputs) {
         let Some(old) = old else { continue };
         let is_old = |term: &Term| matches!(term, Term::Existing { value } if value.get().id() == old.id());

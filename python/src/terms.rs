@@ -81,7 +81,8 @@ pub fn replay<'b>(
                 b.op_with_outputs(op, inputs, *outputs)
             }
             Term::Call { model, scope, inputs } => {
-                let inputs = inputs.iter().map(|(name, &(term, output))| (name.as_str(), built[term][output]));
+                let inputs =
+                    inputs.iter().map(|(name, &(term, output))| (name.as_str(), built[term][output]));
                 let outputs = b.scope(scope, || b.call(&model.inner, inputs));
                 model.inner.outputs().map(|output| outputs[output.name]).collect()
             }
@@ -93,7 +94,9 @@ pub fn replay<'b>(
 fn operator(name: &str, attrs: &BTreeMap<String, Attribute>) -> Op {
     let kind = match name.rsplit_once('.') {
         Some((domain, name)) => OpKind::parse(domain, name),
-        None => OpKind::KNOWN.iter().find(|kind| kind.name() == name).cloned().unwrap_or(OpKind::parse("", name)),
+        None => {
+            OpKind::KNOWN.iter().find(|kind| kind.name() == name).cloned().unwrap_or(OpKind::parse("", name))
+        }
     };
     attrs.iter().fold(Op::new(kind), |op, (name, attribute)| {
         let attr = match attribute {

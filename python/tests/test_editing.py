@@ -22,6 +22,7 @@ def quarter():
 def divide_once(node):
     if node.op == "Div" and node.inputs[1].tensor is not None:
         return Expr(node.inputs[0]) * (1 / node.inputs[1].tensor)
+    return None
 
 
 def test_edits_are_made_and_seen_by_diff(quarter):
