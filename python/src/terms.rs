@@ -16,12 +16,16 @@ use crate::tensor::Array;
 pub type Place = (usize, usize);
 
 #[derive(FromPyObject)]
-#[pyo3(from_item_all)]
 pub enum Term {
+    #[pyo3(from_item_all)]
     Existing { value: Value },
+    #[pyo3(from_item_all)]
     Constant { tensor: Array },
+    #[pyo3(from_item_all)]
     Input { input: String, dtype: String, shape: Vec<Size> },
+    #[pyo3(from_item_all)]
     Node { op: String, attrs: BTreeMap<String, Attribute>, inputs: Vec<Option<Argument>>, outputs: usize },
+    #[pyo3(from_item_all)]
     Call { model: Graph, scope: String, inputs: BTreeMap<String, Place> },
 }
 
