@@ -163,6 +163,9 @@ impl Builder {
 
     /// Makes `value` an output of the graph.
     pub fn output(&self, name: &str, value: Expr<'_>) {
+        if name.is_empty() {
+            self.check(Err(Error::Format("an output needs a name".into())));
+        }
         let (index, declared) = (self.index(value), value.fact().declarable());
         let mut draft = self.draft.borrow_mut();
         if let Some(unnamed) = draft.values.get_mut(index).filter(|value| value.naming == Naming::MadeUp) {
@@ -214,12 +217,14 @@ impl Builder {
         Expr { builder: self, index: values.len() - 1 }
     }
 
-    pub(crate) fn add_node(&self, op: Op, inputs: Vec<Option<usize>>, count: usize) -> Vec<Expr<'_>> {
+    pub(crate) fn add_node(&self, op: Op, inputs: Vec<Option<usize>>, wanted: usize) -> Vec<Expr<'_>> {
+        // ONNX demands some outputs even if nothing reads them.
+        let count = op.kind().row().map_or(wanted, |row| wanted.max(row.least_outputs));
         if op.subgraphs().next().is_some() {
             self.fail(&op, OpError::Unsupported("a second node on one subgraph".into()));
         }
         let facts = self.infer(&op, &inputs, count).into_iter().chain(std::iter::repeat_with(Fact::default));
-        let outputs: Vec<_> = facts
+        let mut outputs: Vec<_> = facts
             .take(count)
             .map(|fact| self.add_value(Role::Computed, fact, None, op.kind().name()))
             .collect();
@@ -228,6 +233,7 @@ impl Builder {
         let data = NodeData { name: None, op, scope, device, residue: Default::default() };
         let indices = outputs.iter().map(|output| Some(output.index)).collect();
         draft.nodes.push(DraftNode { id: fresh_id(), data, inputs, outputs: indices, heir_of: None });
+        outputs.truncate(wanted);
         outputs
     }
 

@@ -6,6 +6,9 @@ use std::ops::Range;
 use super::{Call, Result};
 use crate::Fact;
 
+/// The most inputs of an op that takes any number.
+pub(super) const ANY: usize = usize::MAX;
+
 /// What the table says of one op.
 #[derive(Debug)]
 pub struct Row {
@@ -17,6 +20,8 @@ pub struct Row {
     pub opsets: Range<i64>,
     /// The attributes of all those versions.
     pub attributes: &'static [Attribute],
+    pub(super) most_inputs: usize,
+    pub(crate) least_outputs: usize,
     pub(super) class: Class,
     pub(super) properties: &'static [Property],
     pub(super) shape_rule: fn(&Call) -> Result<Vec<Fact>>,
@@ -79,6 +84,8 @@ pub struct Attribute {
     /// The versions in which the op has it as an attribute.
     pub opsets: Range<i64>,
     pub input: Option<InputForm>,
+    /// The first version in which it must be given. Without a default in the op's view, it always must.
+    pub needed_since: i64,
 }
 
 /// The type of an attribute, named as the variant of [`Attr`](super::Attr) that holds it.
@@ -115,12 +122,13 @@ impl From<Fact> for Vec<Fact> {
 /// Takes groups of rows by domain. Variants in square brackets have no row, and go into the enum as written.
 macro_rules! table {
     ($($owner:ident in $domain:literal {$(
-        $(#[$doc:meta])* $kind:ident: $first:literal..$($end:literal)?,
+        $(#[$doc:meta])* $kind:ident $(($inputs:tt $(=> $outputs:literal)?))?:
+        $first:literal..$($end:literal)?,
         $class:ident $(+ $property:ident)*,
         $rule:ident $(as $view:ident $(+ $other_view:ident)*)?
         $({ $(
             $attribute:ident: $type:ident $(in $added:literal..$($dropped:literal)?)?
-            $(=> input $slot:literal since $since:literal)?
+            $(=> input $slot:literal since $since:literal)? $(needed since $needed:literal)?
         ),+ })?;
     )+} $([$($rowless:tt)+])?)+) => {
         /// Which function an op computes: an ONNX op that regraft knows, one of regraft's own, or any other.
@@ -156,7 +164,10 @@ macro_rules! table {
                             opsets: table!(@first $($added,)? 1)
                                 ..table!(@first $($($dropped,)?)? $($since,)? i64::MAX),
                             input: table!(@first $(Some(InputForm { slot: $slot, since: $since }),)? None),
+                            needed_since: table!(@first $($needed,)? i64::MAX),
                         }),+)?],
+                        most_inputs: table!(@first $($inputs,)? 1),
+                        least_outputs: table!(@first $($($outputs,)?)? 1),
                         class: Class::$class,
                         properties: &[$(Property::$property),*],
                         shape_rule: |call| $rule(call).map(Vec::from),

@@ -1,4 +1,4 @@
-//! Holding nodes to the table of ops: their attributes, and the opsets that have them.
+//! Holding nodes to the table of ops: their attributes, their slots, and the opsets that have them.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -28,8 +28,8 @@ impl Oddities {
         let mut names = BTreeSet::new();
         for node in graph.nodes() {
             let call = node.call();
-            let departures = wrong_attributes(call.op, call.opset).into_iter().chain(outside_opset(&call));
-            names.extend(departures.map(|departure| departure.subject.to_owned()));
+            let departures = [wrong_attributes(call.op, call.opset), outside_opset(&call), wrong_form(&call)];
+            names.extend(departures.iter().flatten().map(|departure| departure.subject.to_owned()));
         }
         Self(names)
     }
@@ -45,7 +45,8 @@ impl Oddities {
 
     /// Checks that the call's opset has its op, in that form.
     pub fn check_opset(&self, call: &Call) -> Result<(), OpError> {
-        self.refuse_new(outside_opset(call))
+        self.refuse_new(outside_opset(call))?;
+        self.refuse_new(wrong_form(call))
     }
 
     fn refuse_new(&self, departures: Vec<Departure>) -> Result<(), OpError> {
@@ -102,6 +103,19 @@ fn outside_opset<'a>(call: &Call<'a>) -> Vec<Departure<'a>> {
         }
     }
     departures
+}
+
+/// What ONNX forbids although a shape rule could do with it.
+fn wrong_form<'a>(call: &Call<'a>) -> Vec<Departure<'a>> {
+    let Some(row) = call.op.kind().row() else { return Vec::new() };
+    let mut messages = Vec::new();
+    if call.inputs.len() > row.most_inputs {
+        messages.push(format!("it has {} inputs, and takes at most {}", call.inputs.len(), row.most_inputs));
+    }
+    let needed = row.attributes.iter().filter(|attribute| call.opset >= attribute.needed_since);
+    let missing = needed.filter(|attribute| call.op.attr(attribute.name).is_none());
+    messages.extend(missing.map(|attribute| format!("it needs the attribute `{}`", attribute.name)));
+    messages.into_iter().map(|message| Departure { subject: row.name, message }).collect()
 }
 
 fn attribute_names(row: &Row, opset: i64) -> String {

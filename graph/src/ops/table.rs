@@ -1,8 +1,9 @@
-//! The table of ops. A row has this form, in which only the first four columns must be there:
+//! The table of ops. A row has this form. It needs a name, opsets, a class and a shape rule, and has one input
+//! and one output unless it says otherwise:
 //!
 //! ```text
-//! Name: opsets, Class + Property, shape_rule as View { attribute: Type, newer: Type in 10..,
-//!     moved: Type => input 1 since 13 };
+//! Name(most_inputs => least_outputs): opsets, Class + Property, shape_rule as View { attribute: Type,
+//!     newer: Type in 10.., moved: Type => input 1 since 13, without_default: Type needed since 4 };
 //! ```
 //!
 //! A row's place is its discriminant in [`OpKind`], so new rows go at the end.
@@ -11,7 +12,7 @@ use std::any::TypeId;
 use std::sync::Arc;
 
 use super::custom::Definition;
-use super::row::{AttrType, Attribute, Class, InputForm, Property, Row, table};
+use super::row::{ANY, AttrType, Attribute, Class, InputForm, Property, Row, table};
 use super::{
     control::*, conv::*, einsum::*, elementwise::*, gather::*, grad::*, grid::*, index::*, linear::*,
     mask::*, norm::*, pool::*, quant::*, recurrent::*, reduce::*, reshape::*, resize::*, search::*,
@@ -20,182 +21,184 @@ use super::{
 table! {
 ONNX in "" {
     Abs: 1.., Unary + KeepsZero, unary;
-    Add: 1.., Broadcast + Commutes, broadcasting;
-    And: 1.., Broadcast + Commutes, broadcasting;
+    Add(2): 1.., Broadcast + Commutes, broadcasting;
+    And(2): 1.., Broadcast + Commutes, broadcasting;
     ArgMax: 1.., Special, arg_extreme as Ranking { axis: Int, keepdims: Int, select_last_index: Int in 12.. };
     ArgMin: 1.., Special, arg_extreme as Ranking { axis: Int, keepdims: Int, select_last_index: Int in 12.. };
     AveragePool: 1.., Pool, pool as Pool { kernel_shape: Ints, strides: Ints, dilations: Ints in 19..,
         pads: Ints, auto_pad: String, ceil_mode: Int in 10.., count_include_pad: Int };
-    BatchNormalization: 1.., Special, batch_norm as BatchNorm { epsilon: Float, momentum: Float,
+    BatchNormalization(5): 1.., Special, batch_norm as BatchNorm { epsilon: Float, momentum: Float,
         spatial: Int in 1..9, training_mode: Int in 14.., bessel: Int };
     Cast: 1.., Unary + KeepsZero, cast { to: Int, saturate: Int in 19.., round_mode: String in 24.. };
-    CastLike: 15.., Unary + KeepsZero, cast { saturate: Int in 19.., round_mode: String in 24.. };
+    CastLike(2): 15.., Unary + KeepsZero, cast { saturate: Int in 19.., round_mode: String in 24.. };
     Ceil: 1.., Unary + KeepsZero, unary;
-    Clip: 1.., Unary + KeepsZero, clip as Clip { min: Float => input 1 since 11,
+    Clip(3): 1.., Unary + KeepsZero, clip as Clip { min: Float => input 1 since 11,
         max: Float => input 2 since 11 };
-    Concat: 1.., Special, concat as Concat { axis: Int };
-    Constant: 1.., Special, constant { value: Tensor, value_int: Int in 12.., value_ints: Ints in 12..,
+    Concat(ANY): 1.., Special, concat as Concat { axis: Int needed since 4 };
+    Constant(0): 1.., Special, constant { value: Tensor, value_int: Int in 12.., value_ints: Ints in 12..,
         value_float: Float in 12.., value_floats: Floats in 12.., value_string: String in 12..,
         value_strings: Strings in 12.. };
     ConstantOfShape: 9.., Special, constant_of_shape { value: Tensor };
-    Conv: 1.., Linear + KeepsRank, conv as Conv { kernel_shape: Ints, strides: Ints, dilations: Ints,
+    Conv(3): 1.., Linear + KeepsRank, conv as Conv { kernel_shape: Ints, strides: Ints, dilations: Ints,
         pads: Ints, auto_pad: String, group: Int };
-    ConvInteger: 10.., Special + KeepsRank, conv { kernel_shape: Ints, strides: Ints, dilations: Ints,
+    ConvInteger(4): 10.., Special + KeepsRank, conv { kernel_shape: Ints, strides: Ints, dilations: Ints,
         pads: Ints, auto_pad: String, group: Int };
-    ConvTranspose: 1.., Linear + KeepsRank, conv_transpose as ConvTranspose { kernel_shape: Ints,
+    ConvTranspose(3): 1.., Linear + KeepsRank, conv_transpose as ConvTranspose { kernel_shape: Ints,
         strides: Ints, dilations: Ints, pads: Ints, auto_pad: String, group: Int, output_padding: Ints,
         output_shape: Ints };
     Cos: 7.., Unary, unary;
-    CumSum: 11.., Special + KeepsRank, cum_sum as CumSum { exclusive: Int, reverse: Int };
+    CumSum(2): 11.., Special + KeepsRank, cum_sum as CumSum { exclusive: Int, reverse: Int };
     DepthToSpace: 1.., Move, blocks as Blocks { blocksize: Int, mode: String in 11.. };
-    DequantizeLinear: 10.., Quantizer, quantize as Quantize { axis: Int in 13.., block_size: Int in 21..,
+    DequantizeLinear(3): 10.., Quantizer, quantize as Quantize { axis: Int in 13.., block_size: Int in 21..,
         output_dtype: Int in 23.., expand: Int };
-    Div: 1.., Broadcast, broadcasting;
-    Dropout: 1.., Unary + KeepsZero, dropout { ratio: Float in 1..12, seed: Int in 12.. };
-    DynamicQuantizeLinear: 11.., Special, dynamic_quantize;
-    Einsum: 12.., Special, einsum as Einsum { equation: String };
+    Div(2): 1.., Broadcast, broadcasting;
+    Dropout(3): 1.., Unary + KeepsZero, dropout { ratio: Float in 1..12, seed: Int in 12.. };
+    DynamicQuantizeLinear(1 => 3): 11.., Special, dynamic_quantize;
+    Einsum(ANY): 12.., Special, einsum as Einsum { equation: String };
     Elu: 1.., Unary + KeepsZero, unary as Activation { alpha: Float };
-    Equal: 1.., Compare + Commutes, broadcasting;
+    Equal(2): 1.., Compare + Commutes, broadcasting;
     Erf: 9.., Unary + KeepsZero, unary;
     Exp: 1.., Unary, unary;
-    Expand: 8.., Move, expand;
+    Expand(2): 8.., Move, expand;
     Flatten: 1.., Reshape, flatten { axis: Int };
     Floor: 1.., Unary + KeepsZero, unary;
-    GRU: 1.., Special, recurrent as Recurrent { hidden_size: Int, direction: String, layout: Int in 14..,
+    GRU(6): 1.., Special, recurrent as Recurrent { hidden_size: Int, direction: String, layout: Int in 14..,
         clip: Float, activations: Strings, activation_alpha: Floats, activation_beta: Floats,
         linear_before_reset: Int };
-    Gather: 1.., Move, gather as Gather { axis: Int };
-    GatherElements: 11.., Special, gather_elements as Gather { axis: Int };
-    GatherND: 11.., Special, gather_nd as GatherNd { batch_dims: Int in 12.. };
+    Gather(2): 1.., Move, gather as Gather { axis: Int };
+    GatherElements(2): 11.., Special, gather_elements as Gather { axis: Int };
+    GatherND(2): 11.., Special, gather_nd as GatherNd { batch_dims: Int in 12.. };
     Gelu: 20.., Unary + KeepsZero, unary as Gelu { approximate: String };
-    Gemm: 1.., Linear, gemm as Gemm { alpha: Float, beta: Float, transA: Int, transB: Int };
+    Gemm(3): 1.., Linear, gemm as Gemm { alpha: Float, beta: Float, transA: Int, transB: Int };
     GlobalAveragePool: 1.., Reduce, reduce as Reduce;
     GlobalMaxPool: 1.., Reduce, reduce as Reduce;
-    Greater: 1.., Compare, broadcasting;
-    GreaterOrEqual: 12.., Compare, broadcasting;
-    GroupNormalization: 18.., Norm, norm as Norm { num_groups: Int, epsilon: Float, stash_type: Int in 21.. };
+    Greater(2): 1.., Compare, broadcasting;
+    GreaterOrEqual(2): 12.., Compare, broadcasting;
+    GroupNormalization(3): 18.., Norm, norm as Norm { num_groups: Int, epsilon: Float,
+        stash_type: Int in 21.. };
     HardSigmoid: 1.., Unary, unary as Activation { alpha: Float, beta: Float };
     HardSwish: 14.., Unary + KeepsZero, unary as Activation;
     Identity: 1.., Unary + KeepsZero, identity;
     If: 1.., Control, needs_graph as If { then_branch: Graph, else_branch: Graph };
-    InstanceNormalization: 1.., Norm, norm as Norm { epsilon: Float };
+    InstanceNormalization(3): 1.., Norm, norm as Norm { epsilon: Float };
     IsInf: 10.., Unary + KeepsZero, unary { detect_negative: Int, detect_positive: Int };
     IsNaN: 9.., Unary + KeepsZero, unary;
     LRN: 1.., Special, lrn as Lrn { size: Int, alpha: Float, beta: Float, bias: Float };
-    LSTM: 1.., Special, recurrent as Recurrent { hidden_size: Int, direction: String, layout: Int in 14..,
+    LSTM(8): 1.., Special, recurrent as Recurrent { hidden_size: Int, direction: String, layout: Int in 14..,
         clip: Float, activations: Strings, activation_alpha: Floats, activation_beta: Floats,
         input_forget: Int };
-    LayerNormalization: 17.., Norm, norm as Norm { axis: Int, epsilon: Float, stash_type: Int };
+    LayerNormalization(3): 17.., Norm, norm as Norm { axis: Int, epsilon: Float, stash_type: Int };
     LeakyRelu: 1.., Unary + KeepsZero, unary as Activation { alpha: Float };
-    Less: 1.., Compare, broadcasting;
-    LessOrEqual: 12.., Compare, broadcasting;
+    Less(2): 1.., Compare, broadcasting;
+    LessOrEqual(2): 12.., Compare, broadcasting;
     Log: 1.., Unary, unary;
     LogSoftmax: 1.., Special, softmax as Softmax { axis: Int };
-    Loop: 1.., Control, needs_graph as Loop { body: Graph };
-    MatMul: 1.., Linear, matmul;
-    MatMulInteger: 10.., Special, matmul;
-    Max: 1.., Broadcast + Commutes, broadcasting;
+    Loop(ANY): 1.., Control, needs_graph as Loop { body: Graph };
+    MatMul(2): 1.., Linear, matmul;
+    MatMulInteger(4): 10.., Special, matmul;
+    Max(ANY): 1.., Broadcast + Commutes, broadcasting;
     MaxPool: 1.., Pool, pool as Pool { kernel_shape: Ints, strides: Ints, dilations: Ints in 10.., pads: Ints,
         auto_pad: String, ceil_mode: Int in 10.., storage_order: Int in 8.. };
-    Mean: 1.., Broadcast, broadcasting;
-    Min: 1.., Broadcast + Commutes, broadcasting;
+    Mean(ANY): 1.., Broadcast, broadcasting;
+    Min(ANY): 1.., Broadcast + Commutes, broadcasting;
     Mish: 18.., Unary + KeepsZero, unary;
-    Mod: 10.., Broadcast, broadcasting { fmod: Int };
-    Mul: 1.., Broadcast + Commutes, broadcasting;
+    Mod(2): 10.., Broadcast, broadcasting { fmod: Int };
+    Mul(2): 1.., Broadcast + Commutes, broadcasting;
     Neg: 1.., Unary + KeepsZero, unary;
     NonZero: 9.., Special, non_zero;
     Not: 1.., Unary, unary;
-    OneHot: 9.., Special, one_hot as OneHot { axis: Int };
-    Or: 1.., Broadcast + Commutes, broadcasting;
-    PRelu: 1.., Broadcast, prelu;
-    Pad: 1.., Move + KeepsRank, pad as Pad { mode: String, pads: Ints => input 1 since 11,
+    OneHot(3): 9.., Special, one_hot as OneHot { axis: Int };
+    Or(2): 1.., Broadcast + Commutes, broadcasting;
+    PRelu(2): 1.., Broadcast, prelu;
+    Pad(4): 1.., Move + KeepsRank, pad as Pad { mode: String, pads: Ints => input 1 since 11,
         value: Float => input 2 since 11 };
-    Pow: 1.., Broadcast, broadcasting;
-    QuantizeLinear: 10.., Quantizer, quantize as Quantize { axis: Int in 13.., block_size: Int in 21..,
+    Pow(2): 1.., Broadcast, broadcasting;
+    QuantizeLinear(3): 10.., Quantizer, quantize as Quantize { axis: Int in 13.., block_size: Int in 21..,
         output_dtype: Int in 21.., saturate: Int in 19.., precision: Int in 23.. };
-    RMSNormalization: 23.., Norm, norm as Norm { axis: Int, epsilon: Float, stash_type: Int };
-    Range: 11.., Special, range { stash_type: Int in 27.. };
+    RMSNormalization(2): 23.., Norm, norm as Norm { axis: Int, epsilon: Float, stash_type: Int };
+    Range(3): 11.., Special, range { stash_type: Int in 27.. };
     Reciprocal: 1.., Unary, unary;
-    ReduceL1: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
+    ReduceL1(2): 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
         axes: Ints => input 1 since 18 };
-    ReduceL2: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
+    ReduceL2(2): 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
         axes: Ints => input 1 since 18 };
-    ReduceLogSumExp: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
+    ReduceLogSumExp(2): 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
         axes: Ints => input 1 since 18 };
-    ReduceMax: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
+    ReduceMax(2): 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
         axes: Ints => input 1 since 18 };
-    ReduceMean: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
+    ReduceMean(2): 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
         axes: Ints => input 1 since 18 };
-    ReduceMin: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
+    ReduceMin(2): 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
         axes: Ints => input 1 since 18 };
-    ReduceProd: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
+    ReduceProd(2): 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
         axes: Ints => input 1 since 18 };
-    ReduceSum: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 13..,
+    ReduceSum(2): 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 13..,
         axes: Ints => input 1 since 13 };
-    ReduceSumSquare: 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
+    ReduceSumSquare(2): 1.., Reduce, reduce as Reduce { keepdims: Int, noop_with_empty_axes: Int in 18..,
         axes: Ints => input 1 since 18 };
     Relu: 1.., Unary + KeepsZero, unary as Clip;
-    Reshape: 1.., Reshape, reshape { allowzero: Int in 14.. };
-    Resize: 10.., Special + KeepsRank, resize as Resize { mode: String, nearest_mode: String in 11..,
+    Reshape(2): 1.., Reshape, reshape { allowzero: Int in 14.. };
+    Resize(4): 10.., Special + KeepsRank, resize as Resize { mode: String, nearest_mode: String in 11..,
         axes: Ints in 18.., coordinate_transformation_mode: String in 11..,
         keep_aspect_ratio_policy: String in 18.., cubic_coeff_a: Float in 11.., exclude_outside: Int in 11..,
         extrapolation_value: Float in 11.., antialias: Int in 18.. };
     Round: 11.., Unary + KeepsZero, unary;
-    ScatterElements: 11.., Special, scatter as Scatter + Gather { axis: Int, reduction: String in 16.. };
-    ScatterND: 11.., Special, scatter as Scatter + GatherNd { reduction: String in 16.. };
+    ScatterElements(3): 11.., Special, scatter as Scatter + Gather { axis: Int, reduction: String in 16.. };
+    ScatterND(3): 11.., Special, scatter as Scatter + GatherNd { reduction: String in 16.. };
     Selu: 1.., Unary + KeepsZero, unary as Activation { alpha: Float, gamma: Float };
     Shape: 1.., Special, shape { start: Int in 15.., end: Int in 15.. };
     Sigmoid: 1.., Unary, unary;
     Sign: 9.., Unary + KeepsZero, unary;
     Sin: 7.., Unary + KeepsZero, unary;
     Size: 1.., Special, size;
-    Slice: 1.., Move + KeepsRank, slice as Slice { starts: Ints => input 1 since 10,
+    Slice(5): 1.., Move + KeepsRank, slice as Slice { starts: Ints => input 1 since 10,
         ends: Ints => input 2 since 10, axes: Ints => input 3 since 10 };
     Softmax: 1.., Special, softmax as Softmax { axis: Int };
     Softplus: 1.., Unary, unary;
     SpaceToDepth: 1.., Move, blocks as Blocks { blocksize: Int, mode: String in 28.. };
-    Split: 1.., Special + KeepsRank, split as Split { axis: Int, num_outputs: Int in 18..,
+    Split(2): 1.., Special + KeepsRank, split as Split { axis: Int, num_outputs: Int in 18..,
         split: Ints => input 1 since 13 };
     Sqrt: 1.., Unary + KeepsZero, unary;
-    Squeeze: 1.., Reshape, squeeze { axes: Ints => input 1 since 13 };
-    Sub: 1.., Broadcast, broadcasting;
-    Sum: 1.., Broadcast + Commutes, broadcasting;
+    Squeeze(2): 1.., Reshape, squeeze { axes: Ints => input 1 since 13 };
+    Sub(2): 1.., Broadcast, broadcasting;
+    Sum(ANY): 1.., Broadcast + Commutes, broadcasting;
     Tanh: 1.., Unary + KeepsZero, unary;
-    Tile: 1.., Move + KeepsRank, tile;
-    TopK: 1.., Special, top_k as Ranking { axis: Int, largest: Int in 11.., sorted: Int in 11..,
+    Tile(3): 1.., Move + KeepsRank, tile;
+    TopK(2 => 2): 1.., Special, top_k as Ranking { axis: Int, largest: Int in 11.., sorted: Int in 11..,
         k: Int => input 1 since 10 };
     Transpose: 1.., Move, transpose as Transpose { perm: Ints };
-    Trilu: 14.., Special, trilu { upper: Int };
-    Unsqueeze: 1.., Reshape, unsqueeze { axes: Ints => input 1 since 13 };
-    Upsample: 1..10, Special + KeepsRank, resize as Resize { mode: String, scales: Floats => input 1 since 9 };
-    Where: 9.., Broadcast, broadcasting;
-    Xor: 1.., Broadcast + Commutes, broadcasting;
+    Trilu(2): 14.., Special, trilu { upper: Int };
+    Unsqueeze(2): 1.., Reshape, unsqueeze { axes: Ints => input 1 since 13 };
+    Upsample(2): 1..10, Special + KeepsRank, resize as Resize { mode: String,
+        scales: Floats => input 1 since 9 };
+    Where(3): 9.., Broadcast, broadcasting;
+    Xor(2): 1.., Broadcast + Commutes, broadcasting;
 }
 regraft in "regraft" {
     /// `ApplyMask(weight, mask)`: their product, marked as pruning.
-    ApplyMask: 1.., Broadcast, broadcasting;
+    ApplyMask(2): 1.., Broadcast, broadcasting;
     /// `SelectMask(sparsity, threshold, scores..)`: the new threshold, and for each tensor of scores the
     /// mask that keeps the highest of them all. Among equals, the lower index stays.
-    SelectMask: 1.., Special, select_mask as SelectMask { decay: Tensor, keep_ties: Int };
+    SelectMask(ANY): 1.., Special, select_mask as SelectMask { decay: Tensor, keep_ties: Int };
     /// `SelectMByN(scores)`: the mask that drops the `m` lowest of every `n` scores along `axis`.
     SelectMByN: 1.., Special, select_m_by_n as SelectMByN { m: Int, n: Int, axis: Int };
     /// `DropoutMask(x, step)`: in the shape of `x`, 0 with probability `rate` and else `1 / (1 − rate)`.
-    DropoutMask: 1.., Special, dropout_mask as DropoutMask { rate: Float, seed: Int };
+    DropoutMask(2): 1.., Special, dropout_mask as DropoutMask { rate: Float, seed: Int };
     /// `ZeroFraction(x..)`: the share of zeros among all their elements.
-    ZeroFraction: 1.., Special, zero_fraction;
+    ZeroFraction(ANY): 1.., Special, zero_fraction;
     /// `FakeQuant(x, min, max)`: `x` rounded to an integer grid, and still a float.
-    FakeQuant: 1.., Quantizer, fake_quant as FakeQuant { bits: Int, narrow_range: Int, axis: Int,
+    FakeQuant(3): 1.., Quantizer, fake_quant as FakeQuant { bits: Int, narrow_range: Int, axis: Int,
         block_size: Int, rounding: String, expand: Int };
     /// `Switch(condition, a, b)`: `a` if the boolean scalar is true, else `b`. The other is not computed.
-    Switch: 1.., Special, switch;
+    Switch(3): 1.., Special, switch;
     /// `StopGradient(x)`: `x`, which gradients treat as a constant.
     StopGradient: 1.., Unary + KeepsZero, stop_gradient;
     /// `Moments(x)`: the mean and the biased variance of each channel, as `[2, channels]`.
     Moments: 1.., Special, moments;
     /// `ScaleShift(x, center, scale, shift)`: `(x − center)·scale + shift`, with one of each per channel.
-    ScaleShift: 1.., Special, scale_shift;
+    ScaleShift(4): 1.., Special, scale_shift;
     /// `Grad(inputs.., dy)`: the gradient of the input `input` of the op `of`, by its backward kernel.
-    Grad: 1.., Special, grad as Grad { of: String, input: Int };
+    Grad(ANY): 1.., Special, grad as Grad { of: String, input: Int };
 }
 [
     /// A user's own op, from [`custom`](Self::custom).

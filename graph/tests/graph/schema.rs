@@ -30,6 +30,15 @@ fn an_op_is_built_only_in_the_opsets_that_have_it() {
 }
 
 #[test]
+fn a_node_is_built_only_with_the_slots_and_attributes_that_onnx_demands() {
+    let fault = |body: fn(Expr) -> Expr| built(18, body).unwrap_err().to_string();
+    assert!(fault(|x| x.builder().op(OpKind::Relu, [x, x])).contains("takes at most 1"));
+    assert!(fault(|x| x.builder().op(OpKind::Concat, [x, x])).contains("needs the attribute `axis`"));
+    let top = built(18, |x| x.builder().op(OpKind::TopK, [x, x.builder().constant([1i64])])).unwrap();
+    assert_eq!(top.nodes().next().unwrap().outputs().len(), 2);
+}
+
+#[test]
 fn a_builder_that_was_given_no_opset_takes_the_one_that_its_ops_need() {
     let opset = |ops: &[Op]| {
         let b = Builder::new();
