@@ -77,9 +77,14 @@ impl EditSettings {
             outputs.extend(graph.outputs().map(|output| output.name.to_owned()));
         }
         outputs.extend(self.add_output.iter().cloned());
+        self.inputs.iter().try_for_each(|name| has_type(graph.value_named(name)?))?;
         graph.set_outputs(&outputs)?;
+        if let Some(name) = self.inputs.iter().find(|name| graph.value_named(name).is_err()) {
+            return Err(
+                GraphError::Format(format!("no output needs `{name}`, so it cannot be an input")).into()
+            );
+        }
         if !self.inputs.is_empty() {
-            self.inputs.iter().try_for_each(|name| has_type(graph.value_named(name)?))?;
             *graph = graph.extract(&self.inputs, &outputs)?;
         }
         for input in graph.inputs().filter(|input| input.uses() == 0 && !unread.contains(&input.id())) {

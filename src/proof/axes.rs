@@ -38,7 +38,9 @@ pub fn open_axes(model: &Graph, axes: &[(&str, usize, &str)]) -> Result<(Graph, 
 }
 
 pub(crate) fn not_checked(cause: &RunError) -> Note {
-    NoteKind::NotChecked.warns(format!("the result was not checked by running it: {cause}."))
+    let hint =
+        if cause.is_unsupported() { "" } else { " Its inputs were made up; fixing their shapes may help." };
+    NoteKind::NotChecked.warns(format!("the result was not checked by running it: {cause}.{hint}"))
 }
 
 struct Proof<'g> {
@@ -86,15 +88,19 @@ impl Proof<'_> {
             self.checks.push(Check::of(&step, &found));
             return Ok(());
         }
-        // Along a sequence or an image, the parts are meant to affect each other.
-        if !stack.is_first_axis() {
-            self.notes.push(
-                NoteKind::NotChecked
-                    .says(format!("It runs at {step}, where there is nothing to compare with.")),
-            );
-            return Ok(());
+        if stack.is_first_axis() {
+            return self.blame(symbol, &stack, found);
         }
-        self.blame(symbol, &stack, found)
+        // Along a sequence or an image, the parts are meant to affect each other. But a size of 1 suggests a batch.
+        self.notes.push(match stack.was_one() {
+            true => NoteKind::MixedSamples.warns(format!(
+                "the parts along `{symbol}` give other results together than apart. \
+                 That is right for a sequence or an image, and wrong for a batch."
+            )),
+            false => NoteKind::NotChecked
+                .says(format!("It runs at {step}, where there is nothing to compare with.")),
+        });
+        Ok(())
     }
 
     fn blame(&mut self, symbol: &str, stack: &Stack, found: Vec<Difference>) -> Result<()> {

@@ -38,6 +38,34 @@ fn an_opened_batch_gives_what_an_export_for_that_size_gives() {
 }
 
 #[test]
+fn a_batch_follows_a_transpose_that_was_optimized_into_a_reshape() {
+    for (exported, axis, perm, target) in
+        [(&[3, 1, 4][..], 1, &[1, 0, 2][..], [1, 3, 4]), (&[3, 2, 1, 4], 2, &[0, 2, 1, 3], [3, 1, 8])]
+    {
+        let (opened, _) =
+            regraft::open_axes(&graph(exported, |x| x.reshape(&target)), &[("x", axis, "batch")]).unwrap();
+        let shape = Vec::from_iter(exported.iter().map(|&size| if size == 1 { 5 } else { size }));
+        let target = target.map(|size| if size == 1 { 5 } else { size });
+        let want = graph(&shape, |x| x.transpose(perm).reshape(&target));
+        let inputs = [("x".into(), waves(&shape))].into();
+        assert!(regraft::compare(&want, &opened, &inputs, Tolerance::default()).unwrap().agrees());
+    }
+}
+
+#[test]
+fn a_later_axis_of_size_one_that_mixes_gets_a_warning() {
+    let (_, report) = regraft::open_axes(&graph(&[3, 1], |x| x.softmax()), &[("x", 1, "n")]).unwrap();
+    assert!(report.warnings().any(|note| note.to_string().contains("wrong for a batch")));
+}
+
+#[test]
+fn a_fixed_shape_reaches_what_the_outputs_declare() {
+    let sandbox = Sandbox::with_images(4);
+    sandbox.text("edit model.onnx -o fixed.onnx --shape image=1x1x28x28");
+    assert!(sandbox.text("inspect fixed.onnx").contains("logits: f32[1, 10]"));
+}
+
+#[test]
 fn an_axis_that_cannot_be_opened_names_its_node() {
     let shifted = graph(&[2, 3], |x| (x + waves(&[2, 3])).named("shifted").relu());
     let projected = graph(&[1, 3], |x| x.matmul(waves(&[3, 2])).named("projected").relu());
@@ -68,6 +96,7 @@ fn bad_edits_name_their_cause_and_write_nothing() {
         ("--rename imgae=x", "`imgae`"),
         ("--rename image=logits", "`logits`"),
         ("--outputs nothing", "`nothing`"),
+        ("--inputs logits --outputs image", "no output needs"),
         ("--dynamic-axis image:4=n", "one that the input has"),
         ("--dynamic-axis image=n", "INPUT:AXIS=SYMBOL"),
     ] {

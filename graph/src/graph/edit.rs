@@ -51,7 +51,7 @@ impl Graph {
         let fact = Fact::new(input.fact().dtype(), shape.iter().copied().map(Dim::from));
         check_agrees(name, input.fact(), &fact)?;
         self.arena.value_mut(input.at).fact = fact;
-        self.infer_all()
+        self.resize(&[])
     }
 
     /// Declares another opset. The caller rewrites the nodes whose meaning changes.

@@ -5,6 +5,7 @@
 
 mod factors;
 mod operands;
+mod regroup;
 mod reshapes;
 mod sizes;
 

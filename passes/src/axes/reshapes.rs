@@ -1,11 +1,12 @@
 //! Carrying open axes through the nodes that keep elements in their order.
 
 use regraft_graph::ops::{Call, Gather};
-use regraft_graph::{Dim, Fact, Node, Op, OpKind, Outcome, Patch, Skip, Tensor, Value};
+use regraft_graph::{Dim, Expr, Fact, Node, Op, OpKind, Outcome, Patch, Skip, Tensor, Value};
 use regraft_runtime::evaluate;
 
 use super::Before;
 use super::factors::{Factor, Factors, product};
+use super::regroup::{moved_axis, regroup};
 
 pub(super) fn reshape(node: Node, patch: &Patch, before: &Before, factors: &mut Factors) -> Outcome {
     let (input, output) = node.input(0).zip(node.output(0)).ok_or(Skip::NoMatch)?;
@@ -16,7 +17,21 @@ pub(super) fn reshape(node: Node, patch: &Patch, before: &Before, factors: &mut 
         factors.merge(&back.concat());
         return Err(Skip::NoMatch);
     }
-    let to = regroup(&from, &before.sizes(output)?)?;
+    let sizes = before.sizes(output)?;
+    if *node.kind() == OpKind::Reshape
+        && !follows_input(node, before)
+        && let Some((old, new)) = moved_axis(&from, &sizes)
+    {
+        let (front, to) = (moved(&from, old, 0), moved(&sizes, new, 0));
+        let order = |rank: usize, from, to| moved(&Vec::from_iter(0..rank as i64), from, to);
+        let to = regroup(&front, &to)?;
+        to.iter().for_each(|axis| factors.merge(axis));
+        let input = patch.value(input).transpose(&order(from.len(), old, 0));
+        let reshaped = input.apply_with(Op::new(OpKind::Reshape), target(input, &to, node, patch, factors)?);
+        patch.replace(output, reshaped.transpose(&order(to.len(), 0, new)));
+        return Ok(());
+    }
+    let to = regroup(&from, &sizes)?;
     to.iter().for_each(|axis| factors.merge(axis));
     let is_right = match node.kind() {
         OpKind::Reshape => has_shape(output, &to) || follows_input(node, before),
@@ -60,6 +75,13 @@ pub(super) fn gather(node: Node, patch: &Patch, before: &Before, factors: &mut F
     redefine(node, patch, &to, factors)
 }
 
+fn moved<T: Clone>(items: &[T], from: usize, to: usize) -> Vec<T> {
+    let mut items = items.to_vec();
+    let item = items.remove(from);
+    items.insert(to, item);
+    items
+}
+
 fn flattened_at(node: Node, rank: usize) -> usize {
     let axis = node.op().int("axis").unwrap_or(1);
     (if axis < 0 { axis + rank as i64 } else { axis }).clamp(0, rank as i64) as usize
@@ -93,56 +115,21 @@ fn follows_input(reshape: Node, before: &Before) -> bool {
         && total(input) == total(output)
 }
 
-/// The factors of each axis once elements with the axes `from` take the shape that had the sizes `to`.
-fn regroup(from: &[Vec<Factor>], to: &[usize]) -> Outcome<Vec<Vec<Factor>>> {
-    if to.contains(&0) {
-        return Err(Skip::NoMatch);
-    }
-    // Axis j of the result holds what lies between `bounds[j]` and `bounds[j + 1]` outer elements.
-    let bounds: Vec<usize> = (0..=to.len()).map(|axis| to[..axis].iter().product()).collect();
-    let (mut axes, mut filled) = (vec![Vec::new(); to.len()], bounds.clone());
-    let (mut outer, mut units) = (1, 0);
-    for factor in from.iter().flatten() {
-        if factor.is_open() {
-            let axis = place(outer, factor.was, units, &bounds)
-                .ok_or_else(|| Skip::because("its shape has no place for the open axis"))?;
-            // Where the axis is split, its outermost part stays open.
-            let was = factor.was.min(bounds[axis + 1] / outer);
-            let dim = if was == factor.was { factor.dim.clone() } else { Dim::Unknown };
-            axes[axis].extend([Factor::fixed(outer / filled[axis]), Factor { dim, was }]);
-            filled[axis] = outer * was;
-        }
-        (outer, units) = (outer * factor.was, if factor.was == 1 { units + 1 } else { 0 });
-    }
-    for (axis, factors) in axes.iter_mut().enumerate() {
-        factors.push(Factor::fixed(bounds[axis + 1] / filled[axis]));
-        factors.retain(|factor| *factor != Factor::fixed(1));
-    }
-    Ok(axes)
-}
-
-/// The axis for a factor of `size` that follows `outer` elements, and then `units` axes of size 1.
-fn place(outer: usize, size: usize, units: usize, bounds: &[usize]) -> Option<usize> {
-    let rank = bounds.len() - 1;
-    let holds = |&axis: &usize| {
-        let (start, end) = (bounds[axis], bounds[axis + 1]);
-        let is_split = end > outer && end.is_multiple_of(outer) && (outer * size).is_multiple_of(end);
-        outer.is_multiple_of(start) && (end.is_multiple_of(outer * size) || is_split)
-    };
-    // Only a factor of size 1 has a choice: an axis of its own, or either of the two that it lies between.
-    let (own, shared): (Vec<_>, Vec<_>) =
-        (0..rank).filter(holds).partition(|&axis| bounds[axis] == bounds[axis + 1]);
-    match shared[..] {
-        _ if !own.is_empty() => Some(own[units.min(own.len() - 1)]),
-        // The last axis holds features, which keep their number.
-        [earlier, later] if later == rank - 1 => Some(earlier),
-        _ => shared.last().copied(),
-    }
-}
-
 /// Makes `node` a Reshape to these axes.
 fn redefine(node: Node, patch: &Patch, to: &[Vec<Factor>], factors: &Factors) -> Outcome {
     let input = patch.input_of(node, 0)?;
+    patch.redefine(node, OpKind::Reshape.into(), [input, target(input, to, node, patch, factors)?]);
+    Ok(())
+}
+
+/// What a Reshape in the place of `node` needs to give `input` these axes.
+fn target<'p>(
+    input: Expr,
+    to: &[Vec<Factor>],
+    node: Node,
+    patch: &'p Patch,
+    factors: &Factors,
+) -> Outcome<Expr<'p>> {
     let from = input.fact();
     let entry = |(axis, dim): (usize, Dim)| match dim.size() {
         Some(size) => Some(size as i64),
@@ -154,7 +141,7 @@ fn redefine(node: Node, patch: &Patch, to: &[Vec<Factor>], factors: &Factors) ->
     if let Some(axis) = open.max_by_key(|&axis| product(&to[axis]) == Dim::Unknown) {
         entries[axis] = Some(-1);
     }
-    let target = match entries.iter().copied().collect::<Option<Vec<_>>>() {
+    Ok(match entries.iter().copied().collect::<Option<Vec<_>>>() {
         Some(numbers) => patch.constant(numbers),
         None => {
             let part = |(entry, axis): (&Option<i64>, &Vec<Factor>)| match *entry {
@@ -164,7 +151,5 @@ fn redefine(node: Node, patch: &Patch, to: &[Vec<Factor>], factors: &Factors) ->
             let parts = entries.iter().zip(to).map(part).collect::<Outcome<Vec<_>>>()?;
             patch.op(Op::new(OpKind::Concat).with("axis", 0), parts)
         }
-    };
-    patch.redefine(node, OpKind::Reshape.into(), [input, target]);
-    Ok(())
+    })
 }
