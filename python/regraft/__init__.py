@@ -24,7 +24,7 @@ from ._commands import (
 from ._expressions import Expr, build, call, op, op_with_outputs, placeholder
 from ._files import copy, load, save
 from ._native import CheckError, Graph, Interpreter, Node, Value
-from ._report import Comparison, RegraftWarning, Report
+from ._report import Comparison, Diff, RegraftWarning, Report
 from ._rules import Rule, Skip, check
 from ._training import calibrate, create_eval_graph, create_training_graph, gradients
 
@@ -32,6 +32,7 @@ __version__ = _native.VERSION
 __all__ = [
     "CheckError",
     "Comparison",
+    "Diff",
     "Expr",
     "Graph",
     "Interpreter",

@@ -9,7 +9,7 @@ from ._files import Model, Path, load
 from ._keywords import command, given
 from ._native import Graph
 from ._progress import Progress, shown
-from ._report import Comparison, Report
+from ._report import Comparison, Diff, Report
 from ._rules import Rules, as_rules
 
 Metric: TypeAlias = Callable[[Graph], float]
@@ -96,6 +96,8 @@ def edit(model: Model, **settings: Unpack[_settings.Edit]) -> Graph:
     if isinstance(names := settings.get("rename"), Mapping):
         texts["rename"] = [f"{old}={new}" for old, new in names.items()]
     if isinstance(inputs := settings.get("dynamic_axis"), Mapping):
+        if not all(isinstance(symbols, Mapping) for symbols in inputs.values()):
+            raise TypeError("dynamic_axis needs a name for each axis, as in {'image': {0: 'batch'}}")
         axes = [(name, *pair) for name, symbols in inputs.items() for pair in symbols.items()]
         texts["dynamic_axis"] = [f"{name}:{axis}={symbol}" for name, axis, symbol in axes]
     graph, answer = _native.edit(load(model), given(texts))
@@ -103,9 +105,9 @@ def edit(model: Model, **settings: Unpack[_settings.Edit]) -> Graph:
 
 
 @command("diff")
-def diff(a: Model, b: Model, **settings: Unpack[_settings.General]) -> Report:
-    """The nodes, attributes, shapes and weights that differ. The report has `equal`, and prints them."""
-    return Report._parse(*_native.diff(load(a), load(b), given(settings)))
+def diff(a: Model, b: Model, **settings: Unpack[_settings.General]) -> Diff:
+    """The nodes, attributes, shapes and weights that differ. The report is true if there are any."""
+    return Diff._parse(*_native.diff(load(a), load(b), given(settings)))
 
 
 @command("run")

@@ -1,6 +1,7 @@
 """New parts of a graph, written down as expressions. The library builds them once they are whole."""
 
 import itertools
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -48,6 +49,8 @@ class Expr:
                 self._term, self._output = _Term({"value": value}), 0
             case _:
                 array = np.array(value)
+                if array.dtype.kind in "OSU":
+                    raise TypeError(f"expected an Expr, a Value or numbers, not a {type(value).__name__}")
                 is_untyped = array.dtype == np.float64 and not hasattr(value, "dtype")
                 self._term, self._output = _Term({"tensor": array.astype("f") if is_untyped else array}), 0
 
@@ -94,7 +97,12 @@ def _outputs(count: int, **fields: object) -> list[Expr]:
 
 def placeholder(name: str, dtype: str, shape: Sequence[int | str | None]) -> Expr:
     """An input of a new graph, such as `placeholder("image", "f32", ["batch", 3, 224, 224])`."""
-    return _outputs(1, input=name, dtype=dtype, shape=list(shape))[0]
+    if not isinstance(dtype, str):
+        raise TypeError(f"the type of `{name}` must be a name such as 'f32' or 'i64', not {dtype!r}")
+    sizes = [None if size == -1 else size for size in shape]
+    if not all(size is None or isinstance(size, str) or operator.index(size) >= 0 for size in sizes):
+        raise ValueError(f"the shape of `{name}` has a negative size")
+    return _outputs(1, input=name, dtype=dtype, shape=sizes)[0]
 
 
 def op(name: str, /, *inputs: "Operand | None", **attrs: object) -> Expr:

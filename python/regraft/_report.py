@@ -38,3 +38,10 @@ class Comparison(Report):
 
     def __bool__(self) -> bool:
         return bool(self["equal"])
+
+
+class Diff(Report):
+    """The report of `diff`. Like a list of changes, it is true if there are any."""
+
+    def __bool__(self) -> bool:
+        return not self["equal"]

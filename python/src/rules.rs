@@ -1,8 +1,9 @@
 //! Rules that are Python functions.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use regraft::{Outcome, Patch, Rule, Skip, Tolerance};
 
@@ -12,6 +13,10 @@ use crate::graph::Graph;
 use crate::parts::{Node, Value};
 use crate::tensor::{Arrays, tensors};
 use crate::terms::{Place, Term, replay};
+
+/// Each firing costs a copy of the graph, so a rule that feeds itself is stopped sooner than the driver would:
+/// when one sweep has twice as many as the graph had nodes at first, and this many more.
+const SPARE_FIRINGS: usize = 200;
 
 /// A `regraft.Rule`.
 #[derive(FromPyObject)]
@@ -32,12 +37,16 @@ enum Answer {
 
 /// Python may keep the nodes that it is shown, so it sees a copy of the graph. That is good until a rule fires.
 #[derive(Default)]
-struct Snapshot(Option<(usize, Arc<regraft::Graph>)>);
+struct Snapshot {
+    copy: Option<(usize, Arc<regraft::Graph>)>,
+    /// How often the rule has fired in this sweep.
+    firings: usize,
+}
 
 impl Snapshot {
     fn node(&mut self, node: regraft::Node, fired: usize) -> regraft::Result<Node> {
-        self.0.take_if(|(at, _)| *at != fired);
-        let (_, graph) = self.0.get_or_insert_with(|| (fired, Arc::new(node.graph().copy())));
+        self.copy.take_if(|(at, _)| *at != fired);
+        let (_, graph) = self.copy.get_or_insert_with(|| (fired, Arc::new(node.graph().copy())));
         Ok(Node::new(graph, graph.node(node.id())?))
     }
 }
@@ -47,12 +56,20 @@ pub fn rules(given: Vec<GivenRule>, caller: &Caller) -> Vec<Rule<'static>> {
     let fired = Arc::new(AtomicUsize::new(0));
     let rule = |GivenRule { name, once, lossy, answer }| {
         let (answer, caller, fired) = (Arc::new(answer), caller.clone(), fired.clone());
+        let runaway = format!("the rule `{name}` keeps firing on its own results; give it `once=True`");
+        let most_firings = OnceLock::new();
         let rule = Rule::remembering(&name, move |snapshot: &mut Snapshot, node, patch| {
+            if snapshot.firings > *most_firings.get_or_init(|| 2 * node.graph().nodes().len() + SPARE_FIRINGS)
+            {
+                let error = PyValueError::new_err(runaway.clone());
+                return caller.ask(move |_| Err(error)).map_err(|_| Skip::NoMatch);
+            }
             let (answer, shown) = (answer.clone(), snapshot.node(node, fired.load(Relaxed)));
             // Without an answer the function has raised, and the caller has left with that exception.
             match shown.and_then(|shown| caller.ask(move |py| answer.call1(py, (shown,))?.extract(py))) {
                 Ok(Some(Answer::Replacement(terms, outputs))) => {
                     fired.fetch_add(1, Relaxed);
+                    snapshot.firings += 1;
                     replace(node, patch, &terms, &outputs)
                 }
                 Ok(Some(Answer::Reason(reason))) => Err(Skip::Because(reason)),

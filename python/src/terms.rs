@@ -98,9 +98,11 @@ pub fn replay<'b>(
 fn operator(name: &str, attrs: &BTreeMap<String, Attribute>) -> Op {
     let kind = match name.rsplit_once('.') {
         Some((domain, name)) => OpKind::parse(domain, name),
-        None => {
-            OpKind::KNOWN.iter().find(|kind| kind.name() == name).cloned().unwrap_or(OpKind::parse("", name))
-        }
+        None => OpKind::KNOWN
+            .iter()
+            .find(|kind| kind.name().eq_ignore_ascii_case(name))
+            .cloned()
+            .unwrap_or(OpKind::parse("", name)),
     };
     attrs.iter().fold(Op::new(kind), |op, (name, attribute)| {
         let attr = match attribute {

@@ -30,7 +30,7 @@ def test_edits_are_made_and_seen_by_diff(quarter):
     image = np.arange(18, dtype="f").reshape(3, 2, 3)
     np.testing.assert_array_equal(run(edited, image=image)[0], image.reshape(3, 6) / 4)
     assert len(edited.report["checks"]) == 3
-    assert regraft.diff(quarter, regraft.copy(quarter))["equal"]
+    assert regraft.diff(quarter, edited) and not regraft.diff(quarter, regraft.copy(quarter))
     assert "+ input  image: f32[batch, 2, 3]" in str(regraft.diff(quarter, edited))
 
 
@@ -99,6 +99,8 @@ def test_a_lossy_rule_is_measured_and_its_reasons_are_kept(model, data):
         (lambda node: 1 / 0, ZeroDivisionError, "division"),
         (lambda node: "Relu", TypeError, "must return an Expr"),
         (lambda node: op("Softmax", node.inputs[0], axes=0), ValueError, "axes"),
+        (lambda node: op("Relu", node.outputs[0]) if node.op == "Relu" else None, ValueError, "once=True"),
+        (lambda node: op("Concat", [Expr(node.inputs[0])] * 2, axis=0), TypeError, "not a list"),
         (lambda node: None, ValueError, "no rule fired"),
     ],
 )
