@@ -17,7 +17,7 @@ fn fold(node: Node, patch: &Patch) -> Outcome {
 
     // Ops of constants are computed at once, so these add no nodes.
     let scale = gamma / (variance + norm.epsilon).sqrt();
-    let bias = layer.added(patch).map_or(-mean, |bias| bias - mean) * scale + beta;
+    let bias = layer.effective_bias(patch).map_or(-mean, |bias| bias - mean) * scale + beta;
     patch.replace_outputs(node, [layer.rebuild(patch, layer.scaled_weight(patch, scale)?, Some(bias))?]);
     Ok(())
 }

@@ -29,7 +29,8 @@ fn split(node: Node, patch: &Patch) -> Outcome {
     if gemm.trans_a || layer.shape.iter().any(|&size| size < 4 * RANK) {
         return Err(Skip::because("it is too small to gain, or reads its input transposed"));
     }
-    let weight = layer.tensor()?.into_array()?.into_dimensionality::<Ix2>().map_err(|_| Skip::NoMatch)?;
+    let weight =
+        layer.effective_weight()?.into_array()?.into_dimensionality::<Ix2>().map_err(|_| Skip::NoMatch)?;
     let (left, right) = factors(if gemm.trans_b { weight.reversed_axes() } else { weight });
     let thin = patch.op(OpKind::Gemm, [patch.value(layer.input), patch.constant(left)]);
     let inputs = [Some(thin), Some(patch.constant(right)), layer.bias.map(|bias| patch.value(bias))];

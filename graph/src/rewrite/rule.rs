@@ -71,6 +71,7 @@ impl<'r> Rule<'r> {
     }
 
     /// As [`new`](Self::new), with a memory that starts empty in each sweep. A sweep goes from the inputs on.
+    #[doc(hidden)]
     pub fn remembering<M: Default + 'r>(
         name: &str,
         apply: impl Fn(&mut M, Node<'_>, &Patch) -> Outcome + Send + Sync + 'r,

@@ -36,7 +36,7 @@ pub(crate) fn fold_frozen_shift(node: Node, patch: &Patch) -> Outcome {
     }
     let layer = Layer::sole_producer(node, input)?;
     let shift = (patch.input_of(node, 3)? - patch.input_of(node, 1)?).cast(layer.working_type());
-    let bias = layer.added(patch).map_or(shift, |bias| bias + shift);
+    let bias = layer.effective_bias(patch).map_or(shift, |bias| bias + shift);
     patch.replace(output, layer.rebuild(patch, patch.value(layer.weight), Some(bias))?);
     Ok(())
 }
@@ -52,7 +52,7 @@ fn fold_scale_or_shift(node: Node, patch: &Patch) -> Outcome {
         Some(scale) => layer.scaled_weight(patch, scale)?,
         None => patch.value(layer.weight),
     };
-    patch.replace(affine.output, layer.rebuild(patch, weight, vectors.apply(layer.added(patch)))?);
+    patch.replace(affine.output, layer.rebuild(patch, weight, vectors.apply(layer.effective_bias(patch)))?);
     Ok(())
 }
 

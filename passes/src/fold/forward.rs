@@ -37,7 +37,7 @@ fn fold(affine: Affine, patch: &Patch) -> Outcome {
     let weight = patch.value(layer.weight).reshape(&[groups, outputs_before, inputs, -1]);
     let spread = [groups, 1, inputs, 1];
 
-    let mut bias = layer.added(patch);
+    let mut bias = layer.effective_bias(patch);
     if let Some(shift) = vectors.shift {
         check_shift(layer.node, shift)?;
         let summed: &[i64] = if layer.input_axis == 1 { &[2, 3] } else { &[2] };

@@ -53,7 +53,7 @@ fn fold(node: Node, patch: &Patch, freeze_delay: Option<u64>) -> Outcome {
     }
     let [gamma, beta, mean, variance] = parameters;
     let scale = gamma / (variance + f64::from(norm.epsilon)).sqrt();
-    let bias = beta + layer.added(patch).map_or(-mean, |bias| bias - mean) * scale;
+    let bias = beta + layer.effective_bias(patch).map_or(-mean, |bias| bias - mean) * scale;
     let folded = layer.rebuild(patch, layer.scaled_weight(patch, scale)?, Some(bias))?;
     patch.replace(node.output(0).ok_or(Skip::NoMatch)?, folded);
     Ok(())
@@ -85,8 +85,9 @@ fn fold_training<'p>(
     let frozen = named(frozen, "frozen");
     let [sigma, batch_sigma] = [(variance, "sigma"), (batch.variance, "batch_sigma")]
         .map(|(variance, name)| named((variance + f64::from(norm.epsilon)).sqrt(), name));
-    let bias =
-        layer.added(patch).map(|bias| if bias.fact().rank() > Some(1) { bias.reshape(&[-1]) } else { bias });
+    let bias = layer
+        .effective_bias(patch)
+        .map(|bias| if bias.fact().rank() > Some(1) { bias.reshape(&[-1]) } else { bias });
     let shift = |mean: Expr<'p>, sigma| beta + bias.map_or(-mean, |bias| bias - mean) * gamma / sigma;
 
     let filled = |number: f64| number.beside(gamma).apply_with(OpKind::Expand, gamma.shape());

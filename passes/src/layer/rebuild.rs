@@ -17,7 +17,7 @@ impl Layer<'_> {
     }
 
     /// What the layer adds to its product, in the working type.
-    pub fn added<'p>(&self, patch: &'p Patch) -> Option<Expr<'p>> {
+    pub fn effective_bias<'p>(&self, patch: &'p Patch) -> Option<Expr<'p>> {
         let bias = patch.value(self.bias?).cast(self.working_type());
         Some(match self.node.view::<Gemm>() {
             Ok(Gemm { beta, .. }) if beta != 1.0 => bias * f64::from(beta),
@@ -88,7 +88,7 @@ impl Layer<'_> {
         }
     }
 
-    /// The layer again with another weight, and with `added` in place of what it [adds](Self::added).
+    /// The layer again with another weight, and with `added` in place of what it [adds](Self::effective_bias).
     pub fn rebuild<'p>(
         &self,
         patch: &'p Patch,

@@ -9,7 +9,7 @@ use super::{Layer, chain};
 impl<'g> Layer<'g> {
     /// The weight as the layer reads it when variables are at their start: in its [`shape`](Self::shape), masked
     /// and rounded.
-    pub fn tensor(&self) -> Outcome<Tensor> {
+    pub fn effective_weight(&self) -> Outcome<Tensor> {
         if let Some(tensor) = self.weight.constant() {
             return Ok(tensor.clone());
         }
