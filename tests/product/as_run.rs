@@ -91,6 +91,19 @@ fn a_budget_or_a_repair_turns_that_rounding_off_and_keeps_the_weight_small() {
 }
 
 #[test]
+fn an_output_layer_that_is_tied_to_a_table_keeps_its_kernel() {
+    let b = regraft::Builder::new();
+    let table = b.constant(noise(&[256, 32], 2)).named("table");
+    let rows =
+        table.apply_with(OpKind::Gather, b.input("x", regraft::Fact::new(DType::I64, regraft::dims!["n"])));
+    b.output("y", rows.tanh().matmul(table.transpose(&[1, 0])));
+    let ids = regraft::Tensor::from_fn(&[100], |at| at as i64 * 2);
+    let (_, report) = run(&b.finish().unwrap(), quantizing(weight_only()).fast(true), &ids);
+    assert_eq!(kernels(&report), ["Gather", "MatMulNBits"]);
+    assert!(!warns(&report, NoteKind::Slower));
+}
+
+#[test]
 fn weights_that_are_dequantized_in_every_run_are_called_slow() {
     let slow = |graph: &Graph, scheme, shape: &[usize]| {
         warns(&run(graph, quantizing(scheme).fast(true), &noise(shape, 1)).1, NoteKind::Slower)

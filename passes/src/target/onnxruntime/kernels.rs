@@ -1,14 +1,14 @@
 //! Which kernel onnxruntime gives a layer. The layer may be finalized, or still have FakeQuant nodes.
 
 use regraft_graph::ops::{FakeQuant, Gemm, Quantize};
-use regraft_graph::{DType, OpKind};
+use regraft_graph::{DType, Node, OpKind};
 
 use super::groups::{
     SHIELD, gemm_bias, is_integer, is_scaled, is_vector, obstacle, stored_as, why_not_rounded,
 };
 use crate::quantize::is_expanded_on_loading;
 use crate::target::Kernel;
-use crate::{Layer, behind};
+use crate::{Embedding, Layer, behind};
 
 /// MatMulNBits cuts a weight that has no blocks into blocks of this many inputs.
 const DEFAULT_BLOCK: usize = 32;
@@ -45,11 +45,20 @@ pub(super) fn rounded_in_blocks(layer: &Layer) -> Option<usize> {
 
 /// The same, whatever reads the layer's result.
 pub(super) fn blockwise_kernel(layer: &Layer) -> Option<usize> {
-    let quantizer = layer.weight.producer().filter(|&node| !is_expanded_on_loading(node))?;
+    let rounded = behind(layer.weight, |kind| *kind == OpKind::Transpose);
+    let quantizer = rounded.producer().filter(|&node| !is_expanded_on_loading(node))?;
     let stored = quantizer.input(0).filter(|stored| stored.constant().is_some())?;
     let (bits, block) = match quantizer.view::<FakeQuant>() {
         Ok(settings) => (settings.bits as usize, settings.block),
         Err(_) => (stored.fact().dtype().bits(), quantizer.view::<Quantize>().ok()?.block),
+    };
+    let is_alone = if rounded == layer.weight {
+        stored.uses() == 1
+    } else {
+        // A Transpose is folded into a copy of the stored weight. Finalizing lets an embedding read that directly.
+        let is_moved =
+            |reader: &Node| *quantizer.kind() == OpKind::FakeQuant && Embedding::of(*reader).is_some();
+        block.is_none() && rounded.uses() == 1 + rounded.consumers().filter(is_moved).count()
     };
     let block = block.unwrap_or(DEFAULT_BLOCK);
     let is_plain_product = match layer.node.view::<Gemm>() {
@@ -64,7 +73,8 @@ pub(super) fn blockwise_kernel(layer: &Layer) -> Option<usize> {
     let fuses = is_plain_product
         && takes_input
         && layer.bias.is_none_or(|bias| is_vector(bias, layer))
-        && (stored.uses(), layer.weight.uses()) == (1, 1)
+        && is_alone
+        && layer.weight.uses() == 1
         && bits <= 8
         && block >= SMALLEST_BLOCK
         && block.is_power_of_two();
