@@ -18,8 +18,8 @@ const EXTERNAL: i32 = 1;
 /// Smaller tensors stay in the model, where shape inference can read them.
 const LEAST_BYTES: usize = 1024;
 
-/// Lets readers use the mapped data in place.
-const ALIGNMENT: usize = 64;
+/// A page, as the standard advises, so that a reader can map each tensor on its own.
+const ALIGNMENT: usize = 4096;
 
 /// The folders that external data may come from. A model must not name any other file of its user.
 #[derive(Default)]

@@ -7,6 +7,7 @@ mod channels;
 mod error;
 mod finalize;
 mod fold;
+mod fused;
 mod layer;
 mod mask;
 mod pipeline;
@@ -22,6 +23,7 @@ pub use channels::{Channels, Removal, remove_channels};
 pub use error::{Error, Result};
 pub use finalize::{finalize, finalize_for};
 pub use fold::fold_batch_norms;
+pub use fused::{expose_layers, hides_layer};
 pub use layer::{Layer, behind};
 pub use mask::{
     IdleSetting, LayerPruning, Padding, Pooling, Pruning, Schedule, UNFINISHED_SCHEDULE, UNMATCHED_ENTRY,

@@ -5,7 +5,7 @@ use std::fmt;
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use regraft_graph::text::Plain;
-use regraft_graph::{DType, Graph, Node, Tensor, Value};
+use regraft_graph::{DType, Graph, Node, OpKind, Tensor, Value};
 use serde::Serialize;
 
 use crate::interpreter::flowing;
@@ -38,6 +38,19 @@ impl Tolerance {
     /// largest magnitude, and more for 16-bit floats.
     pub fn rounding() -> Self {
         Self { scaled: true, ..Self::default() }
+    }
+
+    /// As [`rounding`](Self::rounding), for the results of `graph`, which are no finer than the floats that it
+    /// computes them in.
+    #[doc(hidden)]
+    pub fn rounding_in(graph: &Graph) -> Self {
+        let results = graph.nodes().filter(|node| *node.kind() != OpKind::Constant).flat_map(Node::outputs);
+        let explained = results.flatten().map(|result| match result.fact().dtype() {
+            DType::F16 => F16_ATOL,
+            DType::BF16 => BF16_ATOL,
+            _ => 0.0,
+        });
+        Self::rounding().atol(explained.fold(Self::default().atol, f64::max))
     }
 
     /// Sets the absolute part.

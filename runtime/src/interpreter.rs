@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use regraft_graph::{Graph, OpError, OpKind, ScopeId, Tensor, Value, ValueId};
 
 use crate::plan::{Buffers, Hooks, PlanRequest, Plans, lock, planned_fact};
-use crate::{Error, Result, Run, Tensors, batch_norm};
+use crate::{Error, Result, Run, Tensors, batch_norm, expansion, random};
 
 /// Runs a graph, on all the threads of rayon's current pool.
 ///
@@ -147,10 +147,15 @@ pub(crate) fn flowing(graph: &Graph) -> HashSet<ValueId> {
     flowing
 }
 
+/// The graph with its functions inlined, its fused ops spelled out and its random ops seeded.
+///
 /// Where a function cannot be inlined, its calls stay, and are reported if they are run.
 fn inlined(graph: &Graph) -> (Graph, Option<String>) {
-    match graph.with_functions_inlined() {
+    let (mut graph, not_inlined) = match graph.with_functions_inlined() {
         Ok(inlined) => (inlined, None),
         Err(cause) => (graph.copy(), Some(cause.to_string())),
-    }
+    };
+    expansion::spell_out(&mut graph);
+    random::seed_nodes(&mut graph);
+    (graph, not_inlined)
 }

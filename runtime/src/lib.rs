@@ -6,6 +6,7 @@
 mod batch_norm;
 mod compare;
 mod error;
+mod expansion;
 mod gradient;
 mod initializer;
 mod interpreter;

@@ -1,9 +1,13 @@
-//! Made-up inputs, for checking a graph when no data is at hand.
+//! Made-up inputs, for checking a graph when no data is at hand, and seeds for its random ops.
+
+use std::hash::BuildHasher;
 
 use foldhash::HashMap;
+use foldhash::fast::FixedState;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
-use regraft_graph::{Fact, Graph, Tensor, Value};
+use regraft_graph::ops::Class;
+use regraft_graph::{Fact, Graph, Node, Patch, Tensor, Value};
 
 use crate::{Error, Result, Tensors, checked_shape};
 
@@ -56,4 +60,18 @@ pub fn random_inputs_sized(
 
 pub(crate) fn uniform(shape: &[usize], rng: &mut Xoshiro256PlusPlus) -> Tensor {
     Tensor::from_fn(shape, |_| rng.random_range(-1f32..1.0))
+}
+
+/// Gives each random op that has no seed one from its node's label, which rewrites keep.
+///
+/// So a graph draws the same numbers before and after a rewrite, and two of its nodes draw different ones.
+pub(crate) fn seed_nodes(graph: &mut Graph) {
+    let is_unseeded = |node: &Node| node.kind().class() == Class::Random && node.op().attr("seed").is_none();
+    for id in graph.nodes().filter(is_unseeded).map(Node::id).collect::<Vec<_>>() {
+        let Ok(node) = graph.node(id) else { continue };
+        let (patch, seed) = (Patch::at(node), FixedState::default().hash_one(node.label()) as f32);
+        patch.redefine(node, node.op().clone().with("seed", seed), patch.inputs_of(node));
+        // A malformed node is reported if it is run.
+        _ = graph.apply(patch);
+    }
 }

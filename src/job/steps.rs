@@ -22,6 +22,9 @@ impl<'a> Steps<'a> {
     /// All that `job` does to `model`, given the samples to calibrate and train on.
     pub fn of(job: &'a Job, model: &Graph, samples: Option<&Samples>) -> Result<Self> {
         let (recipe, mut steps) = (&job.recipe, Self::new(job)?);
+        if !recipe.is_exact() && model.nodes().any(regraft_passes::hides_layer) {
+            steps.pipeline.pass("expose-layers", Exact, regraft_passes::expose_layers);
+        }
         if let Some(settings) = &recipe.training {
             let samples = samples.ok_or(Error::NeedsData("training"))?;
             steps.prune(settings.steps(samples).1);

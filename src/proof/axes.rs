@@ -62,7 +62,7 @@ impl Proof<'_> {
                 return Ok(());
             }
         };
-        let found = differences(&want, &Interpreter::new(self.opened).run(&inputs)?);
+        let found = differences(self.opened, &want, &Interpreter::new(self.opened).run(&inputs)?);
         if let Some(first) = found.iter().find(|difference| !difference.agrees) {
             return Err(Error::Mismatch { culprit: "opening the axis".into(), first: first.clone() });
         }

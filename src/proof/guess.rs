@@ -74,8 +74,11 @@ impl Guess {
             number(dim, wish).map_or(Some(wish), |size| size.try_into().ok())
         });
         let sizes = sizes.collect::<Option<Vec<usize>>>()?;
-        let elements = fact.elements().and_then(|all| {
-            all.iter().map(|dim| number(dim, self.size).map(i128::from)).collect::<Option<Vec<_>>>()
+        // A rule may rest on the elements that are known, though others are not.
+        let elements = fact.elements().filter(|all| all.iter().any(|dim| *dim != Dim::Unknown)).map(|all| {
+            all.iter()
+                .map(|dim| number(dim, self.size).unwrap_or(self.size as i64).into())
+                .collect::<Vec<i128>>()
         });
         Some(match (elements, fact.dtype()) {
             (Some(elements), dtype) => Tensor::from_ints(dtype, &sizes, &elements).ok()?.into(),

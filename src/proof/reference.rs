@@ -33,7 +33,7 @@ impl Reference {
     pub fn new(graph: &Graph, inputs: Tensors) -> Result<Self, RunError> {
         let outputs = lean::run(graph, &inputs)?;
         check_numbers(outputs.values())?;
-        let tolerance = Tolerance::rounding();
+        let tolerance = Tolerance::rounding_in(graph);
         Ok(Self { graph: graph.copy(), inputs, outputs: Some(outputs), variations: Vec::new(), tolerance })
     }
 
@@ -92,7 +92,7 @@ impl Reference {
     /// How close to these `outputs` of the graph another must come that rounds to the same grids.
     fn least_db(&self, outputs: &Tensors) -> Result<f64> {
         let float = lean::run(&without_quantizers(&self.graph)?, &self.inputs)?;
-        let quantizing = differences(&float, outputs);
+        let quantizing = differences(&self.graph, &float, outputs);
         Ok(quantizing
             .iter()
             .map(|each| each.sqnr_db - INDEPENDENT_ROUNDING_DB)
@@ -133,8 +133,9 @@ struct Replay {
     node: String,
 }
 
-pub(super) fn differences(want: &Tensors, got: &Tensors) -> Vec<Difference> {
-    differences_within(want, got, Tolerance::rounding())
+/// How `got` differs from the outputs that `graph` gave.
+pub(super) fn differences(graph: &Graph, want: &Tensors, got: &Tensors) -> Vec<Difference> {
+    differences_within(want, got, Tolerance::rounding_in(graph))
 }
 
 fn differences_within(want: &Tensors, got: &Tensors, tolerance: Tolerance) -> Vec<Difference> {

@@ -81,7 +81,7 @@ fn differences(node: Node, patch: &Patch, seed: u64, breadth: Breadth) -> Option
         got => got.unwrap_or_default(),
     };
     let difference = |(name, want): (&String, _)| match got.get(name) {
-        Some(got) => Difference::between(name, want, got, Tolerance::rounding()),
+        Some(got) => Difference::between(name, want, got, Tolerance::rounding_in(&before)),
         None => Difference::total(name),
     };
     let mut differences: Vec<_> = want.iter().map(difference).collect();

@@ -76,7 +76,7 @@ pub(super) fn departure(
     let want = lean::run(before, inputs).ok()?;
     let difference = match lean::run(after, inputs) {
         Ok(got) => {
-            let mut differences = differences(&want, &got).into_iter();
+            let mut differences = differences(before, &want, &got).into_iter();
             differences.find(|difference| !difference.agrees && matters(difference, before, first))?
         }
         Err(error) if error.is_unsupported() => return None,
@@ -93,7 +93,7 @@ fn matters(difference: &Difference, graph: &Graph, first: &Tensors) -> bool {
     let outputs = lean::run(graph, first).unwrap_or_default();
     outputs
         .get(&difference.name)
-        .is_none_or(|usual| difference.max_error > Tolerance::rounding().floor(usual))
+        .is_none_or(|usual| difference.max_error > Tolerance::rounding_in(graph).floor(usual))
 }
 
 fn is_small(graph: &Graph, inputs: &Tensors) -> bool {
@@ -125,7 +125,8 @@ fn is_steady(graph: &Graph, inputs: &Tensors, outputs: &Tensors) -> bool {
         };
         if index % 2 == 0 { 1.0 + nudge } else { 1.0 - nudge }
     });
-    lean::run(graph, &nudged).is_ok_and(|got| differences(outputs, &got).iter().all(|each| each.agrees))
+    lean::run(graph, &nudged)
+        .is_ok_and(|got| differences(graph, outputs, &got).iter().all(|each| each.agrees))
 }
 
 /// `inputs` with each number times the `factor` for its type and its index.

@@ -19,7 +19,7 @@ fn the_readme_shows_the_example_program() {
 fn the_page_of_ops_lists_exactly_the_known_ones() {
     assert_eq!(
         first_column("docs/ops.md", "#"),
-        OpKind::KNOWN.iter().map(|kind| kind.name().into()).collect()
+        OpKind::KNOWN.iter().map(|kind| kind.to_string()).collect()
     );
 }
 

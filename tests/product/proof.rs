@@ -63,6 +63,16 @@ fn beside_an_unknown_op_each_rewrite_is_checked_on_its_own() {
 }
 
 #[test]
+fn a_float_result_is_no_finer_than_the_half_floats_behind_it() {
+    let b = Builder::new();
+    let half = |shape| b.constant(Tensor::from_fn(shape, |i| (i as f32).sin()).cast(DType::F16).unwrap());
+    let x = b.input("x", Fact::new(DType::F32, [8, 32])).cast(DType::F16);
+    b.output("y", (x.matmul(half(&[32, 16])) + half(&[16])).cast(DType::F32));
+    let fused = check(&b.finish().unwrap(), &passes::rules()).unwrap();
+    assert!(fused.nodes().any(|node| *node.kind() == OpKind::Gemm));
+}
+
+#[test]
 fn a_flag_turns_a_rule_off() {
     let sandbox = Sandbox::with_images(1);
     let report = sandbox.json("optimize model.onnx -o out.onnx --skip-rule fold-batch-norm");

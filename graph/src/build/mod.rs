@@ -20,7 +20,7 @@ pub(crate) use join::Calls;
 pub use layers::ConvOptions;
 
 use crate::graph::{NodeData, Port, Role, ValueData, check_condition, fresh_id};
-use crate::ops::{self, Call, Oddities};
+use crate::ops::{self, Call, Class, Oddities};
 use crate::{Error, Evaluator, Fact, Graph, Op, OpError, Result, ScopeId, Tensor};
 
 /// Builds a graph from expressions, inferring each one's shape at once.
@@ -201,7 +201,7 @@ impl Builder {
         self.draft.borrow_mut().ports.push((port, inputs));
     }
 
-    fn add_value(&self, role: Role, fact: Fact, stored: Option<Tensor>, kind: &str) -> Expr<'_> {
+    pub(crate) fn add_value(&self, role: Role, fact: Fact, stored: Option<Tensor>, kind: &str) -> Expr<'_> {
         let draft = self.draft.borrow();
         let scope = if matches!(role, Role::Input | Role::Variable) { ScopeId::MAIN } else { draft.scope };
         let id = fresh_id();
@@ -247,7 +247,8 @@ impl Builder {
     }
 
     fn evaluate(&self, op: &Op, inputs: &[Option<usize>], count: usize) -> Option<Vec<Tensor>> {
-        let evaluate = self.evaluator.filter(|_| !op.kind().is_quantizer())?;
+        let evaluate =
+            self.evaluator.filter(|_| !matches!(op.kind().class(), Class::Quantizer | Class::Random))?;
         self.oddities.check_attributes(op, self.opset).ok()?;
         self.with_call(op, inputs, count, |call| {
             call.inputs.iter().flatten().all(|fact| fact.constant().is_some()).then(|| evaluate(call).ok())?

@@ -30,7 +30,7 @@ impl<'g> ByScope<'g> {
 
     fn scope(&self, scope: ScopeId) -> ScopeDef {
         let typed = |value: Value| (name(value), value.fact().declarable());
-        let opaque = self.nodes(scope).filter(|node| node.kind().is_foreign());
+        let opaque = self.nodes(scope).filter(|node| node.kind().is_foreign() || node.kind().has_expansion());
         let hinted =
             opaque.flat_map(Node::outputs).flatten().filter(|value| *value.fact() != Fact::default());
         let outputs = self.graph.outputs_of(scope).map(|output| OutputDef {

@@ -34,6 +34,9 @@ impl Graph {
                 def.opsets.push(import.clone());
             }
         }
+        if !def.opsets.iter().any(|(domain, _)| crate::graph::is_standard(domain)) {
+            def.opsets.push((String::new(), self.opset()));
+        }
         Inliner { overloads, nodes: 0 }.scope(&mut def.main, 0)?;
         self.reassembled(def)
     }

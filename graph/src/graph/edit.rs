@@ -57,10 +57,10 @@ impl Graph {
     /// Declares another opset. The caller rewrites the nodes whose meaning changes.
     #[doc(hidden)]
     pub fn set_opset(&mut self, version: i64) {
-        match self.opsets.iter_mut().find(|(domain, _)| is_standard(domain)) {
-            Some((_, old)) => *old = version,
-            None => self.opsets.push((String::new(), version)),
+        if !self.opsets.iter().any(|(domain, _)| is_standard(domain)) {
+            self.opsets.push((String::new(), version));
         }
+        self.opsets.iter_mut().filter(|(domain, _)| is_standard(domain)).for_each(|(_, old)| *old = version);
     }
 
     /// Replaces what the file said of the model besides, for a format that needs the graph to work it out.

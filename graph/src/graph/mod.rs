@@ -108,8 +108,14 @@ impl Graph {
     }
 
     /// The version of the standard ONNX ops.
+    ///
+    /// Of several imports the last counts, as in onnxruntime. Without any, that of the model's functions does.
     pub fn opset(&self) -> i64 {
-        self.opsets.iter().find(|(domain, _)| is_standard(domain)).map_or(1, |&(_, version)| version)
+        let of = |imports: &[(String, i64)]| {
+            imports.iter().rfind(|(domain, _)| is_standard(domain)).map(|&(_, version)| version)
+        };
+        let of_functions = || self.functions.iter().filter_map(|function| of(&function.opsets)).max();
+        of(&self.opsets).or_else(of_functions).unwrap_or(1)
     }
 
     /// The node with this id.

@@ -1,6 +1,7 @@
 //! The handle of a value. It borrows its graph, so it cannot go stale.
 
 use super::{At, Graph, Node, Reader, Role, ScopeId, ValueData, ValueId};
+use crate::ops::Class;
 use crate::{Fact, OpKind, Tensor};
 
 /// A value of a graph: an input, a constant, a variable or a node's output.
@@ -77,6 +78,7 @@ impl<'g> Value<'g> {
                 Source::Constant | Source::Variable => {}
                 // A subgraph may read values that are not among its node's inputs.
                 Source::Node(node, _) if node.op().subgraphs().next().is_some() => return false,
+                Source::Node(node, _) if node.kind().class() == Class::Random => return false,
                 Source::Node(node, _) if !matches!(node.kind(), OpKind::Other { .. }) => {
                     for input in node.inputs().flatten() {
                         if !seen.contains(&input) {

@@ -36,12 +36,19 @@ pub(super) fn output_type(call: &Call, slot: usize) -> DType {
     let of_attr = |name| call.op.int(name).and_then(DType::from_code);
     let dtype = match (call.op.kind(), slot) {
         (kind, _) if kind.class() == Class::Compare => Some(DType::Bool),
+        (Multinomial, _) => of_attr("dtype").or(Some(DType::I32)),
+        (kind, _) if kind.class() == Class::Random => of_attr("dtype").or(of_input(0)).or(Some(DType::F32)),
+        (HannWindow | HammingWindow | BlackmanWindow, _) => of_attr("output_datatype").or(Some(DType::F32)),
+        (EmbedLayerNormalization, 1) => Some(DType::I32),
+        (EmbedLayerNormalization, _) => of_input(2),
         (IsInf | IsNaN, _) => Some(DType::Bool),
         (Dropout, 1) if call.opset >= 10 => Some(DType::Bool),
-        (Shape | Size | ArgMax | ArgMin | NonZero, _) | (TopK | MaxPool, 1) => Some(DType::I64),
+        (Shape | Size | ArgMax | ArgMin | NonZero | NonMaxSuppression, _) | (TopK | MaxPool, 1) => {
+            Some(DType::I64)
+        }
         (ConvInteger | MatMulInteger, _) => Some(DType::I32),
         (Cast, _) => of_attr("to"),
-        (CastLike | Where | Switch | RMSNormalization, _) => of_input(1),
+        (CastLike | Where | Switch | RMSNormalization | SimplifiedLayerNormalization, _) => of_input(1),
         (OneHot, _) => of_input(2),
         (BatchNormalization, 1..) => of_input(3),
         (LayerNormalization, 1..) => of_attr("stash_type").or(Some(DType::F32)),

@@ -62,6 +62,12 @@ impl OpKind {
         self.class() == Class::Quantizer
     }
 
+    /// Whether the op is defined through others.
+    #[doc(hidden)]
+    pub fn has_expansion(&self) -> bool {
+        self.row().is_some_and(|row| row.expansion.is_some())
+    }
+
     /// Whether it is none of the [`KNOWN`](Self::KNOWN) kinds.
     pub(crate) fn is_foreign(&self) -> bool {
         self.row().is_none()
@@ -70,7 +76,7 @@ impl OpKind {
 
 impl fmt::Display for OpKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_foreign() && !self.domain().is_empty() {
+        if !["", Self::OWN_DOMAIN].contains(&self.domain()) {
             write!(f, "{}.", self.domain())?;
         }
         f.write_str(self.name())

@@ -114,7 +114,9 @@ pub(super) fn scale_shift(call: &Call) -> Result<Fact> {
 
 /// Checks that these inputs are vectors with an element for each channel.
 fn check_vectors(call: &Call, slots: Range<usize>) -> Result<()> {
-    let channels = call.channels()?;
+    // A batch norm takes a vector as the samples of one channel.
+    let is_vector = *call.op.kind() == OpKind::BatchNormalization && call.shape(0)?.len() == 1;
+    let channels = if is_vector { &Dim::Fixed(1) } else { call.channels()? };
     for slot in slots {
         let vector = call.input(slot)?;
         let fits = vector.agrees_with(&Fact::new(vector.dtype(), [channels.clone()]));

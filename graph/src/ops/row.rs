@@ -3,6 +3,7 @@
 use std::any::TypeId;
 use std::ops::Range;
 
+use super::expansion::Expansion;
 use super::{Call, Result};
 use crate::Fact;
 
@@ -25,6 +26,7 @@ pub struct Row {
     pub(super) class: Class,
     pub(super) properties: &'static [Property],
     pub(super) shape_rule: fn(&Call) -> Result<Vec<Fact>>,
+    pub(super) expansion: Option<Expansion>,
     pub(super) views: &'static [TypeId],
 }
 
@@ -60,6 +62,8 @@ pub enum Class {
     Quantizer,
     /// Runs subgraphs.
     Control,
+    /// Draws numbers, so that no rewrite may compute it ahead of time or take two nodes for one.
+    Random,
     /// In no family: code knows the op by its kind, or not at all.
     Special,
 }
@@ -73,6 +77,8 @@ pub enum Property {
     KeepsRank,
     /// A pattern may match two inputs in either order.
     Commutes,
+    /// The op's expansion has a layer or an embedding, and is fit to be written to a file.
+    HoldsLayer,
 }
 
 /// An attribute that an op may have.
@@ -122,10 +128,10 @@ impl From<Fact> for Vec<Fact> {
 /// Takes groups of rows by domain. Variants in square brackets have no row, and go into the enum as written.
 macro_rules! table {
     ($($owner:ident in $domain:literal {$(
-        $(#[$doc:meta])* $kind:ident $(($inputs:tt $(=> $outputs:literal)?))?:
+        $(#[$doc:meta])* $kind:ident $(as $name:literal)? $(($inputs:tt $(=> $outputs:literal)?))?:
         $first:literal..$($end:literal)?,
         $class:ident $(+ $property:ident)*,
-        $rule:ident $(as $view:ident $(+ $other_view:ident)*)?
+        $rule:ident $(($expansion:path))? $(as $view:ident $(+ $other_view:ident)*)?
         $({ $(
             $attribute:ident: $type:ident $(in $added:literal..$($dropped:literal)?)?
             $(=> input $slot:literal since $since:literal)? $(needed since $needed:literal)?
@@ -135,7 +141,8 @@ macro_rules! table {
         #[derive(Clone, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum OpKind {$(
-            $(#[doc = concat!(stringify!($owner), "'s `", stringify!($kind), "`.")] $(#[$doc])* $kind,)+
+            $(#[doc = concat!(stringify!($owner), "'s `", table!(@name $($name)? $kind), "`.")]
+            $(#[$doc])* $kind,)+
             $($($rowless)+)?
         )+}
 
@@ -145,7 +152,7 @@ macro_rules! table {
 
             pub(super) fn known(domain: &str, name: &str) -> Option<Self> {
                 match (domain, name) {
-                    $($(($domain, stringify!($kind)) => Some(Self::$kind),)+)+
+                    $($(($domain, table!(@name $($name)? $kind)) => Some(Self::$kind),)+)+
                     _ => None,
                 }
             }
@@ -156,7 +163,7 @@ macro_rules! table {
                 match self {
                     $($(Self::$kind => Some(&const { Row {
                         domain: $domain,
-                        name: stringify!($kind),
+                        name: table!(@name $($name)? $kind),
                         opsets: $first..table!(@first $($end,)? i64::MAX),
                         attributes: &[$($(Attribute {
                             name: stringify!($attribute),
@@ -171,6 +178,7 @@ macro_rules! table {
                         class: Class::$class,
                         properties: &[$(Property::$property),*],
                         shape_rule: |call| $rule(call).map(Vec::from),
+                        expansion: table!(@first $(Some($expansion),)? None),
                         views: &const { [$(TypeId::of::<$view>() $(, TypeId::of::<$other_view>())*)?] },
                     }}),)+)+
                     Self::Custom { .. } | Self::Other { .. } => None,
@@ -178,6 +186,8 @@ macro_rules! table {
             }
         }
     };
+    (@name $name:literal $kind:ident) => { $name };
+    (@name $kind:ident) => { stringify!($kind) };
     (@first $value:expr $(, $default:expr)?) => { $value };
 }
 pub(super) use table;

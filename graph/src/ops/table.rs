@@ -6,16 +6,21 @@
 //!     newer: Type in 10.., moved: Type => input 1 since 13, without_default: Type needed since 4 };
 //! ```
 //!
+//! An op that is defined through others has `expands(function)` as its shape rule. `Variant as "Name"` tells
+//! apart two domains' ops of one name.
+//!
 //! A row's place is its discriminant in [`OpKind`], so new rows go at the end.
 
 use std::any::TypeId;
 use std::sync::Arc;
 
 use super::custom::Definition;
+use super::expansion::{attention, expands, fused, removed, rotary, sampling, signal};
 use super::row::{ANY, AttrType, Attribute, Class, InputForm, Property, Row, table};
 use super::{
-    control::*, conv::*, einsum::*, elementwise::*, gather::*, grad::*, grid::*, index::*, linear::*,
-    mask::*, norm::*, pool::*, quant::*, recurrent::*, reduce::*, reshape::*, resize::*, search::*,
+    control::*, conv::*, detection::*, einsum::*, elementwise::*, gather::*, grad::*, grid::*, index::*,
+    linear::*, mask::*, norm::*, pool::*, quant::*, random::*, recurrent::*, reduce::*, reshape::*,
+    resize::*, search::*,
 };
 
 table! {
@@ -219,5 +224,70 @@ regraft in "regraft" {
 ]
 ONNX in "" {
     Softsign: 1.., Unary + KeepsZero, unary;
+    Attention(7): 23.., Special, expands(attention::standard) { is_causal: Int, kv_num_heads: Int,
+        q_num_heads: Int, qk_matmul_output_mode: Int, scale: Float, softcap: Float, softmax_precision: Int,
+        left_window_size: Int in 25.., right_window_size: Int in 25.. };
+    Bernoulli: 15.., Random, random { dtype: Int, seed: Float };
+    BlackmanWindow: 17.., Special, expands(signal::window) { output_datatype: Int, periodic: Int };
+    DFT(3): 17.., Special, expands(signal::dft) { inverse: Int, onesided: Int,
+        axis: Int => input 2 since 20 };
+    GridSample(2): 16.., Special, expands(sampling::grid_sample) { align_corners: Int, mode: String,
+        padding_mode: String };
+    HammingWindow: 17.., Special, expands(signal::window) { output_datatype: Int, periodic: Int,
+        alpha: Float in 29.., beta: Float in 29.. };
+    HannWindow: 17.., Special, expands(signal::window) { output_datatype: Int, periodic: Int };
+    Multinomial: 7.., Random, multinomial { dtype: Int, sample_size: Int, seed: Float };
+    NonMaxSuppression(5): 10.., Special, non_max_suppression { center_point_box: Int };
+    RandomNormal(0): 1.., Random, random { dtype: Int, mean: Float, scale: Float, seed: Float, shape: Ints };
+    RandomNormalLike: 1.., Random, random { dtype: Int, mean: Float, scale: Float, seed: Float };
+    RandomUniform(0): 1.., Random, random { dtype: Int, high: Float, low: Float, seed: Float, shape: Ints };
+    RandomUniformLike: 1.., Random, random { dtype: Int, high: Float, low: Float, seed: Float };
+    RoiAlign(3): 10.., Special + KeepsRank, roi_align as RoiAlign { mode: String, output_height: Int,
+        output_width: Int, sampling_ratio: Int, spatial_scale: Float,
+        coordinate_transformation_mode: String in 16.. };
+    RotaryEmbedding(4): 23.., Special, expands(rotary::standard) { interleaved: Int, num_heads: Int,
+        rotary_embedding_dim: Int };
+    STFT(4): 17.., Special, expands(signal::stft) { onesided: Int };
+    ThresholdedRelu: 10.., Special, expands(fused::thresholded_relu) { alpha: Float };
+}
+onnxruntime in "" {
+    Affine: 1..10, Special, expands(removed::affine) { alpha: Float, beta: Float };
+    Crop: 1..10, Special, expands(removed::crop) { border: Ints, scale: Ints };
+    DynamicSlice(4): 1..10, Special, expands(removed::dynamic_slice);
+    ImageScaler: 1..10, Special, expands(removed::image_scaler) { scale: Float, bias: Floats };
+    ParametricSoftplus: 1..10, Special, expands(removed::scaled_curve) { alpha: Float, beta: Float };
+    Scale: 1..10, Special, expands(removed::scale) { scale: Float };
+    ScaledTanh: 1..10, Special, expands(removed::scaled_curve) { alpha: Float, beta: Float };
+    SimplifiedLayerNormalization(2): 1.., Special, expands(fused::simplified_norm) { axis: Int,
+        epsilon: Float, stash_type: Int };
+}
+onnxruntime in "com.microsoft" {
+    BiasGelu(2): 1.., Special, expands(fused::gelu);
+    EmbedLayerNormalization(9): 1.., Special + HoldsLayer, expands(fused::embed_norm) { epsilon: Float,
+        mask_index_type: Int };
+    FastGelu(2): 1.., Special, expands(fused::gelu);
+    FusedConv(4): 1.., Special + HoldsLayer, expands(fused::conv) { kernel_shape: Ints, strides: Ints,
+        dilations: Ints, pads: Ints, auto_pad: String, group: Int, activation: String,
+        activation_params: Floats };
+    FusedGemm(3): 1.., Special + HoldsLayer, expands(fused::gemm) { alpha: Float, beta: Float, transA: Int,
+        transB: Int, activation: String, activation_alpha: Float, activation_beta: Float,
+        activation_gamma: Float };
+    FusedMatMul(2): 1.., Special + HoldsLayer, expands(fused::matmul) { alpha: Float, transA: Int,
+        transB: Int, transBatchA: Int, transBatchB: Int };
+    GroupQueryAttention(17): 1.., Special, expands(attention::group_query) { num_heads: Int,
+        kv_num_heads: Int, scale: Float, softcap: Float, local_window_size: Int, do_rotary: Int,
+        rotary_interleaved: Int, smooth_softmax: Int, qk_output: Int, causal: Int };
+    MicrosoftAttention as "Attention"(7): 1.., Special + HoldsLayer, expands(attention::projecting) {
+        num_heads: Int, qkv_hidden_sizes: Ints, scale: Float, mask_filter_value: Float, unidirectional: Int,
+        do_rotary: Int, rotary_embedding_dim: Int, past_present_share_buffer: Int };
+    MicrosoftGelu as "Gelu": 1.., Special, expands(fused::gelu);
+    MicrosoftRotaryEmbedding as "RotaryEmbedding"(4): 1.., Special,
+        expands(rotary::microsoft) { interleaved: Int, num_heads: Int, rotary_embedding_dim: Int,
+        scale: Float, is_packed_batching: Int };
+    MultiHeadAttention(10): 1.., Special, expands(attention::multi_head) { num_heads: Int, scale: Float,
+        mask_filter_value: Float, unidirectional: Int };
+    QuickGelu: 1.., Special, expands(fused::quick_gelu) { alpha: Float };
+    SkipLayerNormalization(5): 1.., Special, expands(fused::skip_norm) { epsilon: Float };
+    SkipSimplifiedLayerNormalization(4): 1.., Special, expands(fused::skip_norm) { epsilon: Float };
 }
 }

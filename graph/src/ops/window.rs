@@ -119,6 +119,10 @@ impl Window {
             return Ok(axis);
         }
         let padded = input + axis.pads[0] + axis.pads[1];
+        // Rounding up lets even the first place overhang, by less than a stride.
+        if ceil && input > 0 && (padded + 1..padded + axis.stride).contains(&axis.extent()) {
+            return Ok(Axis { output: 1, ..axis });
+        }
         require!(padded >= axis.extent(), "a window of {} does not fit into {padded}", axis.extent());
         let room = padded - axis.extent();
         axis.output = room / axis.stride + 1;

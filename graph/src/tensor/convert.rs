@@ -49,6 +49,11 @@ impl Tensor {
         match self.dtype {
             same if same == dtype => Ok(self.clone()),
             DType::I64 | DType::U64 => Self::from_ints(dtype, &self.shape, &self.to_ints()?),
+            // The standard leaves this open. onnxruntime rounds to integers below 8 bits, and truncates to others.
+            _ if dtype.int_range().is_some() && dtype.bits() < 8 => {
+                let rounded: Vec<_> = self.to_floats()?.into_iter().map(f64::round).collect();
+                Self::from_floats(dtype, &self.shape, &rounded)
+            }
             _ => Self::from_floats(dtype, &self.shape, &self.to_floats()?),
         }
     }

@@ -12,9 +12,12 @@ fn schemas() -> impl Iterator<Item = Vec<&'static str>> {
 
 #[test]
 fn each_standard_op_has_the_opsets_and_attributes_of_its_schema() {
-    let mut differences = Vec::new();
+    let (mut differences, mut unlisted) = (Vec::new(), Vec::new());
     for row in OpKind::KNOWN.iter().filter_map(OpKind::row).filter(|row| row.domain.is_empty()) {
-        let schema = schemas().find(|words| words[0] == row.name).expect(row.name);
+        let Some(schema) = schemas().find(|words| words[0] == row.name) else {
+            unlisted.push(row.name);
+            continue;
+        };
         let opsets = schema[1].parse().unwrap()..schema[2].parse().unwrap_or(i64::MAX);
         assert_eq!(row.opsets, opsets, "{}", row.name);
 
@@ -47,6 +50,9 @@ fn each_standard_op_has_the_opsets_and_attributes_of_its_schema() {
         "Dropout ratio:FLOAT:12>1",
     ];
     assert_eq!(differences, intended);
+    let only_in_onnxruntime =
+        "Affine Crop DynamicSlice ImageScaler ParametricSoftplus Scale ScaledTanh SimplifiedLayerNormalization";
+    assert_eq!(unlisted.join(" "), only_in_onnxruntime);
 }
 
 #[test]

@@ -11,13 +11,14 @@ mod scope;
 pub mod tensor;
 mod upkeep;
 
+use std::collections::HashSet;
 use std::mem::take;
 
 use prost::Message;
-use regraft_graph::Graph;
-use regraft_graph::def::GraphDef;
+use regraft_graph::def::{GraphDef, ScopeDef};
+use regraft_graph::{Fact, Graph, OpKind};
 
-use crate::proto::{ModelProto, OperatorSetIdProto, from_residue, to_residue};
+use crate::proto::{GraphProto, ModelProto, OperatorSetIdProto, from_residue, to_residue};
 use crate::{Error, Result};
 use upkeep::Flaws;
 
@@ -34,9 +35,14 @@ struct ModelResidue {
 pub fn read(mut model: ModelProto) -> Result<Graph> {
     let mut main = model.graph.take().unwrap_or_default();
     let (claims, version) = (upkeep::Claims::of(&mut main, &model.opset_import), Version::of(&model));
+    let has_unknown_ops = has_unknown_ops(&mut main, &model);
+    let mut main = scope::read(main, version)?;
+    if has_unknown_ops {
+        forget_declared_ranks(&mut main);
+    }
     let mut graph = Graph::from_def(GraphDef {
         opsets: model.opset_import.iter().map(read_opset).collect(),
-        main: scope::read(main, version)?,
+        main,
         variables: Vec::new(),
         updates: Vec::new(),
         collections: Default::default(),
@@ -47,6 +53,26 @@ pub fn read(mut model: ModelProto) -> Result<Graph> {
     let flaws = Flaws::find(&graph, claims);
     graph.set_residue(to_residue(&ModelResidue { rest: Some(model), flaws }));
     Ok(graph)
+}
+
+fn has_unknown_ops(main: &mut GraphProto, model: &ModelProto) -> bool {
+    let functions: HashSet<_> = model.functions.iter().map(|each| (each.domain(), each.name())).collect();
+    let mut found = false;
+    main.visit(&mut |scope| {
+        let mut ops = scope.node.iter().map(|node| (node.domain(), node.op_type()));
+        found |= ops.any(|op| {
+            OpKind::parse(op.0, op.1).row().is_none()
+                && !functions.contains(&(op.0.as_bytes(), op.1.as_bytes()))
+        });
+    });
+    found
+}
+
+/// Edits leave stale ranks in a file. In a model that cannot run, no check would catch a rewrite that trusts one.
+fn forget_declared_ranks(scope: &mut ScopeDef) {
+    scope.hints.iter_mut().for_each(|(_, hint)| *hint = Fact::shaped(hint.dtype(), None));
+    let attrs = scope.nodes.iter_mut().flat_map(|node| &mut node.attrs);
+    attrs.flat_map(|(_, attr)| attr.subgraphs_mut()).for_each(forget_declared_ranks);
 }
 
 pub fn write(graph: &Graph) -> Result<ModelProto> {

@@ -91,7 +91,7 @@ pub fn introduce(model: &mut ModelProto) {
 
 /// Brings the rest of `model` in line with `graph`, which its nodes and tensors were written from.
 pub fn repair(model: &mut ModelProto, graph: &Graph, flaws: &Flaws) {
-    import_domains(model, flaws);
+    import_domains(model, graph.opset(), flaws);
     let listed = Version::of(model).lists_constants();
     let Some(main) = &mut model.graph else { return };
     drop_stale_claims(main, graph, flaws);
@@ -107,11 +107,14 @@ pub fn repair(model: &mut ModelProto, graph: &Graph, flaws: &Flaws) {
     }
 }
 
-fn import_domains(model: &mut ModelProto, flaws: &Flaws) {
+fn import_domains(model: &mut ModelProto, opset: i64, flaws: &Flaws) {
     let Some(main) = &mut model.graph else { return };
     let mut domains = unimported(main, &model.opset_import);
     domains.retain(|domain| domain == OpKind::OWN_DOMAIN || !flaws.unimported.contains(domain));
-    model.opset_import.extend(domains.into_iter().map(|domain| write_opset((domain, 1))));
+    for domain in domains {
+        let version = if domain.is_empty() { opset } else { 1 };
+        model.opset_import.push(write_opset((domain, version)));
+    }
 }
 
 /// The domains that nodes use and `imports` lack.

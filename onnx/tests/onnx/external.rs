@@ -74,7 +74,7 @@ fn large_tensors_can_be_saved_beside_the_model_and_over_it() {
         graph = regraft_onnx::load(folder.path().join("out.onnx")).unwrap();
         assert_eq!(large(&graph), large(&load("odd.onnx")));
     }
-    assert_eq!(fs::metadata(folder.path().join("out.onnx.data")).unwrap().len(), 1216);
+    assert_eq!(fs::metadata(folder.path().join("out.onnx.data")).unwrap().len(), 4096);
 }
 
 #[test]

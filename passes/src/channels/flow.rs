@@ -4,7 +4,7 @@ use regraft_graph::ops::{Class, Concat, Gather, Pad, Property, Reduce, Slice, So
 use regraft_graph::{Dim, Node, OpKind, Outcome, Skip, Value};
 
 use super::trace::{ChannelEdit, FIXED, Lane, Trace};
-use super::{axes, energy, layers};
+use super::{axes, bundles, energy, layers};
 
 pub(super) fn follow<'g>(trace: &mut Trace<'g>, node: Node<'g>) -> Outcome {
     let class = node.kind().class();
@@ -36,6 +36,11 @@ fn pass<'g>(trace: &mut Trace<'g>, node: Node<'g>, lane: Lane) -> Outcome<Option
         BatchNormalization | InstanceNormalization if axis == 1 => {
             (1..node.inputs().len()).try_for_each(|slot| trace.parameter(node, slot, 0, &lane.channels))?;
             Ok(Some(Lane { energy: energy::normalised(node, &lane.energy)?, ..lane }))
+        }
+        GroupNormalization if axis == 1 => bundles::group_norm(trace, node, lane).map(Some),
+        DepthToSpace | SpaceToDepth if axis == 1 => bundles::blocks(trace, node, &lane).map(Some),
+        Reshape if let Some(size) = bundles::regrouped(node, &lane) => {
+            bundles::reshape(trace, node, &lane, size).map(Some)
         }
         _ if class == Class::Pool => kept_if(axis == 1, lane),
         Softmax | LogSoftmax => kept_if(!node.view::<self::Softmax>()?.axes.contains(&axis), lane),

@@ -35,7 +35,7 @@ pub(super) fn follow<'g>(trace: &mut Trace<'g>, node: Node<'g>) -> Outcome {
         None if layer.is_depthwise() => return Ok(()),
         Some(lane) if layer.is_depthwise() => {
             let source = |output: usize| output / (gains.len() / layer.groups);
-            trace.change(node, &lane.channels, ChannelEdit::Groups);
+            trace.change(node, &lane.channels, ChannelEdit::Count("group"));
             let channels: Rc<[Channel]> =
                 (0..gains.len()).map(|output| lane.channels[source(output)]).collect();
             let rows = if layer.output_axis == 0 { &channels } else { &lane.channels };

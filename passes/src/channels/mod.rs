@@ -5,6 +5,7 @@
 //! its weights in those other layers gives, whatever happened to it on the way.
 
 mod axes;
+mod bundles;
 mod choice;
 mod energy;
 mod flow;

@@ -90,7 +90,7 @@ impl Surgery<'_, '_> {
         let removed = kept.len() as i64 - count;
         match change.edit {
             ChannelEdit::Parameter { slot, axis, groups } => self.thin(slot, axis, groups, kept)?,
-            ChannelEdit::Groups => self.op = self.op.clone().with("group", count),
+            ChannelEdit::Count(name) => self.op = self.op.clone().with(name, count),
             ChannelEdit::Size { slot, index } => {
                 // An entry of 0, 1 or -1 follows by itself.
                 let entries = self.node.input(slot).and_then(|sizes| sizes.fact().elements());

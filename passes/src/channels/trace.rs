@@ -34,8 +34,8 @@ pub(super) struct Change<'g> {
 pub(super) enum ChannelEdit {
     /// A constant input has the channels along `axis`. In a grouped weight, each run of rows has its own share.
     Parameter { slot: usize, axis: usize, groups: usize },
-    /// The attribute `group` counts them.
-    Groups,
+    /// The attribute of this name counts them.
+    Count(&'static str),
     /// An entry of an input that lists sizes counts them.
     Size { slot: usize, index: usize },
     /// An entry of a Shape's result counts them. What reads that expects the old number.

@@ -68,7 +68,8 @@ impl<'g> Affine<'g> {
     fn vector<'p>(self, patch: &'p Patch, axis: usize, channels: usize) -> Outcome<Expr<'p>> {
         let (tensor, dims) = self.operand.constant().zip(self.input.fact().shape()).ok_or(Skip::NoMatch)?;
         let missing = dims.len().checked_sub(tensor.rank()).ok_or(Skip::NoMatch)?;
-        let lies_along = axis.checked_sub(missing).is_some_and(|axis| tensor.shape()[axis] == channels);
+        let lies_along =
+            axis.checked_sub(missing).is_some_and(|axis| tensor.shape().get(axis) == Some(&channels));
         let vector = match tensor.len() {
             1 => tensor.take(&[channels], &vec![0; channels])?,
             len if len == channels && lies_along && dims[axis].size() == Some(len) => {

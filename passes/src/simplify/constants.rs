@@ -1,19 +1,25 @@
 //! Computing ahead of time what no input affects.
 
-use regraft_graph::ops::If;
+use regraft_graph::ops::{Class, If};
 use regraft_graph::{DType, Node, OpKind, Outcome, Patch, Skip, Tensor, Value};
 use regraft_runtime::evaluate;
 
 /// How many bytes one rewrite may add to a file. It admits a bias of 8,192 channels.
 pub(crate) const MOST_GROWTH: usize = 32 << 10;
 
+/// With fewer elements, a tensor saves less by a narrow type than its Cast costs.
+const SMALLEST_WEIGHT: usize = 32;
+
 pub(crate) fn fold_constant(node: Node, patch: &Patch) -> Outcome {
     let outputs = || node.outputs().flatten();
     let inferred = outputs().all(|output| output.constant().is_some());
-    if node.kind().is_quantizer()
+    if matches!(node.kind().class(), Class::Quantizer | Class::Random)
         || !(inferred || node.inputs().flatten().all(|input| input.constant().is_some()))
     {
         return Err(Skip::NoMatch);
+    }
+    if widens_weight(node) {
+        return Err(Skip::because("it would store a weight in a wider type"));
     }
     // A result's size may depend on the data, as NonZero's does, and is then known only afterwards.
     check_growth(node, outputs().filter_map(bytes))?;
@@ -24,6 +30,18 @@ pub(crate) fn fold_constant(node: Node, patch: &Patch) -> Outcome {
     check_growth(node, tensors.iter().take(node.outputs().len()).map(|tensor| tensor.bytes().len()))?;
     patch.replace_outputs(node, tensors.into_iter().map(|tensor| patch.constant(tensor)));
     Ok(())
+}
+
+/// Whether `node` casts a matrix or a kernel that is stored in few bits, to keep the file small, to more.
+fn widens_weight(node: Node) -> bool {
+    let Some((stored, result)) = node.input(0).and_then(Value::constant).zip(node.output(0)) else {
+        return false;
+    };
+    matches!(node.kind(), OpKind::Cast | OpKind::CastLike)
+        && result.fact().dtype().bits() > stored.dtype().bits()
+        && result.constant().is_none()
+        && stored.len() >= SMALLEST_WEIGHT
+        && stored.shape().iter().filter(|&&size| size > 1).count() > 1
 }
 
 fn check_growth(node: Node, results: impl Iterator<Item = usize>) -> Outcome {

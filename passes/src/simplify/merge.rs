@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, Hash};
 
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
+use regraft_graph::ops::Class;
 use regraft_graph::{Dim, Graph, Node, OpKind, Outcome, Patch, Rule, Skip, Source, Tensor, Value, ValueId};
 
 /// How many bytes from each end of a tensor go into its hash. Reading all would page in a whole mapped file.
@@ -69,8 +70,8 @@ pub(super) fn nodes() -> Rule<'static> {
 /// Random ops differ from call to call, and unknown ones may. Quantizers are repeated on purpose, for runtimes.
 fn may_merge(node: Node) -> bool {
     let kind = node.kind();
-    kind.domain().is_empty()
-        && !kind.is_quantizer()
+    kind.domain() != OpKind::OWN_DOMAIN
+        && !matches!(kind.class(), Class::Quantizer | Class::Random)
         && !matches!(kind, OpKind::Dropout | OpKind::Constant | OpKind::Other { .. } | OpKind::Custom { .. })
 }
 

@@ -5,6 +5,7 @@ mod constants;
 mod fuse;
 mod identities;
 mod layers;
+mod layout;
 mod merge;
 mod shapes;
 
@@ -57,7 +58,7 @@ fn simplifying_rules() -> Vec<Rule<'static>> {
         Rule::new("fold-constant", constants::fold_constant),
         Rule::new("inline-branch", constants::inline_branch).quiet(),
     ];
-    [first, shapes::rules(), chains::rules()].concat()
+    [first, shapes::rules(), chains::rules(), vec![layout::rule()]].concat()
 }
 
 /// Removes dead code and applies `rules`.

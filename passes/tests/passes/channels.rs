@@ -93,6 +93,30 @@ fn grouped_layers_lose_as_many_in_each_group() {
 }
 
 #[test]
+fn channels_that_an_op_takes_as_one_go_together() {
+    let blocks = |kind| Op::new(kind).with("blocksize", 2);
+    for mode in ["DCR", "CRD"] {
+        let shuffle = blocks(OpKind::DepthToSpace).with("mode", mode);
+        let graph = build(|b| conv(conv(stem(b), "up", 16).apply(shuffle), "head", 2));
+        check(&format!("shuffled_{mode}"), &graph, &[6, 12, 2]);
+    }
+    check("unshuffled", &build(|b| conv(stem(b).apply(blocks(OpKind::SpaceToDepth)), "head", 2)), &[6, 2]);
+    for (opset, size) in [(18, 4), (21, 8)] {
+        let graph = build_at(opset, |b| {
+            let inputs = [stem(b), weight(b, "scale", &[size]), weight(b, "shift", &[size])];
+            conv(b.op(Op::new(OpKind::GroupNormalization).with("num_groups", 4), inputs), "head", 2)
+        });
+        check(&format!("group_norm_at_{opset}"), &graph, &[6, 2]);
+    }
+    let exported = build(|b| {
+        let inputs = [stem(b).reshape(&[0, 4, -1]), weight(b, "scale", &[4]), weight(b, "shift", &[4])];
+        let normalised = b.op(OpKind::InstanceNormalization, inputs).reshape(&[0, 8, 4, 4]);
+        conv(normalised * weight(b, "gamma", &[8, 1, 1]), "head", 2)
+    });
+    check("exported_group_norm", &exported, &[6, 2]);
+}
+
+#[test]
 fn sizes_follow() {
     let flat = build(|b| stem(b).reshape(&[-1, 128]).matmul(weight(b, "head", &[128, 2])));
     check("flattened", &flat, &[6, 2]);

@@ -31,6 +31,8 @@ fn ops_that_changed_their_form_are_rewritten() {
         ("dropout", 10, op("Dropout").with("ratio", 0.3f32)),
         ("pad", 10, op("Pad").with("pads", [0, 0, 1, 1, 0, 0, 1, 1]).with("value", 2f32)),
         ("split", 11, op("Split").with("axis", 1)),
+        ("image_scaler", 8, op("ImageScaler").with("scale", 2f32).with("bias", Attr::Floats(vec![0.5]))),
+        ("crop", 8, op("Crop").with("border", [1, 0, 1, 1])),
         ("upsample", 7, op("Upsample").with("scales", Attr::Floats(vec![1.0, 1.0, 2.0, 2.0]))),
     ] {
         let raised = check(
@@ -58,8 +60,33 @@ fn a_resize_keeps_its_rounding() {
         build_at(10, |b| input(b, &[5, 7]).apply_with(op("Resize"), Tensor::vector(scales)))
     };
     check("raise_shrink", &resize([1.0, 0.6]), |graph| raise_opset(graph, 13), Fires("raise-opset"));
-    let error = refusal(&resize([1.5, 0.6]), |graph| raise_opset(graph, 13));
-    assert!(error.ends_with("a Resize cannot round both up and down"), "{error}");
+    check("raise_both_ways", &resize([1.5, 0.6]), |graph| raise_opset(graph, 13), Fires("raise-opset"));
+    for mode in ["nearest", "linear"] {
+        let resize = op("Resize").with("coordinate_transformation_mode", "tf_half_pixel_for_nn");
+        let graph = build_at(11, |b| {
+            let [crop, scales] = [&[][..], &[1f32, 1.5]].map(|list| b.constant(Tensor::vector(list)));
+            b.op(resize.with("mode", mode), [input(b, &[5, 6]), crop, scales])
+        });
+        check(&format!("raise_tf_{mode}"), &graph, |graph| raise_opset(graph, 13), Fires("raise-opset"));
+    }
+}
+
+#[test]
+fn a_mask_that_nothing_reads_goes() {
+    let graph = build_at(9, |b| b.op_with_outputs(OpKind::Dropout, [input(b, &[2])], 2)[0]);
+    check("raise_unread_mask", &graph, |graph| raise_opset(graph, 13), Fires("raise-opset"));
+    let graph = build_at(9, |b| b.op_with_outputs(OpKind::Dropout, [input(b, &[2])], 2)[1]);
+    let error = refusal(&graph, |graph| raise_opset(graph, 13));
+    assert!(error.ends_with("Dropout changed its meaning in opset 10"), "{error}");
+}
+
+#[test]
+fn signals_keep_their_axis_and_their_window() {
+    let spectrum = build_at(17, |b| input(b, &[2, 4, 3, 1]).apply(OpKind::DFT));
+    let window = build_at(17, |b| input(b, &[5]) * b.constant(Tensor::scalar(5i64)).apply(OpKind::HammingWindow));
+    for (name, graph) in [("raise_dft", spectrum), ("raise_hamming", window)] {
+        check(name, &graph, |graph| raise_opset(graph, 29), Fires("raise-opset"));
+    }
 }
 
 #[test]
@@ -73,7 +100,7 @@ fn what_cannot_be_converted_is_refused() {
     for (from, to, name, cause) in [
         (6, 13, "Relu", "only opsets 7 to 29 can be converted"),
         (13, 99, "Relu", "only opsets 7 to 29 can be converted"),
-        (18, 21, "DFT", "node `y`: DFT changed its meaning in opset 20"),
+        (8, 13, "Scan", "node `y`: Scan changed its meaning in opset 9"),
     ] {
         let error = refusal(&alone(from, op(name)), |graph| raise_opset(graph, to));
         assert_eq!(error, format!("cannot go from opset {from} to {to}: {cause}"));

@@ -61,7 +61,8 @@ fn an_output_that_is_an_input_keeps_both_names() {
 fn what_may_change_or_says_how_to_quantize_stays() {
     let variable = build(|b| b.variable("v", Tensor::scalar(1f32)).exp());
     let open_size = build(|b| b.input("x", Fact::new(DType::F32, dims!["batch", 3])).shape());
-    let unknown_op = build(|b| weight(b, "w", &[2]).apply(OpKind::parse("", "RandomUniformLike")));
+    let unknown_op = build(|b| weight(b, "w", &[2]).apply(OpKind::parse("com.example", "Mystery")));
+    let random = build(|b| weight(b, "w", &[2]).apply(OpKind::RandomUniformLike));
     let dequantize = build(|b| {
         b.constant(Tensor::vector([1i8, 2])).apply_with(OpKind::DequantizeLinear, Tensor::scalar(0.5f32))
     });
@@ -73,6 +74,7 @@ fn what_may_change_or_says_how_to_quantize_stays() {
         ("variable", variable),
         ("open_size", open_size),
         ("unknown_op", unknown_op),
+        ("random", random),
         ("dequantize", dequantize),
         ("training_dropout", training_dropout),
     ] {
@@ -84,6 +86,18 @@ fn what_may_change_or_says_how_to_quantize_stays() {
 fn a_constant_that_would_swell_the_file_stays_a_node() {
     let graph = build(|b| b.constant(Tensor::vector([256i64, 256])).apply(OpKind::ConstantOfShape));
     check("kept_large_fill", &graph, simplify, Declines("its result would add 262128 bytes to the file"));
+}
+
+#[test]
+fn a_weight_keeps_the_narrow_type_that_it_is_stored_in() {
+    for dtype in [DType::F16, DType::I8] {
+        let graph = build(|b| {
+            let stored = b.constant(Tensor::from_fn(&[8, 8], |i| i as f32).cast(dtype).unwrap());
+            input(b, &[2, 8]).matmul(stored.cast(DType::F32) * 0.5)
+        });
+        let reason = Declines("it would store a weight in a wider type");
+        check(&format!("kept_{dtype}_weight"), &graph, regraft_passes::optimize, reason);
+    }
 }
 
 #[test]

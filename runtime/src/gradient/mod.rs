@@ -12,7 +12,7 @@ use foldhash::HashSet;
 use regraft_graph::ops::Split;
 use regraft_graph::{DType, Graph, Node, Op, OpError, OpKind, Patch, ScopeId, Value, ValueId};
 
-use crate::{Error, Result, batch_norm};
+use crate::{Error, Result, batch_norm, expansion};
 use rules::{GradStep, filled, no_rule, rank, reshape_like, rule, unbroadcast};
 use sums::GradientSums;
 
@@ -43,6 +43,7 @@ pub fn gradients(
     with_respect_to: &[impl AsRef<str>],
 ) -> Result<Graph> {
     let mut graph = graph.with_functions_inlined()?;
+    expansion::spell_out(&mut graph);
     batch_norm::spell_out(&mut graph)?;
     let (results, sources) = (float_values(&graph, of)?, float_values(&graph, with_respect_to)?);
     let nodes: Vec<Node> = graph.nodes().collect();

@@ -10,6 +10,7 @@ pub(super) fn rule<'p>(step: &GradStep<'_, 'p>, slot: usize) -> Result<Option<Ex
     use OpKind::*;
     Ok(Some(match step.node.kind() {
         Floor | Ceil | Round | Sign | SelectMByN | DropoutMask | ZeroFraction => return Ok(None),
+        RandomNormalLike | RandomUniformLike | Bernoulli => return Ok(None),
         CastLike | Dropout if slot > 0 => return Ok(None),
         OneHot if slot < 2 => return Ok(None),
         Range if slot == 1 => return Ok(None),

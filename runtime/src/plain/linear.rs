@@ -79,7 +79,8 @@ pub(super) fn batch_norm(call: &Call, out: &Out) -> Result<Vec<Tensor>> {
     let (x, gamma, beta) = (floats(call, 0)?, floats(call, 1)?, floats(call, 2)?);
     let (mean, variance) = if norm.training { moments(call)? } else { (floats(call, 3)?, floats(call, 4)?) };
     let sigma: Vec<_> = variance.iter().map(|variance| (variance + f64::from(norm.epsilon)).sqrt()).collect();
-    let elements = x.iter().zip(indices_along(&out.shape, 1));
+    // A vector has one channel, which the added axis stands for.
+    let elements = x.iter().zip(indices_along(&[&out.shape[..], &[1]].concat(), 1));
     let mut outputs = vec![out.floats(elements.map(|(x, c)| (x - mean[c]) / sigma[c] * gamma[c] + beta[c]))?];
     if norm.training {
         let kept = f64::from(norm.momentum);

@@ -4,6 +4,7 @@
 //! rule has accepted the inputs before a kernel sees them.
 
 mod arrays;
+mod detection;
 mod einsum;
 mod elementwise;
 mod gather;
@@ -15,6 +16,7 @@ mod moves;
 mod norm;
 mod positions;
 mod quant;
+mod random;
 mod recurrent;
 mod reduce;
 mod resize;
@@ -44,6 +46,13 @@ pub(crate) fn run(call: &Call, facts: &[Fact]) -> Result<Vec<Tensor>> {
     use OpKind::*;
     if let Custom { definition, .. } = call.op.kind() {
         return custom(&*definition.0, call, facts);
+    }
+    if call.op.kind().has_expansion() {
+        return crate::expansion::evaluate(call);
+    }
+    if *call.op.kind() == NonMaxSuppression {
+        // How many boxes stay is known only afterwards.
+        return Ok(vec![detection::non_max_suppression(call)?]);
     }
     if let Some(tensors) = facts.iter().map(|fact| fact.constant().cloned()).collect() {
         return Ok(tensors);
@@ -88,6 +97,7 @@ fn single(call: &Call, out: &Out) -> Result<Tensor> {
         GatherElements | GatherND => Ok(call.tensor(0)?.take(&out.shape, &gather::named(call)?)?),
         ScatterElements | ScatterND => gather::scatter(call, out),
         Resize | Upsample => resize::resize(call, out),
+        RoiAlign => detection::roi_align(call, out),
         NonZero => search::non_zero(call, out),
         CumSum => reduce::cum_sum(call, out),
         Softmax | LogSoftmax => reduce::softmax(call, out),
@@ -113,6 +123,7 @@ fn single(call: &Call, out: &Out) -> Result<Tensor> {
             Class::Compare => elementwise::comparison(call, out),
             Class::Move => moves::run(call, out),
             Class::Reduce => reduce::reduce(call, out),
+            Class::Random => random::draw(call, out),
             // Constant, Switch, Shape and the reshapes are computed by their shape rules.
             _ => Err(OpError::Unsupported("this op".into())),
         },

@@ -19,6 +19,7 @@ fn affine<const N: usize>(
     site: &CallSite,
     line: impl Fn([f32; N]) -> [f32; 3] + Send + Sync + 'static,
 ) -> Option<Tuned> {
+    site.input(0).filter(|shape| shape.len() > 1)?;
     (0..=N).try_for_each(|slot| site.input(slot).map(drop))?;
     let tuned = Tuned::prepared(Layout::ChannelsLast, (1..=N).collect(), move |settings| {
         let lines = (0..settings[0].len()).map(|channel| line(std::array::from_fn(|n| settings[n][channel])));

@@ -98,9 +98,24 @@ fn a_gemm_of_opset_29_takes_any_rank() {
 }
 
 #[test]
+fn gradients_pass_through_expansions() {
+    use OpKind::*;
+    const TOKENS: &[usize] = &[2, 3, 4];
+    let cases = [
+        op(Op::new(Attention).with("is_causal", true), &[&[1, 2, 3, 4], &[1, 1, 3, 4], &[1, 1, 3, 2]]),
+        op(Op::new(MicrosoftAttention).with("num_heads", 2), &[TOKENS, &[4, 12], &[12]]),
+        op(SkipLayerNormalization, &[TOKENS, TOKENS, &[4], &[4], &[4]]),
+        op(BiasGelu, &[TOKENS, &[4]]),
+        op(GridSample, &[&[1, 2, 3, 4], &[1, 2, 2, 2]]),
+        op(Op::new(DFT).with("inverse", true), &[&[2, 5, 2]]),
+    ];
+    cases.iter().for_each(|case| case.check(&case.graph(23, false)));
+}
+
+#[test]
 fn every_op_has_a_case_or_a_reason_to_have_none() {
     use OpKind::*;
-    let reasons: [(&str, &[OpKind]); 9] = [
+    let reasons: [(&str, &[OpKind]); 10] = [
         (
             "its result is no float",
             &[
@@ -118,11 +133,14 @@ fn every_op_has_a_case_or_a_reason_to_have_none() {
                 ArgMax,
                 ArgMin,
                 NonZero,
+                NonMaxSuppression,
+                Multinomial,
             ],
         ),
         ("its result is quantized", &[QuantizeLinear, DynamicQuantizeLinear]),
         ("it has no float input", &[Constant, ConstantOfShape, ConvInteger, MatMulInteger]),
-        ("a gradient through it is refused", &[If, Loop, LSTM, GRU]),
+        ("a gradient through it is refused", &[If, Loop, LSTM, GRU, RoiAlign]),
+        ("its result is drawn", &[Bernoulli, RandomNormal, RandomNormalLike, RandomUniform, RandomUniformLike]),
         ("its gradient is not its slope, and is held to TensorFlow's", &[FakeQuant]),
         ("its gradient is not its slope, and is tested with the flow of gradients", &[StopGradient]),
         ("its scale is never f64, so it is tested against a formula", &[DequantizeLinear]),
@@ -130,7 +148,8 @@ fn every_op_has_a_case_or_a_reason_to_have_none() {
         ("few backward kernels have a gradient, and those are tested with the flow of gradients", &[Grad]),
     ];
     let graphs: Vec<_> = cases().map(|case| case.graph(18, false)).collect();
-    for kind in OpKind::KNOWN {
+    // An expansion has the gradient of its parts.
+    for kind in OpKind::KNOWN.iter().filter(|kind| !kind.has_expansion()) {
         let has_case = graphs.iter().flat_map(Graph::nodes).any(|node| node.kind() == kind);
         let reason = reasons.iter().find(|(_, kinds)| kinds.contains(kind));
         assert!(has_case != reason.is_some(), "{kind}: has a case: {has_case}, has a reason: {reason:?}");

@@ -12,6 +12,7 @@ mod gradient_rules;
 mod plain;
 mod plain_moves;
 mod plans;
+mod published;
 mod runs;
 mod samples;
 mod state;

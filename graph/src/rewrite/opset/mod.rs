@@ -3,9 +3,12 @@
 //! Most new versions of an op only admit more types or attributes. Which attributes became inputs is in the
 //! table of ops. Other changes are listed here, by name, since ops that regraft cannot compute must survive too.
 
+mod resize;
+mod softmax;
+
 use super::{Evaluator, rewrite_once};
-use crate::ops::AttrType;
-use crate::{Attr, Error, Expr, Graph, Log, Node, Op, OpKind, Outcome, Patch, Result, Skip, Tensor};
+use crate::ops::{self, AttrType};
+use crate::{Attr, DType, Error, Expr, Graph, Log, Node, Op, OpKind, Outcome, Patch, Result, Skip, Tensor};
 
 /// The oldest opset whose broadcasting is today's.
 const OLDEST: i64 = 7;
@@ -49,34 +52,43 @@ fn raise(node: Node, patch: &Patch, from: i64, to: i64) -> Outcome {
     let passes = |version| from < version && version <= to;
     let changed =
         |version| Err(Skip::because(format!("{} changed its meaning in opset {version}", node.kind())));
+    if node.kind().has_expansion() && node.kind().row().is_some_and(|row| row.opsets.end <= to) {
+        return Ok(ops::expand(node, patch)?);
+    }
     let mut new = Raised { patch, op: node.op().clone(), inputs: patch.inputs_of(node) };
+    if *node.kind() == OpKind::DFT && passes(20) {
+        // The default has changed too, and unlike other lists of axes this input is a scalar.
+        new.set_input("axis", 2, Tensor::scalar(node.op().int("axis").unwrap_or(1)));
+    }
     for attribute in node.kind().row().map_or(&[][..], |row| row.attributes) {
         if let Some(input) = attribute.input.filter(|input| passes(input.since)) {
             new.make_input(attribute.name, input.slot);
             if attribute.value_type == AttrType::Float {
-                new.cast_like_first(input.slot);
+                new.cast_like_first(node, input.slot)?;
             }
         }
     }
     match node.kind().name() {
-        "Softmax" | "LogSoftmax" | "Hardmax" if passes(13) => return raise_softmax(node, patch),
+        "Softmax" | "LogSoftmax" | "Hardmax" if passes(13) => return softmax::raise(node, patch),
         "ReduceLogSum" if passes(18) => new.make_input("axes", 1),
         "Split" if passes(18) && new.inputs.get(1).is_none_or(Option::is_none) => {
             new.op = new.op.with("num_outputs", node.outputs().len() as i64);
         }
         "Dropout" if passes(10) && node.output(1).is_some_and(|mask| mask.uses() > 0) => return changed(10),
+        "Dropout" if passes(10) && node.output(1).is_some() => {
+            // The mask has become a boolean, so it goes.
+            let op = if passes(12) { new.op.without("ratio") } else { new.op };
+            patch.replace_outputs(node, [patch.rebuild(node, op, new.inputs)]);
+            return Ok(());
+        }
         "Dropout" if passes(12) => new.op = new.op.without("ratio"),
         "BatchNormalization" if passes(14) && node.outputs().len() > 1 => return changed(14),
         "BatchNormalization" if passes(9) && node.op().int("spatial") == Some(0) => return changed(9),
         "BatchNormalization" if passes(9) => new.op = new.op.without("spatial"),
         "Scatter" if passes(11) => new.rename("ScatterElements"),
-        "Upsample" | "Resize" if from < 11 => new.resize(to)?,
-        "Resize"
-            if passes(13)
-                && node.op().string("coordinate_transformation_mode") == Some("tf_half_pixel_for_nn") =>
-        {
-            return changed(13);
-        }
+        "Upsample" | "Resize" if from < 11 && to >= 11 => return resize::raise_to_11(node, new),
+        "Upsample" if passes(10) => new.rename("Resize"),
+        "Resize" if passes(13) => return resize::raise_to_13(node, new),
         "RoiAlign" if passes(16) => {
             new.op = new.op.with("coordinate_transformation_mode", "output_half_pixel")
         }
@@ -85,27 +97,24 @@ fn raise(node: Node, patch: &Patch, from: i64, to: i64) -> Outcome {
                 new.op.with("mode", node.op().string("mode").unwrap_or("bilinear").trim_start_matches("bi"));
         }
         "Scan" if passes(9) => return changed(9),
-        "DFT" if passes(20) => return changed(20),
+        "HammingWindow" if passes(29) => {
+            new.op = new.op.with("alpha", 25f32 / 46.0).with("beta", 21f32 / 46.0)
+        }
+        "MeanVarianceNormalization" if passes(9) && node.op().int("normalize_variance") == Some(0) => {
+            return changed(9);
+        }
+        "MeanVarianceNormalization" if passes(9) => {
+            let across = node.op().int("across_channels").is_some_and(|across| across != 0);
+            new.op = Op::new(node.kind().clone())
+                .with("axes", if across { &[0, 1, 2, 3][..] } else { &[0, 2, 3] });
+        }
         "GroupNormalization" if passes(21) => return raise_group_norm(node, patch),
         _ => {}
     }
-    if new.op == *node.op() {
+    if new.op == *node.op() && new.inputs.len() == node.inputs().len() {
         return Err(Skip::NoMatch);
     }
     patch.redefine(node, new.op, new.inputs);
-    Ok(())
-}
-
-/// Before opset 13 these ops took all axes from `axis` on as one.
-fn raise_softmax(node: Node, patch: &Patch) -> Outcome {
-    let (x, output) = (patch.input_of(node, 0)?, node.output(0).ok_or(Skip::NoMatch)?);
-    let (axis, along_last) = (node.op().int("axis").unwrap_or(1), node.op().clone().with("axis", -1));
-    if axis == -1 || x.fact().rank().is_some_and(|rank| rank as i64 - 1 == axis) {
-        patch.redefine(node, along_last, [x]);
-    } else {
-        let rows = x.apply(Op::new(OpKind::Flatten).with("axis", axis));
-        patch.replace(output, patch.rebuild(node, along_last, [rows]).apply_with(OpKind::Reshape, x.shape()));
-    }
     Ok(())
 }
 
@@ -142,48 +151,33 @@ impl<'p> Raised<'p> {
             Some(Attr::Float(value)) => Tensor::scalar(*value),
             _ => return,
         };
+        self.set_input(name, slot, tensor);
+    }
+
+    fn set_input(&mut self, name: &str, slot: usize, tensor: Tensor) {
         self.inputs.resize(self.inputs.len().max(slot + 1), None);
         self.inputs[slot] = Some(self.patch.constant(tensor));
         self.op = self.op.clone().without(name);
     }
 
     /// A float attribute is always an f32, but as an input it must have the type of the first input.
-    fn cast_like_first(&mut self, slot: usize) {
-        let dtype = self.inputs.first().copied().flatten().map(Expr::dtype).filter(|dtype| dtype.is_float());
-        if let (Some(Some(input)), Some(dtype)) = (self.inputs.get_mut(slot), dtype) {
-            *input = input.cast(dtype);
-        }
+    fn cast_like_first(&mut self, node: Node, slot: usize) -> Outcome {
+        let (first, graph) = (self.patch.input_of(node, 0)?, node.graph());
+        let Some(Some(input)) = self.inputs.get_mut(slot) else { return Ok(()) };
+        let is_other_float = |dtype: DType| dtype.is_float() && dtype != DType::F32;
+        *input = match first.dtype() {
+            // It comes from an unknown op, which is taken to make no type that the rest of the graph lacks.
+            DType::Unknown if !graph.values().any(|value| is_other_float(value.fact().dtype())) => *input,
+            DType::Unknown if graph.opset() >= 15 => input.apply_with(OpKind::CastLike, first),
+            DType::Unknown => {
+                return Err(Skip::because("below opset 15, the type of its input must be known"));
+            }
+            dtype => input.cast(dtype),
+        };
+        Ok(())
     }
 
     fn rename(&mut self, name: &str) {
         self.op = self.op.clone().with_kind(OpKind::parse("", name));
-    }
-
-    fn resize(&mut self, to: i64) -> Outcome {
-        let rounding = if to >= 11 { self.old_rounding()? } else { "floor" };
-        if to >= 10 {
-            self.rename("Resize");
-        }
-        if to >= 11 {
-            self.inputs
-                .insert(self.inputs.len().min(1), Some(self.patch.constant(Tensor::vector([0f32; 0]))));
-            let op = self.op.clone().with("coordinate_transformation_mode", "asymmetric");
-            self.op = op.with("nearest_mode", rounding);
-        }
-        Ok(())
-    }
-
-    /// Before opset 11 the nearest neighbour was the one below when enlarging, and above when shrinking.
-    fn old_rounding(&self) -> Outcome<&'static str> {
-        if *self.op.kind() == OpKind::Upsample || self.op.string("mode").is_some_and(|mode| mode != "nearest")
-        {
-            return Ok("floor");
-        }
-        let scales = self.inputs.get(1).copied().flatten().and_then(Expr::constant);
-        match scales.map(|scales| scales.to_floats()).transpose()? {
-            Some(scales) if scales.iter().all(|&scale| scale >= 1.0) => Ok("floor"),
-            Some(scales) if scales.iter().all(|&scale| scale <= 1.0) => Ok("ceil"),
-            _ => Err(Skip::because("from opset 11 on, a Resize cannot round both up and down")),
-        }
     }
 }
