@@ -18,6 +18,7 @@ mod encode;
 mod error;
 mod external;
 mod proto;
+mod sparse;
 
 use std::path::{Path, PathBuf};
 
@@ -26,6 +27,8 @@ use prost::Message;
 use regraft_graph::Graph;
 use regraft_graph::file;
 
+#[doc(hidden)]
+pub use sparse::densified;
 pub use error::Error;
 
 use error::Result;

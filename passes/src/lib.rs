@@ -5,9 +5,9 @@
 mod axes;
 mod channels;
 mod error;
+mod expose;
 mod finalize;
 mod fold;
-mod fused;
 mod layer;
 mod mask;
 mod pipeline;
@@ -21,9 +21,9 @@ mod training;
 pub use axes::open_axes;
 pub use channels::{Channels, Removal, remove_channels};
 pub use error::{Error, Result};
+pub use expose::{einsums_to_matmuls, expose_layers, has_narrow_floats, hides_layers, listed_weights, unlist_weights, widen};
 pub use finalize::{finalize, finalize_for};
 pub use fold::fold_batch_norms;
-pub use fused::{expose_layers, hides_layer};
 pub use layer::{Layer, behind};
 pub use mask::{
     IdleSetting, LayerPruning, Padding, Pooling, Pruning, Schedule, UNFINISHED_SCHEDULE, UNMATCHED_ENTRY,
@@ -32,7 +32,7 @@ pub use mask::{
 pub use pipeline::{Pipeline, Promise, Step, Supervisor, Unchecked};
 pub use quantize::{
     Activations, Embedding, EqualizingSite, Precision, Promotion, Promotions, Scheme, Tracker,
-    insert_fake_quant, insert_promoted, leave_headroom,
+    insert_fake_quant, insert_promoted, leave_headroom, localize,
 };
 pub use simplify::{apply_rules, optimize, optimize_with, rules, simplify, training_rules};
 pub use target::{Kernel, Onnxruntime, Target};

@@ -66,7 +66,7 @@ def prune(
 @command("quantize")
 def quantize(
     model: Model,
-    data: Data,
+    data: Data | None = None,
     *,
     validate: Data | None = None,
     metric: Metric | None = None,

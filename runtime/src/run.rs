@@ -1,6 +1,6 @@
 //! One run: what it feeds, fetches, watches and commits.
 
-use regraft_graph::{Fact, Tensor, Update, Value, ValueId};
+use regraft_graph::{Fact, Graph, Tensor, Update, Value, ValueId};
 
 use crate::plan::{Hooks, PlanRequest};
 use crate::{Error, Interpreter, Profile, Result, State, Tensors};
@@ -40,6 +40,8 @@ impl<'r> Run<'r> {
     }
 
     /// Shows each of these values to `callback` as soon as it is computed, and keeps none of them.
+    ///
+    /// A value of a subgraph is shown each time that runs, which may be never.
     pub fn watch(self, names: &[impl AsRef<str>], callback: impl FnMut(&str, &Tensor) + Send + 'r) -> Self {
         Self { watch: Some((owned(names), Box::new(callback))), ..self }
     }
@@ -87,7 +89,7 @@ impl<'r> Run<'r> {
         let request = PlanRequest {
             feeds: conditions.into_iter().zip(decisions.into_iter().map(Fact::from)).collect(),
             fetches: ids(&names)?.into_iter().chain(updates.iter().map(|update| update.value.id())).collect(),
-            watches: ids(&watched)?,
+            watches: watched.iter().map(|name| in_any_scope(graph, name)).collect::<Result<_>>()?,
             ..PlanRequest::default()
         };
         let mut fetched = interpreter.execute(request, &feeds, &mut hooks)?;
@@ -122,6 +124,11 @@ impl<'r> Run<'r> {
         }
         Ok(feeds)
     }
+}
+
+fn in_any_scope(graph: &Graph, name: &str) -> Result<ValueId> {
+    let inner = |error| graph.values().find(|value| value.name() == name).ok_or(error);
+    Ok(graph.value_named(name).or_else(inner)?.id())
 }
 
 fn check_fits(value: Value, tensor: &Tensor) -> Result<()> {

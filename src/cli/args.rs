@@ -74,7 +74,7 @@ pub enum Command {
         data: DataArgs,
     },
     /// Optimize, calibrate, and write a model with integer weights and activations
-    #[command(mut_arg("data", |data| data.required(true)))]
+    #[command(mut_arg("data", |data| data.required_unless_present("weight_only")))]
     Quantize {
         #[command(flatten)]
         job: JobArgs,

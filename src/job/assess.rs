@@ -48,7 +48,11 @@ impl JobState<'_> {
             .extend(fidelity.and_then(|fidelity| quality::warning(&faults, &fidelity, &layers, self.recipe)));
         notes.extend(self.setback(fidelity)?);
         if let Some(scheme) = &self.recipe.scheme {
-            notes.extend(speed::warning(graph, scheme.target(), self.samples()?)?);
+            notes.extend(speed::warning(graph, scheme.target(), self.data.working.as_ref())?);
+        }
+        if let Some(partial) = &self.partial {
+            notes.push(partial.warning());
+            partial.add_checks(&mut self.verifier.checks);
         }
         notes.extend(self.verifier.notes());
         notes.extend(warnings::untouched(self.recipe, &log));
@@ -75,12 +79,16 @@ impl JobState<'_> {
 
     fn measure(&self, graph: &Graph) -> Result<Option<Measurement>> {
         let Some(samples) = &self.data.measuring else { return Ok(None) };
-        Ok(Some(measure(self.original, graph, self.recipe.target(), samples, self.observer)?))
+        let target = self.recipe.target();
+        match &self.partial {
+            Some(partial) => partial.measure([self.original, graph], target, samples, self.observer),
+            None => Ok(Some(measure(self.original, graph, target, samples, self.observer)?)),
+        }
     }
 
     fn layers(&mut self, graph: &Graph, log: &Log, with_damage: bool) -> Result<Vec<LayerReport>> {
         let Some(scheme) = &self.recipe.scheme else { return Ok(Vec::new()) };
-        if with_damage && self.damages.is_empty() {
+        if with_damage && self.damages.is_empty() && self.data.working.is_some() {
             self.damages = quantize::plain_damage(scheme, self)?;
         }
         Ok(layers::layers(graph, scheme.target(), log, &self.damages))
@@ -88,13 +96,15 @@ impl JobState<'_> {
 
     /// Why the figures say little, or are missing.
     fn measurement_note(&self, fidelity: Option<Fidelity>) -> Option<Note> {
-        match fidelity {
-            Some(fidelity) => warnings::guessing(self.original, fidelity.top1_before?),
-            None => (self.recipe.pruning.is_some() && self.data.working.is_none()).then(|| {
-                NoteKind::NotMeasured
-                    .says("What pruning costs in accuracy was not measured, since there is no data.")
-            }),
-        }
+        let what = match (fidelity, &self.recipe.pruning, &self.recipe.scheme) {
+            (Some(fidelity), ..) => return warnings::guessing(self.original, fidelity.top1_before?),
+            _ if self.data.working.is_some() || self.data.measuring.is_some() => return None,
+            (None, Some(_), _) => "pruning",
+            (None, None, Some(_)) => "quantizing",
+            (None, None, None) => return None,
+        };
+        let message = format!("What {what} costs in accuracy was not measured, since there is no data.");
+        Some(NoteKind::NotMeasured.says(message))
     }
 
     /// A warning if the model was better before it was trained.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use regraft_passes::{Promotion, Promotions};
 use regraft_train::measure;
 
-use super::Job;
+use super::{Job, validation};
 use crate::{Budget, Error, Graph, PassError, Result, Samples, Verdict};
 
 /// After the search, this many promotions are tried to see whether the budget is met without them.
@@ -36,7 +36,10 @@ impl<'a> Judge<'a> {
             (Budget::MaxDrop(x @ ..0.0), _) => return Err(bad(x)),
             (Budget::MaxDrop(x) | Budget::MinSqnr(x), _) if !x.is_finite() => return Err(bad(x)),
             (Budget::MaxDrop(_), Some(metric)) => Measure::Own(metric, metric(original)?),
-            _ => Measure::Fidelity(original, held_out.ok_or(Error::NeedsData("a budget"))?, job),
+            _ => {
+                validation::check_computable(original)?;
+                Measure::Fidelity(original, held_out.ok_or(Error::NeedsData("a budget"))?, job)
+            }
         };
         let judge = Self { budget, measure };
         judge.check_measurable().map(|()| Some(judge))

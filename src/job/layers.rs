@@ -9,8 +9,8 @@ use crate::{DType, Graph, LayerReport, Log, Node, OpKind, Value};
 pub(super) fn layers(graph: &Graph, target: &dyn Target, log: &Log, damages: &[Damage]) -> Vec<LayerReport> {
     let total: f64 = damages.iter().map(|damage| damage.noise).sum();
     let reports = graph.nodes().filter_map(|node| {
-        let (name, weight_bits, kernel) = match Layer::of(node) {
-            Ok(layer) => (node.label(), layer.weight_bits(), target.kernel(&layer)),
+        let (name, weight_bits, kernel) = match Layer::within(node) {
+            Ok(layers) => (node.label(), layers[0].weight_bits(), target.kernel(&layers[0])),
             Err(_) => {
                 let (name, table) = embedding(node)?;
                 (name, table.fact().dtype().bits(), Kernel::Integer("Gather"))

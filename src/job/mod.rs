@@ -6,6 +6,7 @@ mod channels;
 pub(crate) mod idle;
 mod layers;
 pub(crate) mod omissions;
+mod partial;
 mod quality;
 mod quantize;
 mod speed;
@@ -52,7 +53,7 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    /// A job without data, which is enough to optimize and to prune in one shot.
+    /// A job without data, which is enough to optimize, to prune in one shot, and to quantize weights alone.
     pub fn new(recipe: Recipe) -> Self {
         let (data, validation, inputs, metric, rules, sensitivity, notes) = Default::default();
         Self { recipe, data, validation, inputs, metric, rules, sensitivity, notes, observer: &Silent }
@@ -159,14 +160,15 @@ impl<'a> Job<'a> {
         Ok(graph)
     }
 
-    /// `model` with the recipe's shapes, if it is valid.
+    /// `model` with the recipe's shapes, if it is valid. Weights that are to change are no longer sparse.
     fn shaped<'g>(&self, model: &'g Graph) -> Result<Cow<'g, Graph>> {
         let mut model = Cow::Borrowed(model);
         for (name, shape) in &self.recipe.shapes {
             model.to_mut().set_input_shape(name, shape)?;
         }
         model.validate()?;
-        Ok(model)
+        let dense = if self.recipe.is_exact() { None } else { regraft_onnx::densified(&model)? };
+        Ok(dense.map_or(model, Cow::Owned))
     }
 }
 

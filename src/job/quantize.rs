@@ -4,7 +4,8 @@ use regraft_passes::{Promotions, apply_rules};
 use regraft_train::{Damage, Probe, Quantizer, ranked_promotions, shuffled, without_outliers};
 
 use super::state::JobState;
-use crate::{Graph, Log, NoteKind, Result, Samples, Scheme, calibrate, passes};
+use crate::report::figures::{MOST_NAMED, some_of};
+use crate::{Graph, Log, Note, NoteKind, Result, Samples, Scheme, calibrate, passes};
 
 /// More samples than this only add outliers to a range.
 const MOST_TO_CALIBRATE: usize = 1024;
@@ -40,8 +41,14 @@ pub(super) fn equalize(graph: &mut Graph, scheme: &Scheme, job: &mut JobState) -
 
 /// Turns a float graph into one with calibrated FakeQuant nodes.
 pub(super) fn without_training(graph: &mut Graph, scheme: &Scheme, job: &mut JobState) -> Result<Log> {
-    let (quantizer, probe) =
-        if job.recipe.fast { fast(graph, scheme, job)? } else { careful(graph, scheme, job)? };
+    let (quantizer, probe) = match job.data.working {
+        None => (Quantizer::without_data(graph, scheme)?, None),
+        Some(_) if job.recipe.fast => fast(graph, scheme, job)?,
+        Some(_) => careful(graph, scheme, job)?,
+    };
+    if job.data.working.is_some() {
+        job.notes.extend(unreached(&quantizer, scheme));
+    }
     let promotions = match probe {
         Some(probe) => promote(&quantizer, &probe, scheme, job)?,
         None => Promotions::default(),
@@ -49,6 +56,19 @@ pub(super) fn without_training(graph: &mut Graph, scheme: &Scheme, job: &mut Job
     let (quantized, log) = quantizer.quantize(&promotions)?;
     *graph = quantized;
     Ok(log)
+}
+
+/// A note on the layers that the samples told nothing of.
+fn unreached(quantizer: &Quantizer, scheme: &Scheme) -> Option<Note> {
+    let layers = Vec::from_iter(quantizer.unreached());
+    let inputs = if scheme.widths().1.is_some() { ", and their inputs have no calibrated range" } else { "" };
+    (!layers.is_empty()).then(|| {
+        NoteKind::NotMeasured.says(format!(
+            "No sample reached {}. Their weights are rounded to nearest{inputs}. Samples that take another branch \
+             reach the layers in it; behind an unknown op, --dynamic gives a MatMul a faster kernel.",
+            some_of(&layers, MOST_NAMED)
+        ))
+    })
 }
 
 /// Rounds to nearest. It tries nothing, and so needs no probe, unless there is a budget.

@@ -13,9 +13,10 @@ const NOTICEABLY_SLOWER: f64 = 1.05;
 const USUAL_ROWS: u64 = 64;
 
 /// A warning if the layers of `graph` will take longer for one of the `samples` than they did in float.
-pub(super) fn warning(graph: &Graph, target: &dyn Target, samples: &Samples) -> Result<Option<Note>> {
+pub(super) fn warning(graph: &Graph, target: &dyn Target, samples: Option<&Samples>) -> Result<Option<Note>> {
     let mut sized = graph.copy();
-    for (name, input) in samples.batches(1).next().transpose()?.iter().flat_map(|batch| &batch.inputs) {
+    let first = samples.and_then(|samples| samples.batches(1).next()).transpose()?;
+    for (name, input) in first.iter().flat_map(|batch| &batch.inputs) {
         // An input that cannot be fixed leaves some sizes open, which the estimate can do without.
         let _ = sized.set_input_shape(name, input.shape());
     }

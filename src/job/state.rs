@@ -5,10 +5,11 @@ use regraft_train::Damage;
 
 use super::Job;
 use super::budget::Judge;
+use super::partial::Partial;
 use super::quantize::Calibration;
 use super::split::DataSplit;
 use crate::proof::Verifier;
-use crate::{Epoch, Error, Graph, Log, Note, Observer, Recipe, Result, Rule, Samples, Step};
+use crate::{Epoch, Error, Graph, Log, Note, Observer, Recipe, Result, Rule, Samples, Step, Tensors};
 
 /// How many samples the exact steps are checked on.
 const SAMPLES_TO_CHECK: usize = 4;
@@ -24,6 +25,8 @@ pub(super) struct JobState<'a> {
     pub data: DataSplit,
     pub judge: Option<Judge<'a>>,
     pub verifier: Verifier<'static>,
+    /// What of the model can be run on the samples, if that is not all.
+    pub partial: Option<Partial>,
     pub notes: Vec<Note>,
     /// Equalizing leaves it for quantizing.
     pub calibration: Option<Calibration>,
@@ -41,13 +44,20 @@ impl<'a> JobState<'a> {
     pub fn new(job: &'a Job, original: &'a Graph) -> Result<Self> {
         let (recipe, observer) = (&job.recipe, job.observer);
         let (data, notes) = job.prepare(original)?;
+        let samples = data.working.as_ref().or(data.measuring.as_ref());
+        let inputs = inputs_to_check(job, original, samples)?;
+        let partial = match samples {
+            Some(_) => Partial::of(original, inputs.clone(), recipe.seed)?,
+            None => None,
+        };
         Ok(Self {
             recipe,
             rules: &job.rules,
             observer,
             original,
             judge: Judge::of(job, original, data.measuring.as_ref())?,
-            verifier: verifier(job, original, data.working.as_ref().or(data.measuring.as_ref()))?,
+            verifier: verifier(job, original, inputs)?,
+            partial,
             data,
             notes,
             calibration: None,
@@ -73,22 +83,25 @@ impl Supervisor for JobState<'_> {
     type Error = Error;
 
     fn check(&mut self, step: &Step, graph: &Graph) -> Result<()> {
-        self.verifier.check(&step.name, step.promise, graph)
+        self.verifier.check(&step.name, step.promise, graph)?;
+        self.partial.as_mut().map_or(Ok(()), |partial| partial.check(step, graph))
     }
 }
 
-fn verifier(job: &Job, model: &Graph, samples: Option<&Samples>) -> Result<Verifier<'static>> {
-    if !job.recipe.verify {
-        return Ok(Verifier::default());
-    }
-    let inputs = match (&job.inputs, samples) {
+fn verifier(job: &Job, model: &Graph, inputs: Option<Tensors>) -> Result<Verifier<'static>> {
+    // Unlike the built-in rules, a user's may never have been tested.
+    let new = if job.rules.iter().all(Rule::is_lossy) { Verifier::new } else { Verifier::thorough };
+    if job.recipe.verify { new(model, inputs, job.recipe.seed) } else { Ok(Verifier::default()) }
+}
+
+/// None if they are to be made up, or nothing is checked.
+fn inputs_to_check(job: &Job, model: &Graph, samples: Option<&Samples>) -> Result<Option<Tensors>> {
+    Ok(match (&job.inputs, samples) {
+        _ if !job.recipe.verify => None,
         (Some(inputs), _) => Some(inputs.feeds(model)?),
         (None, Some(samples)) => {
             samples.batches(SAMPLES_TO_CHECK).next().transpose()?.map(|batch| batch.inputs)
         }
         (None, None) => None,
-    };
-    // Unlike the built-in rules, a user's may never have been tested.
-    let new = if job.rules.iter().all(Rule::is_lossy) { Verifier::new } else { Verifier::thorough };
-    new(model, inputs, job.recipe.seed)
+    })
 }

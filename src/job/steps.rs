@@ -1,13 +1,15 @@
 //! The order of a job's work, which is decided here and nowhere else.
 
+use std::borrow::Cow;
+
 use regraft_passes::{
-    Pipeline, apply_rules, count_steps, eval_mode, leave_headroom, recognize_batch_norms, training_rules,
+ einsums_to_matmuls, expose_layers, has_narrow_floats, hides_layers, listed_weights, unlist_weights, widen,    Pipeline, apply_rules, count_steps, eval_mode, leave_headroom, recognize_batch_norms, training_rules,
 };
 
 use super::state::JobState;
 use super::{Job, channels, quantize, training};
 use crate::Promise::{Exact, Lossy, SameRounding};
-use crate::{Error, Graph, Recipe, Result, Rule, Samples, Scheme, Training, passes};
+use crate::{Error, Graph, OpKind, Recipe, Result, Rule, Samples, Scheme, Training, passes};
 
 /// Quantizing needs 13 anyway. With 14, four nodes that would run in float become one HardSwish.
 const QUANTIZING_OPSET: i64 = 14;
@@ -22,8 +24,8 @@ impl<'a> Steps<'a> {
     /// All that `job` does to `model`, given the samples to calibrate and train on.
     pub fn of(job: &'a Job, model: &Graph, samples: Option<&Samples>) -> Result<Self> {
         let (recipe, mut steps) = (&job.recipe, Self::new(job)?);
-        if !recipe.is_exact() && model.nodes().any(regraft_passes::hides_layer) {
-            steps.pipeline.pass("expose-layers", Exact, regraft_passes::expose_layers);
+        if !recipe.is_exact() {
+            steps.expose_layers(model, samples)?;
         }
         if let Some(settings) = &recipe.training {
             let samples = samples.ok_or(Error::NeedsData("training"))?;
@@ -31,7 +33,9 @@ impl<'a> Steps<'a> {
             steps.make_trainable(training::wants_batch_statistics(recipe, settings, samples));
             steps.train(settings);
         } else if let Some(scheme) = &recipe.scheme {
-            samples.ok_or(Error::NeedsData("quantizing"))?;
+            if scheme.widths().1.is_some() {
+                samples.ok_or(Error::NeedsData("quantizing"))?;
+            }
             steps.prune(0);
             steps.quantize(scheme, model);
         } else {
@@ -74,6 +78,23 @@ impl<'a> Steps<'a> {
 
     fn raise_opset(&mut self, opset: i64) {
         self.pipeline.pass("raise-opset", Exact, move |graph| passes::raise_opset(graph, opset));
+    }
+
+    /// What it takes to make every weight a stored f32 that a layer reads.
+    fn expose_layers(&mut self, model: &Graph, samples: Option<&Samples>) -> Result<()> {
+        let (mut model, mut listed) = (Cow::Borrowed(model), listed_weights(model));
+        listed.retain(|name| samples.is_none_or(|samples| !samples.feeds(name)));
+        if !listed.is_empty() {
+            unlist_weights(model.to_mut(), &listed)?;
+            self.pipeline.pass("unlist-weights", Exact, move |graph| unlist_weights(graph, &listed));
+        }
+        if hides_layers(&model) {
+            self.pipeline.pass("expose-layers", Exact, expose_layers);
+        }
+        if self.recipe.scheme.is_some() && has_narrow_floats(&model) {
+            self.pipeline.pass("widen", Lossy, widen);
+        }
+        Ok(())
     }
 
     /// Masks and training come before folding, so that they see the weights that the network learned.
@@ -133,6 +154,9 @@ impl<'a> Steps<'a> {
         }
         if self.recipe.optimize && self.recipe.opset.unwrap_or(0).max(model.opset()) < QUANTIZING_OPSET {
             self.raise_opset(QUANTIZING_OPSET);
+        }
+        if model.nodes().any(|node| *node.kind() == OpKind::Einsum) {
+            self.pipeline.pass("einsum-to-matmul", Exact, einsums_to_matmuls);
         }
         self.optimize();
         if !self.recipe.fast && scheme.widths().1.is_some() {

@@ -122,7 +122,7 @@ impl Recipe {
         Self { pruning: Some(pruning), ..self }
     }
 
-    /// Quantizes weights and activations, which needs data.
+    /// Quantizes weights and activations. It needs data, unless activations stay in float.
     pub fn quantize(self, scheme: Scheme) -> Self {
         Self { scheme: Some(scheme), ..self }
     }

@@ -46,7 +46,7 @@ pub enum NoteKind {
     NoGradients,
     /// The model, or one of the rewrites, could not be checked by running it.
     NotChecked,
-    /// There was no data to measure the result on.
+    /// The result, or a part of it, was not measured: there was no data, or an op is unknown.
     NotMeasured,
     /// The original hardly does better on the data than guessing.
     NearChance,

@@ -28,6 +28,7 @@ mod summaries;
 mod tiny;
 mod training;
 mod traits;
+mod unknown_ops;
 mod unused_data;
 mod variations;
 mod warnings;

@@ -38,13 +38,8 @@ pub(crate) fn real_rows(interpreter: &Interpreter, tensors: Tensors, batch: &Bat
 
 /// `tensor` without the rows that only fill a fixed batch.
 pub fn without_filling(tensor: &Tensor, batch: &Batch) -> Result<Tensor> {
-    let filled = batch
-        .inputs
-        .values()
-        .find_map(|input| input.shape().first().copied())
-        .filter(|&rows| rows > batch.len);
     match tensor.shape() {
-        [rows, rest @ ..] if Some(*rows) == filled => {
+        [rows, rest @ ..] if *rows == batch.rows && batch.rows > batch.len => {
             let positions = Vec::from_iter(0..tensor.len() / rows * batch.len);
             Ok(tensor.take(&[&[batch.len], rest].concat(), &positions)?)
         }

@@ -3,6 +3,7 @@
 mod calibrate;
 mod channels;
 mod checkpoint;
+mod computable;
 pub mod data;
 mod error;
 mod evaluate;
@@ -23,6 +24,7 @@ mod training;
 
 pub use calibrate::{Ranges, calibrate, without_outliers, without_quantizers};
 pub use channels::{channel_scores, refit};
+pub use computable::Computable;
 pub use error::{Error, Result};
 pub use evaluate::{Accuracy, evaluate, without_filling};
 pub use fidelity::{Fidelity, Measurement, OutputFidelity, fidelity, measure};

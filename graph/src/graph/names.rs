@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{At, Graph, ScopeId};
 use crate::{Error, Result};
@@ -42,6 +42,28 @@ impl Names {
 }
 
 impl Graph {
+    /// Gives a suffix to each value and node of a subgraph whose name is in use elsewhere too.
+    #[doc(hidden)]
+    pub fn make_names_unique(&mut self) {
+        let inner = self.values().filter(|value| value.scope() != ScopeId::MAIN).map(|value| value.at);
+        for value in inner.collect::<Vec<_>>() {
+            let name = self.arena.value(value).name.clone();
+            if self.names.holders(&name).len() > 1 {
+                self.name_like(value, name);
+            }
+        }
+        let (outer, inner): (Vec<_>, Vec<_>) = self.nodes().partition(|node| node.scope() == ScopeId::MAIN);
+        let mut labels: HashSet<_> = outer.iter().map(|node| node.label().to_owned()).collect();
+        let inner: Vec<_> = inner.iter().map(|node| (node.at, node.label().to_owned())).collect();
+        for (node, label) in inner {
+            if !labels.insert(label.clone()) {
+                let mut names = (1usize..).map(|suffix| format!("{label}_{suffix}"));
+                self.arena.node_mut(node).name =
+                    names.find(|name| labels.insert(name.clone())).map(Arc::from);
+            }
+        }
+    }
+
     /// The value that `name` means inside `scope`.
     pub(crate) fn resolve(&self, scope: ScopeId, name: &str) -> Option<At> {
         self.enclosing(scope).find_map(|scope| self.defined_in(scope, name))

@@ -116,8 +116,14 @@ impl Graph {
     /// Makes constants of the inputs that have a stored default, as old exporters wrote weights.
     /// Returns how many there were.
     pub fn freeze_weights(&mut self) -> Result<usize> {
-        let stored: Vec<_> =
-            self.inputs().filter_map(|input| Some((input.at, input.stored()?.clone()))).collect();
+        self.freeze_inputs(|_| true)
+    }
+
+    /// The same for those of them that are `chosen`.
+    #[doc(hidden)]
+    pub fn freeze_inputs(&mut self, chosen: impl Fn(Value) -> bool) -> Result<usize> {
+        let inputs = self.inputs().filter(|&input| chosen(input));
+        let stored: Vec<_> = inputs.filter_map(|input| Some((input.at, input.stored()?.clone()))).collect();
         for (at, tensor) in &stored {
             let data = self.arena.value_mut(*at);
             (data.role, data.fact) = (Role::Constant, tensor.clone().into());

@@ -51,6 +51,12 @@ impl<'g> Value<'g> {
         self.graph.sees(scope, self.at)
     }
 
+    /// Whether `scope` defines it, or a subgraph inside that.
+    #[doc(hidden)]
+    pub fn is_within(self, scope: ScopeId) -> bool {
+        self.graph.enclosing(self.scope()).any(|outer| outer == scope)
+    }
+
     /// Its type and shape.
     pub fn fact(self) -> &'g Fact {
         &self.data().fact

@@ -20,6 +20,7 @@ use regraft_graph::{Fact, Graph, OpKind};
 
 use crate::proto::{GraphProto, ModelProto, OperatorSetIdProto, from_residue, to_residue};
 use crate::{Error, Result};
+pub use node::SPARSE;
 use upkeep::Flaws;
 
 /// The residue of a whole graph. RON files hold it, so its tags are permanent.

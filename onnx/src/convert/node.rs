@@ -10,7 +10,7 @@ use crate::Result;
 use crate::proto::{NodeProto, SparseTensorProto, from_residue, put_text, take_text, to_residue};
 
 /// The op that stands for a sparse initializer. Making it dense could take any amount of memory.
-const SPARSE: &str = "SparseInitializer";
+pub const SPARSE: &str = "SparseInitializer";
 
 pub fn read(mut proto: NodeProto, version: Version) -> Result<NodeDef> {
     let (name, outputs) = (take_text(&mut proto.name), take(&mut proto.output));

@@ -82,7 +82,7 @@ fn note_placeholders(graph: &Graph, log: &mut Log) {
 }
 
 fn is_own(node: Node) -> bool {
-    node.kind().domain() == OpKind::OWN_DOMAIN
+    node.kind().domain() == OpKind::OWN_DOMAIN && !node.kind().is_foreign()
 }
 
 /// Returns how many there were.

@@ -1,7 +1,9 @@
 //! The one notion of a layer with a weight. Folding, masking and quantizing all go through it.
 
 mod origin;
+mod others;
 mod rebuild;
+mod tables;
 mod weight;
 
 use regraft_graph::ops::{Conv, ConvTranspose, FakeQuant, Gemm};
@@ -10,6 +12,7 @@ use regraft_graph::{Graph, Node, OpKind, Outcome, Reader, Skip, Value};
 pub use origin::behind;
 pub(crate) use origin::chain;
 pub(crate) use rebuild::working_type;
+pub(crate) use weight::computed;
 
 /// An op such as a Conv, Gemm or MatMul that has a weight: an operand which no input of the graph affects.
 ///
@@ -35,10 +38,11 @@ pub struct Layer<'g> {
     pub output_axis: usize,
     /// The number of groups.
     pub groups: usize,
+    slot: usize,
 }
 
 impl<'g> Layer<'g> {
-    /// The layer that `node` is.
+    /// The layer that `node` is, if it is a Conv, a ConvTranspose, a Gemm or a MatMul.
     pub fn of(node: Node<'g>) -> Outcome<Self> {
         let (weight_slot, groups) = match node.kind() {
             OpKind::Conv => (1, node.view::<Conv>()?.groups),
@@ -68,12 +72,13 @@ impl<'g> Layer<'g> {
             _ if weight_slot == 0 => (cols, rows),
             _ => (rows, cols),
         };
-        Ok(Self { node, input, weight, bias: node.input(2), output, shape, input_axis, output_axis, groups })
+        let bias = node.input(2);
+        Ok(Self { node, input, weight, bias, output, shape, input_axis, output_axis, groups, slot: weight_slot })
     }
 
-    /// Every layer of a graph, in order.
+    /// Every layer of a graph, in order. An Einsum with a weight is one too, and an LSTM or a GRU is two.
     pub fn all(graph: &'g Graph) -> impl Iterator<Item = Self> {
-        graph.nodes().filter_map(|node| Self::of(node).ok())
+        graph.nodes().flat_map(|node| Self::within(node).unwrap_or_default())
     }
 
     /// The layer that computes `value` for `reader`, perhaps through Identity nodes.
@@ -107,7 +112,7 @@ impl<'g> Layer<'g> {
     /// The slot in which the node reads its weight.
     #[doc(hidden)]
     pub fn weight_slot(&self) -> usize {
-        usize::from(self.node.input(1) == Some(self.weight))
+        self.slot
     }
 
     /// The node and the slot of the value that is added to the product as it is: the layer's own bias,
@@ -140,6 +145,7 @@ impl<'g> Layer<'g> {
     /// The axis of the output on which its channels lie.
     pub fn channel_axis(&self) -> Option<usize> {
         match self.node.kind() {
+            _ if !self.is_linear() => None,
             OpKind::MatMul if self.input.fact().rank()? < 2 => None,
             OpKind::MatMul => self.output.fact().rank()?.checked_sub(2 - self.weight_slot()),
             // From opset 29 on, a Gemm may have more than one axis of rows.

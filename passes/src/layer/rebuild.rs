@@ -95,6 +95,9 @@ impl Layer<'_> {
         weight: Expr<'p>,
         added: Option<Expr<'p>>,
     ) -> Outcome<Expr<'p>> {
+        if !self.is_linear() {
+            return Err(Skip::because(format!("`{}` is more than a product", self.node.label())));
+        }
         let bias =
             added.map(|added| self.narrowed(added)).transpose()?.map(|bias| bias.named(&self.bias_name()));
         let mut inputs = [Some(patch.value(self.input)), Some(weight), bias];

@@ -1,8 +1,9 @@
 //! Reading and replacing the numbers of a layer's weight, whatever lies between them and the layer.
 
-use regraft_graph::ops::Transpose;
-use regraft_graph::{Fact, Node, OpKind, Outcome, Patch, Skip, Source, Tensor, Value};
-use regraft_runtime::{Interpreter, Tensors};
+use foldhash::HashMap;
+use regraft_graph::ops::{Call, Transpose};
+use regraft_graph::{Fact, Node, OpKind, Outcome, Patch, Skip, Source, Tensor, Value, ValueId};
+use regraft_runtime::evaluate;
 
 use super::{Layer, chain};
 
@@ -10,12 +11,7 @@ impl<'g> Layer<'g> {
     /// The weight as the layer reads it when variables are at their start: in its [`shape`](Self::shape), masked
     /// and rounded.
     pub fn effective_weight(&self) -> Outcome<Tensor> {
-        if let Some(tensor) = self.weight.constant() {
-            return Ok(tensor.clone());
-        }
-        let name = self.weight.name();
-        let computed = Interpreter::new(self.node.graph()).fetch(&Tensors::new(), &[name]);
-        computed.map(|tensors| tensors[name].clone()).map_err(|error| Skip::because(error.to_string()))
+        computed(self.weight)
     }
 
     /// Stores `tensor`, of the layer's [`shape`](Self::shape), in place of its weight and under that name.
@@ -51,6 +47,25 @@ impl<'g> Layer<'g> {
         }
         Ok(())
     }
+}
+
+/// What a [static](Value::is_static) value of any scope holds when variables are at their start.
+pub(crate) fn computed(value: Value) -> Outcome<Tensor> {
+    computed_with(value, &mut HashMap::default())
+}
+
+fn computed_with(value: Value, known: &mut HashMap<ValueId, Tensor>) -> Outcome<Tensor> {
+    if let Some(tensor) = value.constant().or(value.stored()).or(known.get(&value.id())) {
+        return Ok(tensor.clone());
+    }
+    let Source::Node(node, slot) = value.source() else { return Err(Skip::NoMatch) };
+    let fact = |input| computed_with(input, known).map(Fact::from);
+    let mut facts = node.inputs().flatten().map(fact).collect::<Outcome<Vec<_>>>()?.into_iter();
+    let facts: Vec<_> = node.inputs().map(|input| input.and_then(|_| facts.next())).collect();
+    let outputs = evaluate(&Call { inputs: facts.iter().map(Option::as_ref).collect(), ..node.call() })?;
+    let tensor = outputs.into_iter().nth(slot).ok_or(Skip::NoMatch)?;
+    known.insert(value.id(), tensor.clone());
+    Ok(tensor)
 }
 
 fn only_rearranges(kind: &OpKind) -> bool {

@@ -30,7 +30,7 @@ use crate::{Error, Layer, Result, collections};
 
 const RULE: &str = "insert-mask";
 
-/// Puts a mask on the weight of every layer but the depthwise ones, and then [prunes](prune_masks).
+/// Puts a mask on the weight of every layer but the depthwise ones and fixed tables, and then [prunes](prune_masks).
 ///
 /// A weight `w` gets the variables `w/mask` and `w/threshold`, and its readers get `w/masked`. All three
 /// join their [`collections`]. Layers that share a weight share its mask.
@@ -119,17 +119,16 @@ fn prunable_weights(graph: &Graph, pruning: &Pruning, log: &mut Log) -> Result<V
     let skipped = selection(&pruning.skip, graph)?;
     let (mut weights, mut passed) = (Vec::new(), HashSet::default());
     for node in graph.nodes() {
-        let verdict = Layer::of(node).and_then(|layer| {
-            let verdict = prunable(&layer, &skipped);
-            if verdict.is_ok() {
-                weights.push(layer.source().id())
-            } else {
-                passed.extend([layer.source().id()])
+        let mut skip = |why| {
+            if let Skip::Because(reason) = why {
+                log.skip(RULE, node.label(), reason);
             }
-            verdict
-        });
-        if let Err(Skip::Because(reason)) = verdict {
-            log.skip(RULE, node.label(), reason);
+        };
+        for layer in Layer::within(node).map_err(&mut skip).unwrap_or_default() {
+            match prunable(&layer, &skipped).map_err(&mut skip) {
+                Ok(()) => weights.push(layer.source().id()),
+                Err(()) => passed.extend([layer.source().id()]),
+            }
         }
     }
     weights.retain(|&weight| passed.insert(weight));
@@ -142,6 +141,7 @@ fn prunable(layer: &Layer, skipped: &Selection) -> Outcome {
         Some(OpKind::ApplyMask) => return Err(Skip::NoMatch),
         _ if let Some(pattern) = skipped.find(layer) => format!("it matches `{pattern}`"),
         _ if layer.is_depthwise() => "depthwise weights are few, and each matters".to_owned(),
+        _ if let Some(table) = layer.table() => format!("its weight is a fixed table: {table}"),
         Some(kind) if source.constant().is_none() && !is_partitioned(source) => {
             format!("its weight is computed by a {kind}")
         }

@@ -135,7 +135,7 @@ impl Sites<'_> {
 
     fn add(&mut self, value: Value, role: &'static str, settings: FakeQuant, range: RangeSource) {
         if !is_quantized(value) && self.taken.insert(value.id()) {
-            self.list.push(Site { value: value.id(), role, settings, range, readers: None });
+            self.list.push(Site { value: value.id(), role, settings, range, readers: None, expands: false });
         }
     }
 

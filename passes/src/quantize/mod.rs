@@ -9,10 +9,11 @@ mod promotions;
 mod range;
 mod request;
 mod scheme;
+mod subgraphs;
 
 use foldhash::HashMap;
 use regraft_graph::ops::FakeQuant;
-use regraft_graph::{Expr, Graph, Log, Node, NodeId, Op, OpKind, Patch, Reader, Value, ValueId};
+use regraft_graph::{Expr, Graph, Log, Node, NodeId, Op, OpKind, Patch, Reader, ScopeId, Value, ValueId};
 
 pub use embedding::Embedding;
 pub(crate) use ends::Ends;
@@ -22,6 +23,7 @@ pub use promotions::{Precision, Promotion, Promotions};
 pub use range::Tracker;
 pub(crate) use request::Request;
 pub use scheme::{Activations, Scheme};
+pub use subgraphs::localize;
 
 use scheme::Placement;
 
@@ -44,6 +46,8 @@ pub struct Site {
     pub range: RangeSource,
     /// The nodes that are to read the quantized value; `None` for all that read the value.
     pub readers: Option<Vec<NodeId>>,
+    /// Whether the value is a weight that no integer kernel will take, and is to become float as the model loads.
+    pub expands: bool,
 }
 
 /// Where a quantizer's range comes from.
@@ -64,9 +68,12 @@ pub enum RangeSource {
 /// Inserts FakeQuant nodes on weights and activations. Fold batch norms first, and calibrate after.
 ///
 /// An activation `x` gets the variables `x/min` and `x/max`, which each step of a training graph moves.
-/// Nothing is quantized twice, so a second call adds nothing.
+/// Nothing is quantized twice, so a second call adds nothing. In subgraphs, which calibration may not reach, only
+/// weights are quantized.
 pub fn insert_fake_quant(graph: &mut Graph, scheme: &Scheme) -> Result<Log> {
-    insert_promoted(graph, scheme, &Promotions::default())
+    let inner = Layer::all(graph).filter(|layer| layer.node.scope() != ScopeId::MAIN);
+    let promotions = inner.map(|layer| (layer.node.label().to_owned(), Precision::Uncalibrated)).collect();
+    insert_promoted(graph, scheme, &promotions)
 }
 
 /// As [`insert_fake_quant`], with some layers at a higher precision.
@@ -95,7 +102,7 @@ pub fn insert_promoted(graph: &mut Graph, scheme: &Scheme, promotions: &Promotio
 
 /// Whether `layer` is the unfolded twin of a folded one: it gives batch statistics, or is only there to be looked at.
 pub(crate) fn is_twin(layer: &Layer) -> bool {
-    layer.output.readers().all(|reader| {
+    layer.is_linear() && layer.output.readers().all(|reader| {
         matches!(reader, Reader::Node(node, _) if matches!(node.kind(), OpKind::Moments | OpKind::Size | OpKind::Shape))
     })
 }
@@ -131,7 +138,7 @@ fn quantizer(
     };
     let name = format!("{}/{}", value.name(), site.role);
     let mut op = Op::from(site.settings);
-    if value.consumers().any(|reader| promotions.gives(reader.label(), Precision::FloatInput)) {
+    if site.expands || value.consumers().any(|reader| promotions.gives(reader.label(), Precision::FloatInput)) {
         op = op.with(EXPAND, true);
     }
     let mut quantized = patch.op(op, [x, min, max]).named(&name);

@@ -7,6 +7,10 @@ use std::collections::BTreeSet;
 pub enum Precision {
     /// At least 8 bits.
     Eight,
+    /// An input that is rounded to the range which it has in each run, if the target has a kernel for that.
+    Dynamic,
+    /// No range from data, since none reached it. Its input stays in float unless its range is dynamic.
+    Uncalibrated,
     /// An input in float, which a kernel for its quantized weight would round. The weight is stored as small as ever.
     FloatInput,
     /// It is not quantized.
@@ -31,6 +35,12 @@ impl Promotions {
         let mut labels: Vec<_> = self.0.iter().map(|(label, _)| label.clone()).collect();
         labels.dedup();
         labels
+    }
+}
+
+impl Extend<Promotion> for Promotions {
+    fn extend<I: IntoIterator<Item = Promotion>>(&mut self, promotions: I) {
+        self.0.extend(promotions);
     }
 }
 

@@ -48,16 +48,19 @@ impl<'g> Request<'g> {
             self.embeddings.push(embedding);
             return Ok(());
         }
-        let layer = Layer::of(node)?;
-        if layer.quantizer().is_some() || is_twin(&layer) {
-            return Err(Skip::NoMatch);
+        for layer in Layer::within(node)? {
+            if layer.quantizer().is_some() || is_twin(&layer) {
+                return Err(Skip::NoMatch);
+            }
+            self.allows(node, &names(&layer), kept)?;
+            let dtype = layer.weight.fact().dtype();
+            if dtype != DType::F32 {
+                return Err(Skip::because(format!("its weight is {dtype}, not f32")));
+            } else if self.scheme.is_contrib() && !(layer.is_linear() && node.scope() == ScopeId::MAIN) {
+                return Err(Skip::because("contrib's placement takes only convolutions and products of the main graph"));
+            }
+            self.layers.push(layer);
         }
-        self.allows(node, &names(&layer), kept)?;
-        let dtype = layer.weight.fact().dtype();
-        if dtype != DType::F32 {
-            return Err(Skip::because(format!("its weight is {dtype}, not f32")));
-        }
-        self.layers.push(layer);
         Ok(())
     }
 
@@ -66,8 +69,6 @@ impl<'g> Request<'g> {
             Err(Skip::because(format!("it matches `{pattern}`")))
         } else if self.promotions.gives(node.label(), Precision::Float) {
             Err(Skip::because("quantizing it does too much damage"))
-        } else if node.scope() != ScopeId::MAIN {
-            Err(Skip::because("it lies in a subgraph, where ranges cannot be calibrated"))
         } else {
             Ok(())
         }

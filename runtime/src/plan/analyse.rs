@@ -43,13 +43,16 @@ impl<'g> Analysis<'g> {
     fn keep_needed(&mut self, request: &PlanRequest) {
         self.readers =
             request.fetches.iter().chain(&request.watches).map(|&value| (value, vec![None])).collect();
+        let watched: Vec<_> =
+            request.watches.iter().filter_map(|&value| self.graph.value(value).ok()).collect();
         let mut needed = Vec::new();
         for node in std::mem::take(&mut self.nodes).into_iter().rev() {
             let wanted = |value: Value| {
                 let known = self.facts.get(&value.id()).is_some_and(|fact| fact.constant().is_some());
                 self.readers.contains_key(&value.id()) && !self.is_fed(value) && !known
             };
-            if node.outputs().flatten().any(wanted) {
+            let is_watched = |scope| watched.iter().any(|value| value.is_within(scope));
+            if node.outputs().flatten().any(wanted) || node.op().subgraphs().any(is_watched) {
                 for input in self.reads(node) {
                     self.readers.entry(input.id()).or_default().push(Some(node));
                 }

@@ -36,6 +36,7 @@ pub(super) fn captures<'g>(nodes: &[Node<'g>]) -> HashMap<NodeId, Vec<Value<'g>>
 pub(super) struct Control {
     /// Each captured value, and whether it is the same in every run.
     pub captures: Vec<(ValueId, bool)>,
+    pub watches: Vec<ValueId>,
     pub plain: bool,
     pub plans: Plans,
 }
@@ -62,7 +63,8 @@ impl Control {
                 |tensor: &Tensor, fixed| if fixed { tensor.clone().into() } else { planned_fact(tensor) };
             let feeds = fed.map(|((value, fixed), tensor)| (value, fact(tensor, fixed))).collect();
             let fetches = graph.outputs_of(scope).map(|output| output.value.id()).collect();
-            let request = PlanRequest { scope, feeds, fetches, watches: Vec::new(), plain: self.plain };
+            let request =
+                PlanRequest { scope, feeds, fetches, watches: self.watches.clone(), plain: self.plain };
             self.plans.get(graph, request)?.execute(graph, tensors, buffers, hooks)
         };
         if *node.kind() == OpKind::Loop {

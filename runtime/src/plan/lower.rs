@@ -23,7 +23,11 @@ pub(super) fn lower(analysis: &Analysis, request: &PlanRequest) -> Result<Plan> 
 
     // A watch comes right after its value, which can then be freed as early as ever.
     let mut watches = HashMap::<_, Vec<_>>::default();
-    request.watches.iter().zip(0..).for_each(|(&value, index)| watches.entry(value).or_default().push(index));
+    for (index, &value) in request.watches.iter().enumerate() {
+        if analysis.graph.value(value)?.scope() == request.scope {
+            watches.entry(value).or_default().push(index);
+        }
+    }
     for &node in &analysis.nodes {
         if !lowering.fused.contains(&node.id()) {
             lowering.node(node, request);
@@ -77,7 +81,12 @@ impl<'a> Lowering<'a> {
         let action = if node.kind().class() == Class::Control {
             let fixed = |&value: &Value<'a>| (value.id(), self.analysis.fact(value).constant().is_some());
             let captures = captures.iter().map(fixed).collect();
-            Action::Control(Control { captures, plain: request.plain, plans: Default::default() })
+            Action::Control(Control {
+                captures,
+                watches: request.watches.clone(),
+                plain: request.plain,
+                plans: Default::default(),
+            })
         } else {
             Action::Evaluate(request.evaluator())
         };

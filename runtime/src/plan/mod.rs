@@ -32,7 +32,7 @@ pub(crate) struct PlanRequest {
     pub feeds: Vec<(ValueId, Fact)>,
     /// The values that are returned.
     pub fetches: Vec<ValueId>,
-    /// The values that are shown to a callback and not kept.
+    /// The values that are shown to a callback and not kept. A plan shows those of its own scope.
     pub watches: Vec<ValueId>,
     /// Whether to use the plain kernels alone.
     pub plain: bool,

@@ -53,6 +53,7 @@ pub(crate) fn watch(
 }
 
 /// The histogram of each quantized activation, by its name.
+#[derive(Default)]
 pub(crate) struct Calibrator(BTreeMap<String, ActivationHistogram>);
 
 impl Calibrator {

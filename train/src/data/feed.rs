@@ -6,7 +6,7 @@ use regraft_graph::{DType, Dim, Fact, Graph, Tensor, Value};
 
 use super::array::{Array, with_rows};
 use super::error::{DataError, Result};
-use super::{Bundle, LABELS, convert, labels};
+use super::{Bundle, LABELS, convert, labels, layout};
 
 /// An array and the input that takes it.
 pub struct Feed {
@@ -61,7 +61,7 @@ fn spare<'d>(data: &'d Bundle, graph: &Graph) -> Option<&'d str> {
 
 impl Feed {
     fn new(input: Value, name: &str, array: Arc<dyn Array>) -> Self {
-        let is_setting = input.fact().rank() == Some(0)
+        let is_setting = (input.fact().rank() == Some(0) && array.shape().iter().all(|&size| size == 1))
             || array.shape().is_empty()
             || input.stored().is_some_and(|default| default.shape() == array.shape());
         let (fact, name) = (input.fact().without_contents(), name.to_owned());
@@ -77,7 +77,8 @@ impl Feed {
     pub fn whole(&self) -> Result<Tensor> {
         let fit = |shape: &[usize]| self.fact.shape().map_or(Some(shape.to_vec()), |dims| fit(dims, shape));
         let shape = fit(self.array.shape()).or_else(|| fit(&[&[1], self.array.shape()].concat()));
-        let shape = shape.ok_or_else(|| self.misfit())?;
+        let scalar = (self.is_setting && self.fact.rank() == Some(0)).then(Vec::new);
+        let shape = shape.or(scalar).ok_or_else(|| self.misfit())?;
         let tensor = self.array.whole().map_err(|error| self.fault(error))?;
         let tensor = convert::exactly(&tensor, self.dtype()).map_err(|fault| self.fault(fault.cause))?;
         tensor.reshape(&shape).map_err(|error| self.fault(error))
@@ -94,6 +95,19 @@ impl Feed {
             }
             shape => Ok((self, shape?)),
         }
+    }
+
+    /// The feed, and the number of runs followed by the shape of each. They lie along `axis`, or along a leading
+    /// axis of their own.
+    pub fn into_runs(mut self, axis: Option<usize>) -> Result<(Self, Vec<usize>)> {
+        if let Some(axis) = axis {
+            let whole = self.array.whole().map_err(|error| self.fault(error))?;
+            self.array = Arc::new(runs_along(&whole, axis).map_err(|error| self.fault(error))?);
+        }
+        let (runs, shape) = self.array.shape().split_at(1);
+        let shape = layout::with_batch_of_one(self.fact.shape().unwrap_or_default(), shape);
+        let shape = [runs, &shape.ok_or_else(|| self.misfit())?].concat();
+        Ok((self, shape))
     }
 
     fn samples_shape(&self) -> Result<Vec<usize>> {
@@ -118,7 +132,7 @@ impl Feed {
         converted.reshape(&with_rows(shape, rows.len())).map_err(|error| self.fault(error))
     }
 
-    fn fault(&self, cause: impl ToString) -> DataError {
+    pub fn fault(&self, cause: impl ToString) -> DataError {
         DataError::array(&self.name, cause)
     }
 
@@ -140,6 +154,15 @@ impl Feed {
     }
 }
 
+/// The slices of `tensor` along `axis`, each of which keeps that axis, stacked along a new first one.
+fn runs_along(tensor: &Tensor, axis: usize) -> regraft_graph::Result<Tensor> {
+    let (before, runs, after) = (&tensor.shape()[..axis], tensor.shape()[axis], &tensor.shape()[axis + 1..]);
+    let [outer, inner]: [usize; 2] = [before, after].map(|sizes| sizes.iter().product());
+    let starts = (0..runs).flat_map(|run| (0..outer).map(move |block| (block * runs + run) * inner));
+    let positions: Vec<_> = starts.flat_map(|start| start..start + inner).collect();
+    tensor.take(&[&[runs], before, &[1], after].concat(), &positions)
+}
+
 /// `shape` if it agrees with `dims`, or else `shape` with the axis of length 1 that it lacks.
 fn fit(dims: &[Dim], shape: &[usize]) -> Option<Vec<usize>> {
     let ones = (0..dims.len().min(shape.len() + 1)).filter(|&axis| dims[axis].size() == Some(1));
@@ -147,7 +170,7 @@ fn fit(dims: &[Dim], shape: &[usize]) -> Option<Vec<usize>> {
     std::iter::once(shape.to_vec()).chain(widened).find(|shape| agree(dims, shape))
 }
 
-fn agree(dims: &[Dim], shape: &[usize]) -> bool {
+pub fn agree(dims: &[Dim], shape: &[usize]) -> bool {
     dims.len() == shape.len()
         && dims.iter().zip(shape).all(|(dim, &size)| dim.size().is_none_or(|fixed| fixed == size))
 }

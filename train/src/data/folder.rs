@@ -74,7 +74,7 @@ impl Folder {
                 len: all.len + set.outline.len,
                 labelled: all.labelled && set.outline.labelled,
                 sample_bytes: all.sample_bytes.max(set.outline.sample_bytes),
-                ..set.outline
+                fixed_batch: all.fixed_batch.or(set.outline.fixed_batch),
             };
         }
         omissions.extend(unlabelled.filter(|_| any_labelled).cloned().map(Omission::Unlabelled));
@@ -140,6 +140,9 @@ impl Source for FolderSamples {
             batches.push(set.batch(&own)?);
             last = Some(set);
         }
+        if let [only] = &batches[..] {
+            return Ok(only.clone());
+        }
         let mut inputs = last.ok_or(DataError::Empty)?.settings.clone();
         for (name, first) in &batches[0].inputs {
             if !inputs.contains_key(name) {
@@ -151,6 +154,6 @@ impl Source for FolderSamples {
             }
         }
         let labels: Option<Vec<_>> = batches.into_iter().map(|batch| batch.labels).collect();
-        Ok(Batch { inputs, labels: labels.map(|labels| labels.concat()), len: rows.len() })
+        Ok(Batch { inputs, labels: labels.map(|labels| labels.concat()), len: rows.len(), rows: rows.len() })
     }
 }

@@ -12,6 +12,7 @@ mod folder;
 mod idx;
 mod image;
 mod labels;
+mod layout;
 mod listing;
 mod npy;
 mod npz;
@@ -164,7 +165,7 @@ impl Data {
     pub fn batched_feeds(&self, graph: &Graph) -> Option<Samples> {
         let mut file = self.file().ok()?.clone();
         file.labelled = false;
-        let mut set = Set::new(&file, graph).ok()?;
+        let mut set = Set::new(&file, graph).ok().filter(|set| !set.is_run_by_run)?;
         set.must_be_finite = false;
         let outline = set.outline;
         Some(Samples::new(set, outline, Vec::new()))
@@ -176,6 +177,9 @@ impl Data {
     /// `labels` holds whole numbers, as a vector or a column, or is one-hot. It may also be named `label`, `y`,
     /// `target` or `targets`, in any letter case. An array for a scalar input,
     /// or one that has the shape of its input's default, goes whole into every batch.
+    ///
+    /// An input that has its batch on a later axis, or none, makes each sample a run of its own. Its array has the samples
+    /// on that axis, or along one more leading axis, or is the one value for all of them.
     pub fn samples(&self, graph: &Graph) -> Result<Samples> {
         if let Some(folder) = &self.folder {
             return folder.samples(graph);

@@ -26,6 +26,8 @@ pub struct Batch {
     pub labels: Option<Vec<usize>>,
     /// How many of the rows are real. Any others repeat them, to fill a fixed batch.
     pub len: usize,
+    /// How many rows there are.
+    pub(crate) rows: usize,
 }
 
 /// Where samples come from: a file's arrays, or a folder.
@@ -139,7 +141,7 @@ impl Samples {
             let (len, rows) = (span.len(), span.map(|index| samples.position(index)));
             let rows: Vec<usize> = rows.cycle().take(samples.fixed_batch().unwrap_or(len)).collect();
             let Batch { inputs, labels, .. } = samples.source.batch(&rows)?;
-            Ok(Batch { inputs, labels: labels.filter(|_| samples.has_labels()), len })
+            Ok(Batch { inputs, labels: labels.filter(|_| samples.has_labels()), len, rows: rows.len() })
         })
     }
 

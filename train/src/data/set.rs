@@ -7,6 +7,7 @@ use regraft_graph::Graph;
 
 use super::error::{DataError, Result};
 use super::feed::{self, Feed};
+use super::layout::Layout;
 use super::samples::{Batch, Outline, Source};
 use super::{Bundle, LABELS, Omission, Tensors, labels};
 
@@ -17,6 +18,10 @@ pub struct Set {
     path: Option<Arc<Path>>,
     /// Each with the shape of all its samples.
     feeds: Vec<(Feed, Vec<usize>)>,
+    /// The same for the feeds whose samples are whole runs.
+    runs: Vec<(Feed, Vec<usize>)>,
+    /// Whether any input has its batch on a later axis than the first, or none.
+    pub is_run_by_run: bool,
     pub settings: Tensors,
     labels: Option<Vec<usize>>,
     pub outline: Outline,
@@ -27,34 +32,44 @@ pub struct Set {
 
 impl Set {
     pub fn new(data: &Bundle, graph: &Graph) -> Result<Self> {
-        let (mut feeds, mut settings) = (Vec::new(), Tensors::new());
+        let (mut feeds, mut runs, mut settings) = (Vec::new(), Vec::new(), Tensors::new());
         let assigned = feed::assign(data, graph)?;
         let mut unfed: Vec<&String> = feed::unfed(data, &assigned).collect();
-        for feed in assigned {
-            if feed.is_setting {
-                settings.insert(feed.input.clone(), feed.whole()?);
-            } else {
-                feeds.push(feed.into_samples()?);
+        let layouts = Layout::of_all(&assigned);
+        for (feed, layout) in assigned.into_iter().zip(&layouts) {
+            match *layout {
+                Layout::Rows => feeds.push(feed.into_samples()?),
+                Layout::Runs => runs.push(feed.into_runs(None)?),
+                Layout::Along(axis) => runs.push(feed.into_runs(Some(axis))?),
+                Layout::Setting | Layout::Once => drop(settings.insert(feed.input.clone(), feed.whole()?)),
             }
         }
+        let all = || feeds.iter().chain(&runs);
         let is_input = graph.inputs().any(|input| input.name() == LABELS);
         let labels = if is_input || !data.labelled { None } else { data.get(LABELS)? };
 
-        let counts = feeds.iter().map(|(feed, shape)| (&*feed.name, shape[0]));
+        let counts = all().map(|(feed, shape)| (&*feed.name, shape[0]));
         let len = common_count(
             counts.chain(labels.map(|labels| (LABELS, labels.shape().first().copied().unwrap_or(1)))),
         )?;
         let bytes = |(feed, shape): &(Feed, Vec<usize>)| {
             shape[1..].iter().product::<usize>() * feed.dtype().bits().div_ceil(8).max(1)
         };
-        let sample_bytes = feeds.iter().map(bytes).fold(0, usize::saturating_add);
+        let sample_bytes = all().map(bytes).fold(0, usize::saturating_add);
         if len == 0 || sample_bytes == 0 {
             return Err(DataError::Empty);
         }
         // A compressed array is only now unpacked, and so shown to have as many samples as it declares.
-        feeds.iter().try_for_each(|(feed, shape)| feed.rows(shape, &[], false).map(drop))?;
+        all().try_for_each(|(feed, shape)| feed.rows(shape, &[], false).map(drop))?;
 
-        let fixed_batch = fixed_batch(feeds.iter().map(|(feed, _)| feed))?;
+        let is_run_by_run = layouts.iter().any(|layout| layout.is_run_by_run());
+        let fixed_batch = fixed_batch(feeds.iter().map(|(feed, _)| feed))?.or(is_run_by_run.then_some(1));
+        if let (Some(size @ 2..), Some((feed, _))) = (fixed_batch, runs.first()) {
+            return Err(DataError::Batching(format!(
+                "it takes {size} samples at once, but `{}` has one run for each; stack the runs of every input",
+                feed.name
+            )));
+        }
         if let Some(size) = fixed_batch
             && size > len.max(MOST_FILLED_BYTES / sample_bytes.max(size_of::<usize>()))
         {
@@ -77,6 +92,8 @@ impl Set {
         Ok(Self {
             path: data.path.clone(),
             feeds,
+            runs,
+            is_run_by_run,
             settings,
             labels,
             outline,
@@ -87,8 +104,11 @@ impl Set {
 
     /// What two sets must have in common for their samples to share a batch.
     pub fn signature(&self) -> Vec<(String, Vec<usize>, Vec<u8>)> {
-        let feeds =
-            self.feeds.iter().map(|(feed, shape)| (feed.input.clone(), shape[1..].to_vec(), Vec::new()));
+        let feeds = self
+            .feeds
+            .iter()
+            .chain(&self.runs)
+            .map(|(feed, shape)| (feed.input.clone(), shape[1..].to_vec(), Vec::new()));
         let settings =
             self.settings.iter().map(|(name, x)| (name.clone(), x.shape().to_vec(), x.bytes().to_vec()));
         feeds.chain(settings).collect()
@@ -98,14 +118,18 @@ impl Set {
 impl Source for Set {
     fn batch(&self, rows: &[usize]) -> Result<Batch> {
         let mut inputs = self.settings.clone();
+        let read = |feed: &Feed, shape| {
+            feed.rows(shape, rows, self.must_be_finite).map_err(|error| error.at(self.path.as_deref()))
+        };
         for (feed, shape) in &self.feeds {
-            let tensor = feed
-                .rows(shape, rows, self.must_be_finite)
-                .map_err(|error| error.at(self.path.as_deref()))?;
-            inputs.insert(feed.input.clone(), tensor);
+            inputs.insert(feed.input.clone(), read(feed, shape)?);
+        }
+        for (feed, shape) in &self.runs {
+            let run = read(feed, shape)?.reshape(&shape[1..]).map_err(|error| feed.fault(error))?;
+            inputs.insert(feed.input.clone(), run);
         }
         let labels = self.labels.as_ref().map(|labels| rows.iter().map(|&row| labels[row]).collect());
-        Ok(Batch { inputs, labels, len: rows.len() })
+        Ok(Batch { inputs, labels, len: rows.len(), rows: rows.len() })
     }
 
     fn shape_of(&self, _: usize) -> usize {

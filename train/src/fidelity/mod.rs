@@ -72,7 +72,7 @@ pub fn measure(
     samples: &Samples,
     observer: &dyn Observer,
 ) -> Result<Measurement> {
-    let (parts, new) = (Parts::of(original)?, Interpreter::new(&target.as_run(new)?));
+    let (parts, new) = (Parts::of(&target.as_run(original)?)?, Interpreter::new(&target.as_run(new)?));
     let mut meter = Meter::new(&parts, samples);
     // Two models share the room for activations.
     let mut size = batch_size(samples).div_ceil(2);

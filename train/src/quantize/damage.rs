@@ -54,7 +54,8 @@ impl Quantizer {
         let all_macs = probe.macs.values().sum::<f64>().max(1.0);
         let all_weights = layers.iter().map(|layer| layer.weights).sum::<usize>() as f64;
         let mut damages = Vec::new();
-        for QuantizedLayer { label, weights, bits } in &layers {
+        let reached: Vec<_> = layers.iter().filter(|layer| self.reaches(&layer.label, probe)).collect();
+        for QuantizedLayer { label, weights, bits } in &reached {
             let others = layers.iter().filter(|other| other.label != *label);
             let alone = others.map(|other| (other.label.clone(), Precision::Float)).collect();
             let macs = probe.macs.get(label).map_or(0.0, |macs| macs / all_macs);
@@ -65,9 +66,16 @@ impl Quantizer {
                 shares: Shares { macs, weights: *weights as f64 / all_weights },
                 bits: *bits,
             });
-            Progress::new("sensitivity", damages.len(), layers.len()).report(observer)?;
+            Progress::new("sensitivity", damages.len(), reached.len()).report(observer)?;
         }
         Ok(damages)
+    }
+
+    /// Whether the samples run through the node with this label.
+    fn reaches(&self, label: &str, probe: &Probe) -> bool {
+        let result = self.float.node_named(label).ok().and_then(|node| node.outputs().flatten().next());
+        result.is_none_or(|result| probe.computable.contains(result.name()))
+            && self.unreached().all(|unreached| unreached != label)
     }
 
     /// Finds out how much of each layer's damage comes from a kernel that rounds its float input, if any of it does.
@@ -176,8 +184,8 @@ struct QuantizedLayer {
 impl QuantizedLayer {
     fn of(node: Node) -> Option<Self> {
         let bits = |quantizer: Node| quantizer.view().ok().map(|settings: FakeQuant| settings.bits);
-        let (quantizer, input) = match Layer::of(node) {
-            Ok(layer) => (layer.quantizer()?, layer.input.producer()),
+        let (quantizer, input) = match Layer::within(node) {
+            Ok(layers) => (layers[0].quantizer()?, layers[0].input.producer()),
             Err(_) => (Embedding::of(node)?.table.producer()?, None),
         };
         Some(Self {

@@ -41,6 +41,7 @@ pub fn equalize(
     let grid = |node: NodeId| Layer::of(simulated.node(node).ok()?).ok()?.quantizer()?.view().ok();
     let mut sites = EqualizingSite::all(float, scheme.target());
     sites.retain(|site| site.layers.iter().all(|&node| grid(node).is_some()));
+    sites.retain(|site| float.value(site.value).is_ok_and(|value| probe.computable.contains(value.name())));
 
     let names = sites
         .iter()

@@ -7,10 +7,10 @@ mod inputs;
 mod probe;
 mod rounding;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use regraft_graph::{Graph, Log};
-use regraft_passes::{Layer, Promotions, Scheme, insert_fake_quant, insert_promoted, leave_headroom};
+use regraft_graph::{Graph, Log, ScopeId};
+use regraft_passes::{Layer, Precision, Promotion, Promotions, Scheme, insert_promoted, leave_headroom, localize};
 
 pub use damage::{Damage, POOR_DB, ranked_promotions};
 pub use equalize::equalize;
@@ -21,7 +21,7 @@ use rounding::Rounded;
 
 use crate::calibrate::{Calibrator, watch};
 use crate::data::Samples;
-use crate::{Observer, Progress, Ranges, Result};
+use crate::{Computable, Observer, Progress, Ranges, Result};
 
 /// What a float graph needs of the data to be quantized, to one scheme, with any of its layers promoted.
 pub struct Quantizer {
@@ -30,11 +30,29 @@ pub struct Quantizer {
     calibrator: Calibrator,
     /// By the layer's label. Other weights are rounded to the nearest level.
     rounded: BTreeMap<String, Rounded>,
+    /// What holds in every try, whatever else is promoted.
+    settled: Vec<Promotion>,
     /// How ranges are chosen.
     pub ranges: Ranges,
 }
 
 impl Quantizer {
+    fn new(float: &Graph, scheme: &Scheme, ranges: Ranges) -> Result<Self> {
+        let mut float = float.copy();
+        localize(&mut float)?;
+        // What is found out goes by name, and two branches often use the same ones.
+        float.make_names_unique();
+        let (calibrator, rounded, settled) = Default::default();
+        Ok(Self { float, scheme: scheme.clone(), calibrator, rounded, settled, ranges })
+    }
+
+    /// One that has seen no data, and so quantizes no activation that needs a range.
+    pub fn without_data(float: &Graph, scheme: &Scheme) -> Result<Self> {
+        let mut quantizer = Self::new(float, scheme, Ranges::MinMax)?;
+        quantizer.settled = uncalibrated(Layer::all(&quantizer.float));
+        Ok(quantizer)
+    }
+
     /// One that takes min/max ranges, and rounds each weight to the nearest level.
     pub fn nearest(
         float: &Graph,
@@ -42,15 +60,9 @@ impl Quantizer {
         samples: &Samples,
         observer: &dyn Observer,
     ) -> Result<Self> {
-        let mut calibrator = Calibrator::of(&simulated(float, scheme)?);
-        watch(float, samples, &calibrator.names(), observer, |name, tensor| calibrator.add(name, tensor))?;
-        Ok(Self {
-            float: float.copy(),
-            scheme: scheme.clone(),
-            calibrator,
-            rounded: BTreeMap::new(),
-            ranges: Ranges::MinMax,
-        })
+        let mut quantizer = Self::new(float, scheme, Ranges::MinMax)?;
+        quantizer.observe(&simulated(&quantizer.float, scheme)?, &mut [], samples, observer)?;
+        Ok(quantizer)
     }
 
     /// One that rounds each layer's weights so that its outputs change least.
@@ -60,38 +72,61 @@ impl Quantizer {
         samples: &Samples,
         observer: &dyn Observer,
     ) -> Result<Self> {
-        let mut graph = simulated(float, scheme)?;
+        let mut quantizer = Self::new(float, scheme, Ranges::LeastError)?;
+        let mut graph = simulated(&quantizer.float, scheme)?;
         leave_headroom(&mut graph, scheme.target())?;
-        let mut calibrator = Calibrator::of(&graph);
         let mut inputs = InputStatistics::of_layers(&graph, samples.len());
-        let mut names = calibrator.names();
-        names.extend(inputs.iter().map(|each| each.input.to_owned()));
-        names.sort_unstable();
-        names.dedup();
-        watch(float, samples, &names, observer, |name, tensor| {
-            calibrator.add(name, tensor);
-            inputs.iter_mut().filter(|each| each.input == name).for_each(|each| each.add(tensor));
-        })?;
+        quantizer.observe(&graph, &mut inputs, samples, observer)?;
 
-        let (mut rounded, total) = (BTreeMap::new(), inputs.len());
+        let total = inputs.len();
         for (done, inputs) in (1..).zip(inputs) {
             let label = inputs.layer.node.label().to_owned();
-            rounded.extend(Rounded::new(&inputs)?.map(|weight| (label, weight)));
+            quantizer.rounded.extend(Rounded::new(&inputs)?.map(|weight| (label, weight)));
             Progress::new("rounding", done, total).report(observer)?;
         }
-        Ok(Self {
-            float: float.copy(),
-            scheme: scheme.clone(),
-            calibrator,
-            rounded,
-            ranges: Ranges::LeastError,
-        })
+        Ok(quantizer)
+    }
+
+    /// Runs the float graph for what the quantizers of `simulated` and the `inputs` of layers need to see.
+    fn observe(
+        &mut self,
+        simulated: &Graph,
+        inputs: &mut [InputStatistics],
+        samples: &Samples,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        let computable = Computable::of(&self.float);
+        // A layer in a subgraph may never run, which shows by its result.
+        let inner = Layer::all(&self.float).filter(|layer| layer.node.scope() != ScopeId::MAIN);
+        let mut unseen: BTreeSet<_> = inner.map(|layer| layer.output.name()).collect();
+
+        self.calibrator = Calibrator::of(simulated);
+        let mut names = self.calibrator.names();
+        names.extend(inputs.iter().map(|each| each.input).chain(unseen.iter().copied()).map(str::to_owned));
+        names.retain(|name| computable.contains(name));
+        names.sort_unstable();
+        names.dedup();
+        watch(&self.float, samples, &names, observer, |name, tensor| {
+            unseen.remove(name);
+            self.calibrator.add(name, tensor);
+            inputs.iter_mut().filter(|each| each.input == name).for_each(|each| each.add(tensor));
+        })?;
+        let is_unseen = |name| unseen.contains(name) || !computable.contains(name);
+        self.settled = uncalibrated(Layer::all(&self.float).filter(|layer| is_unseen(layer.output.name())));
+        Ok(())
+    }
+
+    /// The labels of the layers that no sample has reached.
+    pub fn unreached(&self) -> impl Iterator<Item = &str> {
+        let unreached = self.settled.iter().filter(|(_, precision)| *precision == Precision::Uncalibrated);
+        unreached.map(|(label, _)| label.as_str())
     }
 
     /// The graph with calibrated FakeQuant nodes where the scheme wants them.
     pub fn quantize(&self, promotions: &Promotions) -> Result<(Graph, Log)> {
-        let mut graph = self.float.copy();
-        let mut log = insert_promoted(&mut graph, &self.scheme, promotions)?;
+        let (mut graph, mut promotions) = (self.float.copy(), promotions.clone());
+        promotions.extend(self.settled.iter().cloned());
+        let mut log = insert_promoted(&mut graph, &self.scheme, &promotions)?;
         log.extend(leave_headroom(&mut graph, self.scheme.target())?);
         self.calibrator.set_ranges(&mut graph, self.ranges, self.scheme.is_symmetric())?;
         let patches =
@@ -128,6 +163,10 @@ impl Quantizer {
 /// A copy of `float` with FakeQuant nodes that have no ranges yet.
 fn simulated(float: &Graph, scheme: &Scheme) -> Result<Graph> {
     let mut graph = float.copy();
-    insert_fake_quant(&mut graph, scheme)?;
+    insert_promoted(&mut graph, scheme, &Promotions::default())?;
     Ok(graph)
+}
+
+fn uncalibrated<'g>(layers: impl Iterator<Item = Layer<'g>>) -> Vec<Promotion> {
+    layers.map(|layer| (layer.node.label().to_owned(), Precision::Uncalibrated)).collect()
 }

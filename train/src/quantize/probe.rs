@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use regraft_graph::{Graph, ScopeId, Tensor, Value, ops};
+use regraft_graph::{Graph, Tensor, Value, ops};
 use regraft_passes::Layer;
 use regraft_runtime::{Interpreter, Tensors};
 
 use crate::data::{DataError, Samples};
 use crate::fidelity::{Parts, part_at};
 use crate::sampling::for_each_batch;
-use crate::{Error, Result, Silent};
+use crate::{Computable, Error, Result, Silent};
 
 /// How many multiply-accumulates one try may take, and between how many samples that is to fall.
 const MACS_OF_A_TRY: f64 = 2e10;
@@ -28,6 +28,8 @@ const LEAST_MASK: f32 = 1e30;
 /// Measures how far a graph is from the float one, in about the same time for any model.
 pub struct Probe {
     samples: Samples,
+    /// What of the model it measures.
+    pub(super) computable: Computable,
     runs: Vec<FloatRun>,
     /// The number of parts of each output.
     parts: Vec<usize>,
@@ -47,9 +49,11 @@ struct FloatRun {
 impl Probe {
     /// Runs `float` on the first few of `samples`.
     pub fn new(float: &Graph, samples: &Samples) -> Result<Self> {
-        let interpreter = Interpreter::new(float);
+        let mut part = Computable::of(float).part(float)?.into_owned();
+        part.make_names_unique();
+        let interpreter = Interpreter::new(&part);
         let first = samples.batches(1).next().ok_or(Error::Data(DataError::Empty))??;
-        let layers: Vec<_> = Layer::all(float).filter(|layer| layer.node.scope() == ScopeId::MAIN).collect();
+        let layers: Vec<_> = Layer::all(&part).collect();
         let names: Vec<_> =
             layers.iter().flat_map(|layer| [layer.input.name(), layer.output.name()]).collect();
         let mut seen = BTreeMap::new();
@@ -68,14 +72,15 @@ impl Probe {
     }
 
     fn on(float: &Graph, samples: Samples, macs: BTreeMap<String, f64>) -> Result<Self> {
-        let (parts, mut runs) = (Parts::of(float)?, Vec::new());
+        let computable = Computable::of(float);
+        let (parts, mut runs) = (Parts::of(&*computable.part(float)?)?, Vec::new());
         for_each_batch(&samples, "probing", &Silent, |batch| {
             let (outputs, indices) = parts.run(&batch.inputs)?;
             let samples = samples.fixed_batch().unwrap_or(batch.len);
             runs.push(FloatRun { inputs: batch.inputs, samples, outputs, indices });
             Ok(())
         })?;
-        Ok(Self { samples, runs, parts: parts.counts(), macs })
+        Ok(Self { samples, computable, runs, parts: parts.counts(), macs })
     }
 
     /// The samples that it runs.
@@ -93,7 +98,8 @@ impl Probe {
     ///
     /// That is the geometric mean, so that one sample whose scores flip does not decide.
     pub(super) fn noise(&self, graph: &Graph) -> Result<f64> {
-        let (interpreter, mut logarithms) = (Interpreter::new(graph), Vec::new());
+        let graph = self.computable.part(graph)?;
+        let (interpreter, mut logarithms) = (Interpreter::new(&graph), Vec::new());
         let all_parts = self.parts.iter().sum::<usize>() as f64;
         for run in &self.runs {
             let (mut noises, found) = (vec![LEAST_NOISE; run.samples], interpreter.run(&run.inputs)?);

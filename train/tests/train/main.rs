@@ -3,6 +3,7 @@
 mod feeds;
 mod files;
 mod folders;
+mod layouts;
 mod samples;
 mod training;
 

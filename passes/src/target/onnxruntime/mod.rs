@@ -13,7 +13,7 @@ use regraft_graph::{DType, Graph, Log, OpKind, Value};
 
 use super::{BiasStorage, Kernel, Target, Time};
 use crate::quantize::{Request, Site};
-use crate::{Layer, Result, behind, rewrite_once};
+use crate::{Layer, Result, behind, rewrite_once, widen};
 
 /// onnxruntime's CPU provider. Its integer kernels take uint8 activations and int8 weights.
 pub struct Onnxruntime;
@@ -73,6 +73,8 @@ impl Target for Onnxruntime {
 
     fn as_run(&self, graph: &Graph) -> Result<Graph> {
         let mut as_run = graph.copy();
+        // It has few kernels for 16-bit floats, and puts Casts around all other nodes together.
+        widen(&mut as_run)?;
         rewrite_once(&mut as_run, "round-input", loading::round_input)?;
         Ok(as_run)
     }

@@ -26,7 +26,12 @@ pub(super) fn sites(Request { graph, scheme, promotions, layers, embeddings }: &
     let later: HashSet<_> = later.chain(embeddings.iter().flat_map(Embedding::names)).collect();
     let weights = layers.iter().map(|layer| {
         let saturates = scheme.reduce_range || !later.contains(layer.weight_name());
-        weight(layer, width(layer, scheme.weight_bits), saturates, scheme)
+        // A MatMul has a kernel for a float input.
+        let lacks_range = promotions.gives(layer.node.label(), Precision::Uncalibrated)
+            && scheme.activations != Activations::Float
+            && *layer.node.kind() != OpKind::MatMul;
+        let (value, site) = weight(layer, width(layer, scheme.weight_bits), saturates, scheme);
+        (value, Site { expands: lacks_range || !can_fuse(layer), ..site })
     });
     let tables = embeddings.iter().map(|embedding| {
         // Gather takes no integers below 8 bits.
@@ -36,10 +41,14 @@ pub(super) fn sites(Request { graph, scheme, promotions, layers, embeddings }: &
     });
     let mut wanted: Vec<_> = weights.chain(tables).collect();
 
-    let (dynamic, fixed): (Vec<_>, Vec<_>) =
-        layers.iter().filter(|_| scheme.activations != Activations::Float).partition(|layer| {
-            scheme.activations == Activations::Dynamic && *layer.node.kind() == OpKind::MatMul
-        });
+    let is_dynamic = |layer: &&Layer| {
+        *layer.node.kind() == OpKind::MatMul
+            && (scheme.activations == Activations::Dynamic
+                || promotions.gives(layer.node.label(), Precision::Dynamic))
+    };
+    let (dynamic, mut fixed): (Vec<_>, Vec<_>) =
+        layers.iter().filter(|layer| scheme.activations != Activations::Float && can_fuse(layer)).partition(is_dynamic);
+    fixed.retain(|layer| !promotions.gives(layer.node.label(), Precision::Uncalibrated));
     let has_kernels = scheme.activation_bits == 8 && (5..=8).contains(&scheme.weight_bits);
     let for_kernels = if has_kernels { integer_activations(graph, &fixed, scheme) } else { Vec::new() };
     // A Conv's result has to go to its own quantizer, which then serves a MatMul too.
@@ -65,8 +74,13 @@ pub(super) fn sites(Request { graph, scheme, promotions, layers, embeddings }: &
     merged(wanted)
 }
 
+/// Whether the layer is of a kind, and its weight in a place, that quantizers are fused with.
+fn can_fuse(layer: &Layer) -> bool {
+    layer.is_linear() && layer.weight.scope() == layer.node.scope()
+}
+
 fn site(value: Value, reader: Node, settings: FakeQuant, range: RangeSource) -> Site {
-    Site { value: value.id(), role: "quant", settings, range, readers: Some(vec![reader.id()]) }
+    Site { value: value.id(), role: "quant", settings, range, readers: Some(vec![reader.id()]), expands: false }
 }
 
 fn weight<'g>(layer: &Layer<'g>, bits: u32, saturates: bool, scheme: &Scheme) -> (Value<'g>, Site) {
@@ -75,11 +89,12 @@ fn weight<'g>(layer: &Layer<'g>, bits: u32, saturates: bool, scheme: &Scheme) ->
     let by_channel = scheme.per_channel && (columns || *layer.node.kind() != OpKind::MatMul);
     let integer = (5..=8).contains(&bits)
         && scheme.widths().1.is_some_and(|bits| bits <= 8)
-        && *layer.node.kind() != OpKind::ConvTranspose;
+        && *layer.node.kind() != OpKind::ConvTranspose
+        && can_fuse(layer);
     // Without VNNI, two products are added in 16 bits. Depthwise kernels widen first.
     let bits = if saturates && integer && !layer.is_depthwise() { bits.min(7) } else { bits };
     let symmetric = scheme.symmetric_weights || integer;
-    let block = scheme.group_size.filter(|_| columns);
+    let block = scheme.group_size.filter(|_| columns || !layer.is_linear());
     let axis = if block.is_some() { Some(layer.input_axis) } else { by_channel.then_some(layer.output_axis) };
     let settings = FakeQuant { bits, narrow_range: symmetric, axis, block, ..BYTE };
     let range = if symmetric { RangeSource::OfWeight } else { RangeSource::Extremes };
@@ -108,7 +123,10 @@ fn merged(wanted: Vec<(Value, Site)>) -> Vec<Site> {
         let FakeQuant { bits, axis, block, .. } = site.settings;
         let place = *places.entry((site.value, bits, axis, block)).or_insert(sites.len());
         match sites.get_mut(place) {
-            Some(first) => first.readers.get_or_insert_default().extend(site.readers.into_iter().flatten()),
+            Some(first) => {
+                first.readers.get_or_insert_default().extend(site.readers.into_iter().flatten());
+                first.expands &= site.expands;
+            }
             None => sites.push(site),
         }
     }
@@ -122,7 +140,7 @@ fn activation(value: Value, bits: u32, scheme: &Scheme) -> Site {
         Tracker { initial: [least, 6.0], decay: Some(scheme.ema_decay), symmetric: scheme.symmetric };
     // With few levels it pays to cut off the largest values, and only the loss can tell how many.
     let range = if bits < 8 { RangeSource::Learned(tracker) } else { RangeSource::Tracked(tracker) };
-    Site { value: value.id(), role: "quant", settings, range, readers: None }
+    Site { value: value.id(), role: "quant", settings, range, readers: None, expands: false }
 }
 
 /// The layers' inputs, and the outputs of the ops that are integer only with a quantizer after them.
