@@ -4,10 +4,12 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
 use regraft_graph::ops::macs;
-use regraft_passes::Layer;
+use regraft_passes::{
+    Embedding, Layer, computed, expose_layers, hides_layers, listed_weights, unlist_weights,
+};
 use serde::Serialize;
 
-use crate::{Dim, Fact, Graph, Interpreter, Node, OpKind, Tensor, Tensors, Value};
+use crate::{Dim, Fact, Graph, Node, OpKind, Result, Tensor, Value};
 
 /// What a model takes and gives, and how large it is.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -32,7 +34,7 @@ pub struct Summary {
     pub bytes: u64,
     /// The share of zeros among the elements of all `weights`.
     pub sparsity: f64,
-    /// Each layer's weight. A shared one is listed once.
+    /// Each layer's weight, and each large matrix that an unknown op reads. A shared one is listed once.
     pub weights: Vec<Weight>,
 }
 
@@ -66,8 +68,9 @@ impl Summary {
             *ops.entry(node.kind().to_string()).or_default() += 1;
             stored.extend(node.op().tensor("value").filter(|_| *node.kind() == OpKind::Constant));
         }
-        let fixed = with_one_sample(graph);
-        let weights = weights(graph, &fixed);
+        let exposed = with_layers_exposed(graph).unwrap_or(Cow::Borrowed(graph));
+        let fixed = with_one_sample(&exposed);
+        let weights = weights(&exposed, &fixed);
         let (mut zeros, mut elements) = (0.0, 0.0);
         for weight in &weights {
             let Some(share) = weight.sparsity else { continue };
@@ -90,32 +93,66 @@ impl Summary {
     }
 }
 
+/// `graph` with the layers that a job would find in it.
+fn with_layers_exposed(graph: &Graph) -> Result<Cow<'_, Graph>> {
+    let mut graph = regraft_onnx::densified(graph)?.map_or(Cow::Borrowed(graph), Cow::Owned);
+    if let listed @ [_, ..] = &*listed_weights(&graph) {
+        unlist_weights(graph.to_mut(), listed)?;
+    }
+    if hides_layers(&graph) {
+        expose_layers(graph.to_mut())?;
+    }
+    Ok(graph)
+}
+
+/// Each large float matrix that is no layer's weight and no embedding, with the first node that reads it in a run.
+pub(crate) fn loose_matrices(graph: &Graph) -> impl Iterator<Item = (Value<'_>, &Tensor, Node<'_>)> {
+    const FEWEST_ELEMENTS: usize = 4096;
+    graph.values().filter_map(|value| {
+        let is_large = |tensor: &&Tensor| tensor.rank() > 1 && tensor.len() >= FEWEST_ELEMENTS;
+        let tensor = value.constant().filter(|tensor| is_large(tensor) && tensor.dtype().is_float())?;
+        let is_loose = |&reader: &Node| {
+            Layer::within(reader).is_err()
+                && Embedding::of(reader).is_none()
+                && !reader.output(0).is_some_and(Value::is_static)
+                // Such a column holds the scales of an embedding's rows.
+                && !(*reader.kind() == OpKind::Gather && tensor.shape()[1..] == [1])
+        };
+        Some((value, tensor, value.consumers().find(is_loose)?))
+    })
+}
+
 /// The first layer on each weight, with the weight's tensor if regraft can compute it.
 pub(crate) fn stored_weights(graph: &Graph) -> impl Iterator<Item = (Layer<'_>, Option<Tensor>)> {
-    let (mut seen, mut interpreter) = (HashSet::new(), None);
-    Layer::all(graph).filter(move |layer| seen.insert(layer.source().id())).map(move |layer| {
-        let tensor = layer.source().constant().cloned().or_else(|| {
-            let interpreter = interpreter.get_or_insert_with(|| Interpreter::new(graph));
-            interpreter.fetch(&Tensors::new(), &[layer.source().name()]).ok()?.into_values().next()
-        });
+    let mut seen = HashSet::new();
+    Layer::all(graph).filter(move |layer| seen.insert(layer.source().id())).map(|layer| {
+        let tensor = computed(layer.source()).ok();
         (layer, tensor)
     })
 }
 
 fn weights(graph: &Graph, fixed: &Graph) -> Vec<Weight> {
-    let describe = |(layer, tensor): (Layer, Option<Tensor>)| {
-        let zeros = tensor.and_then(|tensor| Some(tensor.count_zeros().ok()? as f64 / tensor.len() as f64));
-        Weight {
-            name: layer.weight_name().to_owned(),
-            layer: layer.node.label().to_owned(),
-            macs: fixed.node(layer.node.id()).ok().and_then(node_macs),
-            op: layer.node.kind().to_string(),
-            bits: layer.weight_bits(),
-            shape: layer.shape,
-            sparsity: zeros,
-        }
+    let zeros = |tensor: &Tensor| Some(tensor.count_zeros().ok()? as f64 / tensor.len() as f64);
+    let describe = |(layer, tensor): (Layer, Option<Tensor>)| Weight {
+        name: layer.weight_name().to_owned(),
+        layer: layer.node.label().to_owned(),
+        macs: fixed.node(layer.node.id()).ok().and_then(node_macs),
+        op: layer.node.kind().to_string(),
+        bits: layer.weight_bits(),
+        shape: layer.shape,
+        sparsity: tensor.as_ref().and_then(zeros),
     };
-    stored_weights(graph).map(describe).collect()
+    let of_unknown_ops = loose_matrices(graph).filter(|(.., reader)| reader.kind().is_foreign());
+    let of_unknown_ops = of_unknown_ops.map(|(value, tensor, reader)| Weight {
+        name: value.name().to_owned(),
+        layer: reader.label().to_owned(),
+        op: reader.kind().to_string(),
+        shape: tensor.shape().to_vec(),
+        sparsity: zeros(tensor),
+        bits: tensor.dtype().bits(),
+        macs: None,
+    });
+    stored_weights(graph).map(describe).chain(of_unknown_ops).collect()
 }
 
 /// `graph` with 1 for an open batch, where that settles an input's shape.

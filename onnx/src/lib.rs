@@ -27,9 +27,9 @@ use prost::Message;
 use regraft_graph::Graph;
 use regraft_graph::file;
 
+pub use error::Error;
 #[doc(hidden)]
 pub use sparse::densified;
-pub use error::Error;
 
 use error::Result;
 use external::{DataFile, Folders};

@@ -21,10 +21,12 @@ mod training;
 pub use axes::open_axes;
 pub use channels::{Channels, Removal, remove_channels};
 pub use error::{Error, Result};
-pub use expose::{einsums_to_matmuls, expose_layers, has_narrow_floats, hides_layers, listed_weights, unlist_weights, widen};
+pub use expose::{
+    einsums_to_matmuls, expose_layers, has_narrow_floats, hides_layers, listed_weights, unlist_weights, widen,
+};
 pub use finalize::{finalize, finalize_for};
 pub use fold::fold_batch_norms;
-pub use layer::{Layer, behind};
+pub use layer::{Layer, behind, computed};
 pub use mask::{
     IdleSetting, LayerPruning, Padding, Pooling, Pruning, Schedule, UNFINISHED_SCHEDULE, UNMATCHED_ENTRY,
     apply_mask, expand_tensor, factorized_pool, insert_masks, mask_zeros, prune_masks, weight_sparsity,

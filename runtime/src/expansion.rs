@@ -37,7 +37,9 @@ pub(crate) fn widen_layers(graph: &mut Graph) {
             && node.inputs().flatten().all(|input| matches!(input.fact().dtype(), DType::F16 | DType::BF16))
     };
     for id in graph.nodes().filter(is_narrow).map(Node::id).collect::<Vec<_>>() {
-        let Some((node, output)) = graph.node(id).ok().and_then(|node| Some((node, node.output(0)?))) else { continue };
+        let Some((node, output)) = graph.node(id).ok().and_then(|node| Some((node, node.output(0)?))) else {
+            continue;
+        };
         let patch = Patch::at(node);
         let inputs = patch.inputs_of(node).into_iter().map(|input| input.map(|input| input.cast(DType::F32)));
         patch.replace(output, patch.rebuild(node, node.op().clone(), inputs).cast(output.fact().dtype()));

@@ -42,6 +42,7 @@ impl Interpreter {
     pub fn new(graph: &Graph) -> Self {
         let (graph, not_inlined) = inlined(graph);
         let mut lowered = graph.copy();
+        expansion::widen_layers(&mut lowered);
         // If that fails, the plain kernel computes those nodes.
         Self::of(
             if batch_norm::spell_out(&mut lowered).is_ok() { lowered } else { graph },

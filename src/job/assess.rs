@@ -6,7 +6,7 @@ use regraft_train::{Measurement, measure};
 
 use super::budget::Judge;
 use super::state::JobState;
-use super::{idle, layers, quality, quantize, speed, warnings};
+use super::{idle, layers, leftovers, quality, quantize, speed, warnings};
 use crate::{Error, Fidelity, Graph, LayerReport, Log, Note, NoteKind, Report, Result, Summary};
 
 impl JobState<'_> {
@@ -49,7 +49,9 @@ impl JobState<'_> {
         notes.extend(self.setback(fidelity)?);
         if let Some(scheme) = &self.recipe.scheme {
             notes.extend(speed::warning(graph, scheme.target(), self.data.working.as_ref())?);
+            notes.extend(leftovers::unquantized(graph));
         }
+        notes.extend(leftovers::unlisted(self.original, graph));
         if let Some(partial) = &self.partial {
             notes.push(partial.warning());
             partial.add_checks(&mut self.verifier.checks);

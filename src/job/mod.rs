@@ -5,6 +5,7 @@ mod budget;
 mod channels;
 pub(crate) mod idle;
 mod layers;
+mod leftovers;
 pub(crate) mod omissions;
 mod partial;
 mod quality;
@@ -107,9 +108,10 @@ impl<'a> Job<'a> {
 
     /// The steps, and the notes that are known before any of them.
     pub(crate) fn plan(&self, model: &Graph) -> Result<(Vec<Step>, Vec<Note>)> {
-        let model = self.shaped(model)?;
+        let shaped = self.shaped(model)?;
+        let model = self.decoded(&shaped)?;
         let (data, notes) = self.prepare(&model)?;
-        Ok((Steps::of(self, &model, data.working.as_ref())?.pipeline.steps(), notes))
+        Ok((Steps::of(self, &model, &data)?.pipeline.steps(), notes))
     }
 
     /// Validates the model and divides the data.
@@ -138,12 +140,13 @@ impl<'a> Job<'a> {
 
     /// The rewritten copy of `model`, and what was done to it.
     pub fn run(&self, model: &Graph) -> Result<(Graph, Report)> {
-        let (model, mut before) = (self.shaped(model)?, None);
+        let (shaped, mut before) = (self.shaped(model)?, None);
+        let model = self.decoded(&shaped)?;
         let (graph, log, state) = rayon::in_place_scope(|threads| -> Result<_> {
             // The figures of a large model take as long as optimizing it does.
-            threads.spawn(|_| before = Some(Summary::of(&model)));
+            threads.spawn(|_| before = Some(Summary::of(&shaped)));
             let (mut state, mut graph) = (JobState::new(self, &model)?, model.copy());
-            let steps = Steps::of(self, &model, state.data.working.as_ref())?;
+            let steps = Steps::of(self, &model, &state.data)?;
             let log = steps.pipeline.run(&mut graph, &mut state)?;
             Ok((graph, log, state))
         })?;
@@ -160,15 +163,20 @@ impl<'a> Job<'a> {
         Ok(graph)
     }
 
-    /// `model` with the recipe's shapes, if it is valid. Weights that are to change are no longer sparse.
+    /// `model` with the recipe's shapes, if it is valid.
     fn shaped<'g>(&self, model: &'g Graph) -> Result<Cow<'g, Graph>> {
         let mut model = Cow::Borrowed(model);
         for (name, shape) in &self.recipe.shapes {
             model.to_mut().set_input_shape(name, shape)?;
         }
         model.validate()?;
-        let dense = if self.recipe.is_exact() { None } else { regraft_onnx::densified(&model)? };
-        Ok(dense.map_or(model, Cow::Owned))
+        Ok(model)
+    }
+
+    /// `model` with its sparse initializers decoded, if weights are to change.
+    fn decoded<'g>(&self, model: &'g Graph) -> Result<Cow<'g, Graph>> {
+        let dense = if self.recipe.is_exact() { None } else { regraft_onnx::densified(model)? };
+        Ok(dense.map_or(Cow::Borrowed(model), Cow::Owned))
     }
 }
 

@@ -41,7 +41,7 @@ pub(super) fn equalize(graph: &mut Graph, scheme: &Scheme, job: &mut JobState) -
 
 /// Turns a float graph into one with calibrated FakeQuant nodes.
 pub(super) fn without_training(graph: &mut Graph, scheme: &Scheme, job: &mut JobState) -> Result<Log> {
-    let (quantizer, probe) = match job.data.working {
+    let (mut quantizer, probe) = match job.data.working {
         None => (Quantizer::without_data(graph, scheme)?, None),
         Some(_) if job.recipe.fast => fast(graph, scheme, job)?,
         Some(_) => careful(graph, scheme, job)?,
@@ -50,7 +50,7 @@ pub(super) fn without_training(graph: &mut Graph, scheme: &Scheme, job: &mut Job
         job.notes.extend(unreached(&quantizer, scheme));
     }
     let promotions = match probe {
-        Some(probe) => promote(&quantizer, &probe, scheme, job)?,
+        Some(probe) => promote(&mut quantizer, &probe, scheme, job)?,
         None => Promotions::default(),
     };
     let (quantized, log) = quantizer.quantize(&promotions)?;
@@ -67,6 +67,16 @@ fn unreached(quantizer: &Quantizer, scheme: &Scheme) -> Option<Note> {
             "No sample reached {}. Their weights are rounded to nearest{inputs}. Samples that take another branch \
              reach the layers in it; behind an unknown op, --dynamic gives a MatMul a faster kernel.",
             some_of(&layers, MOST_NAMED)
+        ))
+    })
+}
+
+fn dynamic(layers: &[String]) -> Option<Note> {
+    (!layers.is_empty()).then(|| {
+        NoteKind::DynamicRanges.says(format!(
+            "Dynamic ranges do less damage in {}. A sample's result then varies a little with its batch; \
+             --ranges keeps all ranges calibrated.",
+            some_of(&Vec::from_iter(layers.iter().map(String::as_str)), MOST_NAMED)
         ))
     })
 }
@@ -94,8 +104,16 @@ fn careful(float: &Graph, scheme: &Scheme, job: &mut JobState) -> Result<(Quanti
 }
 
 /// Measures each layer's damage, and promotes layers to meet the budget, or else to repair a poor result.
-fn promote(quantizer: &Quantizer, probe: &Probe, scheme: &Scheme, job: &mut JobState) -> Result<Promotions> {
+fn promote(
+    quantizer: &mut Quantizer,
+    probe: &Probe,
+    scheme: &Scheme,
+    job: &mut JobState,
+) -> Result<Promotions> {
     job.damages = quantizer.damage(probe, job.observer)?;
+    if !job.recipe.fast && job.recipe.ranges.is_none() {
+        job.notes.extend(dynamic(&quantizer.choose_dynamic(&mut job.damages, probe, job.observer)?));
+    }
     let Some(judge) = &job.judge else { return Ok(quantizer.repair(&mut job.damages, probe)?) };
     quantizer.blame_inputs(&mut job.damages, probe)?;
     let promotions = judge.search(&ranked_promotions(scheme, &job.damages), |promotions| {

@@ -3,9 +3,12 @@
 use std::borrow::Cow;
 
 use regraft_passes::{
- einsums_to_matmuls, expose_layers, has_narrow_floats, hides_layers, listed_weights, unlist_weights, widen,    Pipeline, apply_rules, count_steps, eval_mode, leave_headroom, recognize_batch_norms, training_rules,
+    Pipeline, apply_rules, count_steps, einsums_to_matmuls, eval_mode, expose_layers, has_narrow_floats,
+    hides_layers, leave_headroom, listed_weights, recognize_batch_norms, training_rules, unlist_weights,
+    widen,
 };
 
+use super::split::DataSplit;
 use super::state::JobState;
 use super::{Job, channels, quantize, training};
 use crate::Promise::{Exact, Lossy, SameRounding};
@@ -21,11 +24,11 @@ pub(super) struct Steps<'a> {
 }
 
 impl<'a> Steps<'a> {
-    /// All that `job` does to `model`, given the samples to calibrate and train on.
-    pub fn of(job: &'a Job, model: &Graph, samples: Option<&Samples>) -> Result<Self> {
-        let (recipe, mut steps) = (&job.recipe, Self::new(job)?);
+    /// All that `job` does to `model` with this data.
+    pub fn of(job: &'a Job, model: &Graph, data: &DataSplit) -> Result<Self> {
+        let (recipe, samples, mut steps) = (&job.recipe, data.working.as_ref(), Self::new(job)?);
         if !recipe.is_exact() {
-            steps.expose_layers(model, samples)?;
+            steps.expose_layers(model, samples.or(data.measuring.as_ref()))?;
         }
         if let Some(settings) = &recipe.training {
             let samples = samples.ok_or(Error::NeedsData("training"))?;
@@ -83,7 +86,10 @@ impl<'a> Steps<'a> {
     /// What it takes to make every weight a stored f32 that a layer reads.
     fn expose_layers(&mut self, model: &Graph, samples: Option<&Samples>) -> Result<()> {
         let (mut model, mut listed) = (Cow::Borrowed(model), listed_weights(model));
-        listed.retain(|name| samples.is_none_or(|samples| !samples.feeds(name)));
+        if let Some(samples) = samples.filter(|_| !listed.is_empty()) {
+            let fed = samples.batches(1).next().transpose()?;
+            listed.retain(|name| fed.iter().all(|batch| !batch.inputs.contains_key(name)));
+        }
         if !listed.is_empty() {
             unlist_weights(model.to_mut(), &listed)?;
             self.pipeline.pass("unlist-weights", Exact, move |graph| unlist_weights(graph, &listed));

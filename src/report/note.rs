@@ -68,8 +68,14 @@ pub enum NoteKind {
     OtherLength,
     /// Training made the model worse.
     Setback,
+    /// A large tensor that is no layer's weight stays in float.
+    Unquantized,
+    /// Weights that were listed as inputs have become constants.
+    Unlisted,
     /// The samples along an axis that was opened affect each other.
     MixedSamples,
+    /// Some layers' inputs get their range in each run, although the scheme did not ask for that.
+    DynamicRanges,
 }
 
 impl NoteKind {

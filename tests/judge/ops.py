@@ -172,7 +172,7 @@ def old() -> Iterator[Case]:
         mode = {"mode": "nearest" if rounding else "linear", "nearest_mode": rounding}
         attributes = {"coordinate_transformation_mode": "tf_half_pixel_for_nn", **mode}
         for target in [f32([1, 1, 2, 0.5])], [f32([]), i64([2, 3, 8, 6])]:
-            yield Case("Resize", [image, f32([]), *target], attributes, (0,), 11, (1, 2), (13, 19))
+            yield Case("Resize", [image, f32([]), *target], attributes, (0,), 11, (1, 2, 3)[: len(target) + 1], (13, 19))
     for op, shape in itertools.product(("Softmax", "LogSoftmax"), ((2, 3, 4), (2, 3, 0))):
         yield Case(op, [f(*shape)], opset=11, raised_to=(13, 14))
     for op in "MaxPool", "AveragePool":

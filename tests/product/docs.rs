@@ -17,10 +17,7 @@ fn the_readme_shows_the_example_program() {
 
 #[test]
 fn the_page_of_ops_lists_exactly_the_known_ones() {
-    assert_eq!(
-        first_column("docs/ops.md", "#"),
-        OpKind::KNOWN.iter().map(|kind| kind.to_string()).collect()
-    );
+    assert_eq!(first_column("docs/ops.md", "#"), OpKind::KNOWN.iter().map(|kind| kind.to_string()).collect());
 }
 
 #[test]

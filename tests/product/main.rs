@@ -32,4 +32,5 @@ mod unknown_ops;
 mod unused_data;
 mod variations;
 mod warnings;
+mod weights;
 mod writes;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{At, Graph, Output, Port, Role, ScopeId, Source};
+use super::{At, Graph, Output, Port, Role, ScopeId, Source, Value};
 use crate::{Error, Fact, Patch, Result, Tensor};
 
 impl Graph {

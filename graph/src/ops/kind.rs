@@ -69,7 +69,8 @@ impl OpKind {
     }
 
     /// Whether it is none of the [`KNOWN`](Self::KNOWN) kinds.
-    pub(crate) fn is_foreign(&self) -> bool {
+    #[doc(hidden)]
+    pub fn is_foreign(&self) -> bool {
         self.row().is_none()
     }
 }

@@ -49,8 +49,7 @@ fn a_builder_that_was_given_no_opset_takes_the_one_that_its_ops_need() {
     assert_eq!(opset(&[OpKind::Relu.into()]).unwrap(), 18);
     assert_eq!(opset(&[OpKind::Gelu.into()]).unwrap(), 20);
     assert_eq!(opset(&[Op::new(OpKind::Cast).with("to", 1).with("saturate", 0)]).unwrap(), 19);
-    // An op that regraft does not know may mean something else in opset 20.
-    assert!(opset(&[OpKind::Gelu.into(), OpKind::parse("", "Hardmax").into()]).is_err());
+    assert_eq!(opset(&[OpKind::Gelu.into(), OpKind::parse("", "Hardmax").into()]).unwrap(), 20);
 }
 
 #[test]

@@ -50,8 +50,7 @@ fn each_standard_op_has_the_opsets_and_attributes_of_its_schema() {
         "Dropout ratio:FLOAT:12>1",
     ];
     assert_eq!(differences, intended);
-    let only_in_onnxruntime =
-        "Affine Crop DynamicSlice ImageScaler ParametricSoftplus Scale ScaledTanh SimplifiedLayerNormalization";
+    let only_in_onnxruntime = "Affine Crop DynamicSlice ImageScaler ParametricSoftplus Scale ScaledTanh SimplifiedLayerNormalization";
     assert_eq!(unlisted.join(" "), only_in_onnxruntime);
 }
 

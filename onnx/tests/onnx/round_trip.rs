@@ -39,7 +39,8 @@ fn declared_types_read_as_far_as_they_can_be_trusted() {
     let fact = |name| graph.value_named(name).unwrap().fact();
     assert_eq!(fact("x").shape().unwrap(), [Dim::Unknown, Dim::Unknown, "n".into(), 2.into()]);
     assert_eq!(fact("sequence").dtype(), DType::Unknown);
-    assert_eq!(fact("odd").to_string(), "f32[?, ?]");
+    // The model cannot run, so nothing would show that a declared rank is stale.
+    assert_eq!(fact("odd").to_string(), "f32[..]");
     assert_eq!(graph.node_named("relu").unwrap().kind(), &OpKind::Relu);
     assert_eq!(graph.node_named("odd").unwrap().op().int("no_int"), Some(0));
 }

@@ -9,8 +9,11 @@ use crate::{Layer, Result, rewrite_once};
 /// that this takes.
 pub fn einsums_to_matmuls(graph: &mut Graph) -> Result<Log> {
     rewrite_once(graph, "einsum-to-matmul", |node, patch| {
-        let Product { layer, input, weight, output, rows, summed, columns } = Product::of(node).ok_or(Skip::NoMatch)?;
-        let sizes = |labels: &[i64]| Vec::from_iter(places(labels, &weight).iter().map(|&axis| layer.shape[axis as usize] as i64));
+        let Product { layer, input, weight, output, rows, summed, columns } =
+            Product::of(node).ok_or(Skip::NoMatch)?;
+        let sizes = |labels: &[i64]| {
+            Vec::from_iter(places(labels, &weight).iter().map(|&axis| layer.shape[axis as usize] as i64))
+        };
         let [depth, width] = [&summed, &columns].map(|labels| sizes(labels).iter().product::<i64>());
         let with_rows = |last: &[i64]| [&vec![0; rows.len()], last].concat();
 
@@ -20,7 +23,8 @@ pub fn einsums_to_matmuls(graph: &mut Graph) -> Result<Log> {
             x = x.reshape(&with_rows(&[depth]));
         }
         let matrix = if weight.len() > 2 { matrix.reshape(&[depth, width]) } else { matrix };
-        let matrix = if matrix.id() == layer.weight.id() { matrix } else { matrix.named(layer.weight_name()) };
+        let matrix =
+            if matrix.id() == layer.weight.id() { matrix } else { matrix.named(layer.weight_name()) };
         let mut y = patch.rebuild(node, OpKind::MatMul.into(), [x, matrix]);
         if columns.len() > 1 {
             y = y.reshape(&with_rows(&sizes(&columns)));
@@ -56,10 +60,12 @@ impl<'g> Product<'g> {
         };
         // An Einsum would also broadcast an axis that it sums over.
         let dims = layer.input.fact().shape()?;
-        let broadcasts = places(&summed, &input).iter().zip(places(&summed, &weight)).any(|(&ours, theirs)| {
-            dims[ours as usize].size().is_some_and(|size| size != layer.shape[theirs as usize])
-        });
-        let is_plain = is_arrangement([&summed, &columns], &weight) && is_arrangement([&rows, &columns], &output);
+        let broadcasts =
+            places(&summed, &input).iter().zip(places(&summed, &weight)).any(|(&ours, theirs)| {
+                dims[ours as usize].size().is_some_and(|size| size != layer.shape[theirs as usize])
+            });
+        let is_plain =
+            is_arrangement([&summed, &columns], &weight) && is_arrangement([&rows, &columns], &output);
         (is_plain && !broadcasts).then_some(Self { layer, input, weight, output, rows, summed, columns })
     }
 }

@@ -13,10 +13,13 @@ pub fn listed_weights(graph: &Graph) -> Vec<String> {
     if !listed.iter().copied().any(is_weight) {
         return Vec::new();
     }
-    let has_unlisted = graph.values().any(|value| value.source() == Source::Constant && value.scope() == ScopeId::MAIN);
+    let has_unlisted =
+        graph.values().any(|value| value.source() == Source::Constant && value.scope() == ScopeId::MAIN);
     let is_parameter = |input: &Value| {
         let is_read_as_one = |node: Node| matches!(node.kind().class(), Class::Linear | Class::Norm);
-        !has_unlisted || input.stored().is_some_and(|tensor| tensor.len() > 1) || input.consumers().any(is_read_as_one)
+        !has_unlisted
+            || input.stored().is_some_and(|tensor| tensor.len() > 1)
+            || input.consumers().any(is_read_as_one)
     };
     listed.into_iter().filter(is_parameter).map(|input| input.name().to_owned()).collect()
 }
@@ -29,14 +32,17 @@ pub fn unlist_weights(graph: &mut Graph, names: &[String]) -> Result<Log> {
 }
 
 fn is_weight(mut value: Value) -> bool {
-    let is_on_the_way = |node: &Node| matches!(node.kind(), OpKind::Identity | OpKind::Transpose | OpKind::Cast);
+    let is_on_the_way =
+        |node: &Node| matches!(node.kind(), OpKind::Identity | OpKind::Transpose | OpKind::Cast);
     while let Some(next) = value.sole_consumer().filter(is_on_the_way).and_then(|node| node.output(0)) {
         value = next;
     }
     let takes_weight = |node: Node| match node.kind() {
         OpKind::LSTM | OpKind::GRU => [1, 2].into_iter().any(|slot| node.input(slot) == Some(value)),
         OpKind::MatMul | OpKind::Einsum => true,
-        kind => (kind.class() == Class::Linear || kind.has(Property::HoldsLayer)) && node.input(0) != Some(value),
+        kind => {
+            (kind.class() == Class::Linear || kind.has(Property::HoldsLayer)) && node.input(0) != Some(value)
+        }
     };
     value.fact().rank() > Some(1) && value.consumers().any(takes_weight)
 }

@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use regraft_graph::ops::{self, Property};
 use regraft_graph::{Graph, Log, Node, OpKind, Outcome, Patch, Skip, Source, Value};
 
-pub use einsum::{einsums_to_matmuls};
+pub use einsum::einsums_to_matmuls;
 pub use listed::{listed_weights, unlist_weights};
 pub use widen::{has_narrow_floats, widen};
 
@@ -26,7 +26,8 @@ pub fn expose_layers(graph: &mut Graph) -> Result<Log> {
     let mut log = rewrite_once(graph, "expose-layers", |node, patch| {
         if is_fused_layer(node) { Ok(ops::expand(node, patch)?) } else { Err(Skip::NoMatch) }
     })?;
-    for (node, slot) in Vec::from_iter(Layer::all(graph).map(|layer| (layer.node.id(), layer.weight_slot()))) {
+    for (node, slot) in Vec::from_iter(Layer::all(graph).map(|layer| (layer.node.id(), layer.weight_slot())))
+    {
         if let Ok(patch) = store_weight(graph.node(node)?, slot) {
             graph.apply(patch)?;
             log.fired("store-weight", 1);
@@ -43,7 +44,9 @@ fn is_fused_layer(node: Node) -> bool {
 
 fn store_weight(node: Node, slot: usize) -> Outcome<Patch> {
     let layer = Layer::within(node)?.into_iter().find(|layer| layer.weight_slot() == slot);
-    let (weight, name) = layer.and_then(|layer| Some((assembled_weight(&layer)?, layer.weight_name()))).ok_or(Skip::NoMatch)?;
+    let (weight, name) = layer
+        .and_then(|layer| Some((assembled_weight(&layer)?, layer.weight_name())))
+        .ok_or(Skip::NoMatch)?;
     let patch = Patch::beside(weight);
     patch.replace(weight, patch.constant(computed(weight)?).named(name));
     Ok(patch)
@@ -54,7 +57,9 @@ fn store_weight(node: Node, slot: usize) -> Outcome<Patch> {
 /// An LSTM's gates are often put in ONNX's order like that.
 fn assembled_weight<'g>(layer: &Layer<'g>) -> Option<Value<'g>> {
     let weight = behind(layer.weight, |kind| matches!(kind, OpKind::Identity | OpKind::Transpose));
-    let bytes = |value: Value| Some(value.fact().sizes()?.iter().product::<usize>() * value.fact().dtype().bits() / 8);
+    let bytes = |value: Value| {
+        Some(value.fact().sizes()?.iter().product::<usize>() * value.fact().dtype().bits() / 8)
+    };
     let (mut next, mut seen, mut stored) = (vec![weight], HashSet::default(), 0);
     while let Some(value) = next.pop() {
         match value.source() {

@@ -38,7 +38,11 @@ fn can_widen(node: Node) -> bool {
 /// Each result is cast back, and the next node reads past that Cast. So only those at the edges stay.
 fn widen_node(node: Node, patch: &Patch) -> Outcome {
     let is_cast = *node.kind() == OpKind::Cast;
-    let has_work = if is_cast { node.input(0).and_then(before_narrowing).is_some() } else { node.inputs().flatten().any(is_narrow) };
+    let has_work = if is_cast {
+        node.input(0).and_then(before_narrowing).is_some()
+    } else {
+        node.inputs().flatten().any(is_narrow)
+    };
     if !(has_work && can_widen(node)) {
         return Err(Skip::NoMatch);
     }
@@ -63,9 +67,12 @@ fn before_narrowing(value: Value<'_>) -> Option<Value<'_>> {
 
 fn narrow_again(patch: &Patch, old: Value, new: Expr) {
     let dtype = old.fact().dtype();
-    if new.dtype() == dtype {
-        patch.replace(old, new);
-    } else {
-        patch.replace(old, new.named(old.name()).cast(dtype).named(&format!("{}/{dtype}", old.name())));
-    }
+    // The name goes with the work, unless an output has it.
+    let name = old.name();
+    let narrow = match old.consumers().count() == old.uses() {
+        _ if new.dtype() == dtype => new,
+        true => new.named(name).cast(dtype).named(&format!("{name}/{dtype}")),
+        false => new.named(&format!("{name}/f32")).cast(dtype),
+    };
+    patch.replace(old, narrow);
 }

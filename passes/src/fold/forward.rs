@@ -58,7 +58,7 @@ fn fold(affine: Affine, patch: &Patch) -> Outcome {
 
 /// Whether `value` is a Gelu or a layer norm in parts, but for its last factor or shift. In an opset without
 /// the op, runtimes fuse those parts themselves, and only if all are there.
-fn is_spelled_out(value: Value) -> bool {
+pub(crate) fn is_spelled_out(value: Value) -> bool {
     static PARTS: LazyLock<Pattern> = LazyLock::new(|| {
         let gate = any("x").apply(OpKind::Erf).or(any("x").apply(OpKind::Tanh)) + 1.0;
         let normalised = any("x") / (any("variance") + constant("epsilon")).apply(OpKind::Sqrt);

@@ -13,7 +13,7 @@ use regraft_graph::{Expr, Graph, Log, Node, OpKind, Operand, Outcome, Patch, Rul
 use regraft_runtime::Statistics;
 
 pub(crate) use backward::{affine_rule, bias_rule, fold_frozen_shift};
-pub(crate) use forward::forward_rule;
+pub(crate) use forward::{forward_rule, is_spelled_out};
 pub(crate) use norms::into_norm_rule;
 
 use crate::training::{has_moving_statistics, reached, step};

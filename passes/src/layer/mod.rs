@@ -12,7 +12,7 @@ use regraft_graph::{Graph, Node, OpKind, Outcome, Reader, Skip, Value};
 pub use origin::behind;
 pub(crate) use origin::chain;
 pub(crate) use rebuild::working_type;
-pub(crate) use weight::computed;
+pub use weight::computed;
 
 /// An op such as a Conv, Gemm or MatMul that has a weight: an operand which no input of the graph affects.
 ///
@@ -38,7 +38,7 @@ pub struct Layer<'g> {
     pub output_axis: usize,
     /// The number of groups.
     pub groups: usize,
-    slot: usize,
+    pub(crate) slot: usize,
 }
 
 impl<'g> Layer<'g> {
@@ -73,7 +73,18 @@ impl<'g> Layer<'g> {
             _ => (rows, cols),
         };
         let bias = node.input(2);
-        Ok(Self { node, input, weight, bias, output, shape, input_axis, output_axis, groups, slot: weight_slot })
+        Ok(Self {
+            node,
+            input,
+            weight,
+            bias,
+            output,
+            shape,
+            input_axis,
+            output_axis,
+            groups,
+            slot: weight_slot,
+        })
     }
 
     /// Every layer of a graph, in order. An Einsum with a weight is one too, and an LSTM or a GRU is two.

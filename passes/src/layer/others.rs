@@ -11,7 +11,9 @@ impl<'g> Layer<'g> {
     pub fn within(node: Node<'g>) -> Outcome<Vec<Self>> {
         let layers: Vec<_> = match (node.kind().domain(), node.kind().name()) {
             // Each weight is `[directions, gates × hidden, inputs]`.
-            ("", "LSTM" | "GRU" | "RNN") => (1..3).filter_map(|slot| Self::in_slot(node, slot, [2, 1])).collect(),
+            ("", "LSTM" | "GRU" | "RNN") => {
+                (1..3).filter_map(|slot| Self::in_slot(node, slot, [2, 1])).collect()
+            }
             ("", "Einsum") => (0..2).rev().find_map(|slot| Self::einsum(node, slot)).into_iter().collect(),
             _ => vec![Self::of(node)?],
         };
@@ -37,6 +39,17 @@ impl<'g> Layer<'g> {
         let fits = |shape: &Vec<usize>| shape.len() > input_axis.max(output_axis) && !shape.contains(&0);
         let shape = weight.fact().sizes().filter(|shape| fits(shape) && weight.is_static())?;
         let output = node.outputs().flatten().next()?;
-        Some(Self { node, input, weight, bias: None, output, shape, input_axis, output_axis, groups: 1, slot })
+        Some(Self {
+            node,
+            input,
+            weight,
+            bias: None,
+            output,
+            shape,
+            input_axis,
+            output_axis,
+            groups: 1,
+            slot,
+        })
     }
 }

@@ -40,7 +40,8 @@ impl Layer<'_> {
     fn is_fourier_basis(&self) -> bool {
         let mirrors = |row: &[f64]| {
             let bound = SLACK * row.iter().fold(1e-3, |largest, x| x.abs().max(largest));
-            let mirrored = |sign: f64| row.iter().zip(row.iter().rev()).all(|(a, b)| (a - sign * b).abs() <= bound);
+            let mirrored =
+                |sign: f64| row.iter().zip(row.iter().rev()).all(|(a, b)| (a - sign * b).abs() <= bound);
             mirrored(1.0) || mirrored(-1.0)
         };
         // A periodic window has its middle on a tap, and one more tap before it than after.
@@ -53,11 +54,14 @@ impl Layer<'_> {
     /// Whether something holds for the weights of each output channel.
     fn all_rows(&self, holds: impl Fn(&[f64]) -> bool) -> bool {
         let Some(elements) = self.elements() else { return false };
-        let (rows, inner) = (self.shape[self.output_axis], self.shape[self.output_axis + 1..].iter().product());
-        (0..rows).all(|row| holds(&Vec::from_iter(elements.chunks(inner).skip(row).step_by(rows).flatten().copied())))
+        let (rows, inner) =
+            (self.shape[self.output_axis], self.shape[self.output_axis + 1..].iter().product());
+        (0..rows).all(|row| {
+            holds(&Vec::from_iter(elements.chunks(inner).skip(row).step_by(rows).flatten().copied()))
+        })
     }
 
     fn elements(&self) -> Option<Vec<f64>> {
-        self.tensor().ok()?.to_floats().ok()
+        self.effective_weight().ok()?.to_floats().ok()
     }
 }

@@ -50,7 +50,7 @@ impl<'g> Layer<'g> {
 }
 
 /// What a [static](Value::is_static) value of any scope holds when variables are at their start.
-pub(crate) fn computed(value: Value) -> Outcome<Tensor> {
+pub fn computed(value: Value) -> Outcome<Tensor> {
     computed_with(value, &mut HashMap::default())
 }
 

@@ -13,7 +13,9 @@ mod subgraphs;
 
 use foldhash::HashMap;
 use regraft_graph::ops::FakeQuant;
-use regraft_graph::{Expr, Graph, Log, Node, NodeId, Op, OpKind, Patch, Reader, ScopeId, Value, ValueId};
+use regraft_graph::{
+    DType, Expr, Graph, Log, Node, NodeId, Op, OpKind, Patch, Reader, ScopeId, Value, ValueId,
+};
 
 pub use embedding::Embedding;
 pub(crate) use ends::Ends;
@@ -129,7 +131,12 @@ fn quantizer(
 ) -> Result<(Patch, [ValueId; 2])> {
     let (value, step) = (graph.value(site.value)?, step(graph));
     let patch = Patch::beside(value).evaluating(regraft_runtime::evaluate);
-    let x = patch.value(value);
+    // Behind an unknown op, only the layer shows that its input is a float.
+    let x = if value.fact().dtype() == DType::Unknown {
+        patch.value(value).cast(DType::F32)
+    } else {
+        patch.value(value)
+    };
     let [min, max] = match site.range {
         RangeSource::SameAs(other) => {
             [graph.value(ranges[&other][0])?, graph.value(ranges[&other][1])?].map(|end| patch.value(end))
@@ -138,7 +145,8 @@ fn quantizer(
     };
     let name = format!("{}/{}", value.name(), site.role);
     let mut op = Op::from(site.settings);
-    if site.expands || value.consumers().any(|reader| promotions.gives(reader.label(), Precision::FloatInput)) {
+    if site.expands || value.consumers().any(|reader| promotions.gives(reader.label(), Precision::FloatInput))
+    {
         op = op.with(EXPAND, true);
     }
     let mut quantized = patch.op(op, [x, min, max]).named(&name);

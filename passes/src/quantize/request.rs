@@ -57,7 +57,9 @@ impl<'g> Request<'g> {
             if dtype != DType::F32 {
                 return Err(Skip::because(format!("its weight is {dtype}, not f32")));
             } else if self.scheme.is_contrib() && !(layer.is_linear() && node.scope() == ScopeId::MAIN) {
-                return Err(Skip::because("contrib's placement takes only convolutions and products of the main graph"));
+                return Err(Skip::because(
+                    "contrib's placement takes only convolutions and products of the main graph",
+                ));
             }
             self.layers.push(layer);
         }

@@ -166,6 +166,15 @@ impl Scheme {
         (self.weight_bits, (self.activations != Activations::Float).then_some(self.activation_bits))
     }
 
+    /// Whether its activations have calibrated ranges, of a width that dynamic ones could take the place of.
+    #[doc(hidden)]
+    pub fn allows_dynamic_ranges(&self) -> bool {
+        self.activations == Activations::Static
+            && (self.weight_bits, self.activation_bits) == (8, 8)
+            && !self.symmetric
+            && !self.is_contrib()
+    }
+
     /// Whether any grid has fewer than 8 bits.
     #[doc(hidden)]
     pub fn is_coarse(&self) -> bool {

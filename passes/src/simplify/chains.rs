@@ -5,6 +5,7 @@ use regraft_graph::pattern::{Match, Pattern, any, constant, op, op_with_more};
 use regraft_graph::{DType, Expr, Node, Op, OpKind, Outcome, Patch, Rule, Skip, Tensor, Value};
 
 use super::shapes::same_shape;
+use crate::fold::is_spelled_out;
 
 pub(super) fn rules() -> Vec<Rule<'static>> {
     let picked = op(OpKind::Gather, [any("x"), constant("index")]).named("inner");
@@ -28,6 +29,7 @@ pub(super) fn rules() -> Vec<Rule<'static>> {
 pub(super) fn scales() -> Rule<'static> {
     let scaled = |x: Pattern, factor| (x.clone() * constant(factor)).or(x / constant(factor));
     let x = any("x").when("a wide float", |x| matches!(x.fact().dtype(), DType::F32 | DType::F64));
+    let x = x.when("no part of what a runtime fuses", |x| !is_spelled_out(x));
     let pattern = scaled(scaled(x, "first").named("inner"), "second");
     let rule = Rule::replacing("merge-scales", pattern, |found, patch| {
         let apply =

@@ -83,7 +83,8 @@ fn a_mask_that_nothing_reads_goes() {
 #[test]
 fn signals_keep_their_axis_and_their_window() {
     let spectrum = build_at(17, |b| input(b, &[2, 4, 3, 1]).apply(OpKind::DFT));
-    let window = build_at(17, |b| input(b, &[5]) * b.constant(Tensor::scalar(5i64)).apply(OpKind::HammingWindow));
+    let window =
+        build_at(17, |b| input(b, &[5]) * b.constant(Tensor::scalar(5i64)).apply(OpKind::HammingWindow));
     for (name, graph) in [("raise_dft", spectrum), ("raise_hamming", window)] {
         check(name, &graph, |graph| raise_opset(graph, 29), Fires("raise-opset"));
     }

@@ -83,9 +83,10 @@ fn a_layer_that_stays_in_float_says_why() {
     check("float_by_type", &doubles, quantizing(Scheme::default()), Declines("its weight is f64, not f32"));
 
     let mut branching = in_branches(&single, 0);
-    let log = insert_fake_quant(&mut branching, &Scheme::default()).unwrap();
-    assert_eq!(log.skipped[0].reason, "it lies in a subgraph, where ranges cannot be calibrated");
-    assert_eq!(count(&branching, OpKind::FakeQuant), 0);
+    let log = insert_fake_quant(&mut branching, &Scheme::contrib()).unwrap();
+    assert!(
+        log.skipped[0].reason.ends_with("of the main graph") && count(&branching, OpKind::FakeQuant) == 0
+    );
 }
 
 #[test]

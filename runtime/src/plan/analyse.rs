@@ -41,10 +41,10 @@ impl<'g> Analysis<'g> {
     }
 
     fn keep_needed(&mut self, request: &PlanRequest) {
-        self.readers =
-            request.fetches.iter().chain(&request.watches).map(|&value| (value, vec![None])).collect();
         let watched: Vec<_> =
             request.watches.iter().filter_map(|&value| self.graph.value(value).ok()).collect();
+        let own = watched.iter().filter(|value| value.scope() == request.scope).map(|value| value.id());
+        self.readers = request.fetches.iter().copied().chain(own).map(|value| (value, vec![None])).collect();
         let mut needed = Vec::new();
         for node in std::mem::take(&mut self.nodes).into_iter().rev() {
             let wanted = |value: Value| {

@@ -140,7 +140,10 @@ fn every_op_has_a_case_or_a_reason_to_have_none() {
         ("its result is quantized", &[QuantizeLinear, DynamicQuantizeLinear]),
         ("it has no float input", &[Constant, ConstantOfShape, ConvInteger, MatMulInteger]),
         ("a gradient through it is refused", &[If, Loop, LSTM, GRU, RoiAlign]),
-        ("its result is drawn", &[Bernoulli, RandomNormal, RandomNormalLike, RandomUniform, RandomUniformLike]),
+        (
+            "its result is drawn",
+            &[Bernoulli, RandomNormal, RandomNormalLike, RandomUniform, RandomUniformLike],
+        ),
         ("its gradient is not its slope, and is held to TensorFlow's", &[FakeQuant]),
         ("its gradient is not its slope, and is tested with the flow of gradients", &[StopGradient]),
         ("its scale is never f64, so it is tested against a formula", &[DequantizeLinear]),

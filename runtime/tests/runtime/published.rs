@@ -57,7 +57,8 @@ fn a_setting_that_an_expansion_lacks_is_not_ignored() {
 #[test]
 fn random_nodes_draw_apart_from_each_other_and_alike_in_each_copy() {
     let graph = build(|b| {
-        let noise = || input(b, "x", &[4000]).apply(Op::new(OpKind::RandomNormalLike).with("scale", 3f32));
+        let x = input(b, "x", &[4000]);
+        let noise = || x.apply(Op::new(OpKind::RandomNormalLike).with("scale", 3f32));
         noise() - noise()
     });
     let inputs = random_inputs(&graph, 1, 0).unwrap();

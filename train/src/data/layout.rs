@@ -35,7 +35,10 @@ impl Layout {
                 if is_single { usize::MAX - feeds[at].array.shape()[0] } else { 0 },
             )
         });
-        let of = |(at, feed)| match (evident[at], leader) {
+        let of = |(at, feed): (usize, &Feed)| match (evident[at], leader) {
+            (Some(Self::Along(axis)), Some(leader)) if leader != at && feed.array.shape()[axis] == 1 => {
+                Self::Once
+            }
             (Some(layout), _) => layout,
             (None, Some(leader)) if leader != at => {
                 let axis = if let Some(Self::Along(axis)) = evident[leader] { axis } else { 0 };

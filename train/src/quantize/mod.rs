@@ -2,6 +2,7 @@
 
 mod channels;
 mod damage;
+mod dynamic;
 mod equalize;
 mod inputs;
 mod probe;
@@ -10,7 +11,9 @@ mod rounding;
 use std::collections::{BTreeMap, BTreeSet};
 
 use regraft_graph::{Graph, Log, ScopeId};
-use regraft_passes::{Layer, Precision, Promotion, Promotions, Scheme, insert_promoted, leave_headroom, localize};
+use regraft_passes::{
+    Layer, Precision, Promotion, Promotions, Scheme, insert_promoted, leave_headroom, localize,
+};
 
 pub use damage::{Damage, POOR_DB, ranked_promotions};
 pub use equalize::equalize;
@@ -95,7 +98,7 @@ impl Quantizer {
         samples: &Samples,
         observer: &dyn Observer,
     ) -> Result<()> {
-        let computable = Computable::of(&self.float);
+        let computable = Computable::of(simulated);
         // A layer in a subgraph may never run, which shows by its result.
         let inner = Layer::all(&self.float).filter(|layer| layer.node.scope() != ScopeId::MAIN);
         let mut unseen: BTreeSet<_> = inner.map(|layer| layer.output.name()).collect();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use regraft_graph::{Graph, Tensor, Value, ops};
+use regraft_graph::{DType, Graph, Tensor, Value, ops};
 use regraft_passes::Layer;
 use regraft_runtime::{Interpreter, Tensors};
 
@@ -104,9 +104,13 @@ impl Probe {
         for run in &self.runs {
             let (mut noises, found) = (vec![LEAST_NOISE; run.samples], interpreter.run(&run.inputs)?);
             for ((output, indices), &parts) in graph.outputs().zip(&run.indices).zip(&self.parts) {
-                let [want, got] =
-                    [&run.outputs, &found].map(|tensors| tensors[output.name].as_slice::<f32>());
-                let (Ok(want), Ok(got), indices) = (want, got, indices.as_slice()?) else { continue };
+                let [want, got] = [&run.outputs, &found].map(|tensors| &tensors[output.name]);
+                if !want.dtype().is_float() {
+                    continue;
+                }
+                let (want, got) = (want.cast(DType::F32)?, got.cast(DType::F32)?);
+                let (want, got, indices) =
+                    (want.as_slice::<f32>()?, got.as_slice::<f32>()?, indices.as_slice()?);
                 let each = want.len().div_ceil(run.samples).max(1);
                 for (noise, start) in noises.iter_mut().zip((0..).step_by(each)) {
                     let sample = start..want.len().min(got.len()).min(start + each);

@@ -64,7 +64,7 @@ fn faults_name_the_array_and_the_sample() {
         (labelled(counting(&[3, 2])), "sample 1: the row is not one-hot"),
         (labelled(counting(&[3, 2, 2])), "its shape is [3, 2, 2]"),
         (only(counting(&[0])), "there are no samples"),
-        (only(counting(&[3, 2])), "array `a` is f32[3, 2], but the input `x` is f32[n]"),
+        (only(counting(&[3, 2, 2])), "array `a` is f32[3, 2, 2], but the input `x` is f32[n]"),
         (only(Tensor::vector([0.0, 0.0, 0.0, f32::NAN])), "array `a`, sample 3: it holds NaN"),
         (only(Tensor::vector([0.0, 0.0, 1e300])), "array `a`, sample 2: it holds infinity"),
         (only(Tensor::vector([0, i32::MAX])), "sample 1: the i32 value 2147483647 does not fit"),

@@ -136,7 +136,7 @@ fn has_one_for_each_sample(list: &[Dim], input: &[Dim]) -> bool {
 
 /// The mask of `[batch, keys]` for `bounds` that list where each sample ends, and then perhaps where each starts.
 fn between<'b>(bounds: Expr<'b>, batch: Expr<'b>, keys: Expr<'b>) -> Expr<'b> {
-    let (bounds, places) = (concat(0, [bounds, bounds - bounds]).cast(DType::I64), range(keys));
+    let (bounds, places) = (concat(0, [bounds, bounds * 0.0]).cast(DType::I64), range(keys));
     let [ends, starts] = [range(batch), range(batch) + batch].map(|at| gather(bounds, 0, at).unsqueeze(&[1]));
     places.less(ends).apply_with(OpKind::And, places.less(starts).apply(OpKind::Not)).cast(DType::I32)
 }

@@ -58,7 +58,7 @@ pub fn embed_norm<'b>(x: &Operands<'_, 'b>) -> Result<Vec<Expr<'b>>> {
     let norm =
         Op::new(OpKind::SkipLayerNormalization).with("epsilon", x.op.float("epsilon").unwrap_or(EPSILON));
     let result = ids.builder().op(norm, [Some(tokens), Some(positions), Some(x.value(5)?), x.given(6)]);
-    let lengths = x.given(7).unwrap_or_else(|| ids - ids).sum(&[1]).cast(DType::I32);
+    let lengths = x.given(7).unwrap_or_else(|| ids * 0.0).sum(&[1]).cast(DType::I32);
     Ok(vec![result, lengths, tokens + positions])
 }
 

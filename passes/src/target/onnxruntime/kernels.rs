@@ -85,8 +85,12 @@ fn why_float(layer: &Layer) -> Option<&'static str> {
     let (kind, input) = (layer.node.kind(), behind(layer.input, |kind| *kind == SHIELD));
     let is_shared = layer.source().uses() > 1 || layer.source() != layer.weight;
     Some(match (stored_as(layer.source()), stored_as(input)) {
-        (None, _) if layer.weight_bits() >= layer.source().fact().dtype().bits() => "its weight is not quantized",
-        _ if !layer.is_linear() => "the standard has no integer form of this op, so only its weights are stored small",
+        (None, _) if layer.weight_bits() >= layer.source().fact().dtype().bits() => {
+            "its weight is not quantized"
+        }
+        _ if !layer.is_linear() => {
+            "the standard has no integer form of this op, so only its weights are stored small"
+        }
         _ if layer.weight.scope() != layer.node.scope() => "several subgraphs share its weight",
         (None, _) => "its input is not to be rounded, so only its weight is stored small",
         _ if *kind == OpKind::ConvTranspose => "ConvTranspose has no integer kernel",

@@ -46,8 +46,10 @@ pub(super) fn sites(Request { graph, scheme, promotions, layers, embeddings }: &
             && (scheme.activations == Activations::Dynamic
                 || promotions.gives(layer.node.label(), Precision::Dynamic))
     };
-    let (dynamic, mut fixed): (Vec<_>, Vec<_>) =
-        layers.iter().filter(|layer| scheme.activations != Activations::Float && can_fuse(layer)).partition(is_dynamic);
+    let (dynamic, mut fixed): (Vec<_>, Vec<_>) = layers
+        .iter()
+        .filter(|layer| scheme.activations != Activations::Float && can_fuse(layer))
+        .partition(is_dynamic);
     fixed.retain(|layer| !promotions.gives(layer.node.label(), Precision::Uncalibrated));
     let has_kernels = scheme.activation_bits == 8 && (5..=8).contains(&scheme.weight_bits);
     let for_kernels = if has_kernels { integer_activations(graph, &fixed, scheme) } else { Vec::new() };
@@ -80,7 +82,14 @@ fn can_fuse(layer: &Layer) -> bool {
 }
 
 fn site(value: Value, reader: Node, settings: FakeQuant, range: RangeSource) -> Site {
-    Site { value: value.id(), role: "quant", settings, range, readers: Some(vec![reader.id()]), expands: false }
+    Site {
+        value: value.id(),
+        role: "quant",
+        settings,
+        range,
+        readers: Some(vec![reader.id()]),
+        expands: false,
+    }
 }
 
 fn weight<'g>(layer: &Layer<'g>, bits: u32, saturates: bool, scheme: &Scheme) -> (Value<'g>, Site) {
