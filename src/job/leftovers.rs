@@ -2,24 +2,21 @@
 
 use std::collections::BTreeMap;
 
+use regraft_graph::ops::Class;
+
 use crate::report::figures::{MOST_NAMED, bytes, some_of};
 use crate::summary::loose_matrices;
-use crate::{Graph, Note, NoteKind};
+use crate::{Graph, Note, NoteKind, OpKind, Result, Samples};
 
 /// For each op, a note on the large tensors that it reads and that are still in float.
 pub(super) fn unquantized(graph: &Graph) -> Vec<Note> {
     let mut by_op = BTreeMap::<_, (Vec<_>, usize)>::new();
     for (value, tensor, reader) in loose_matrices(graph) {
-        let (names, size) = by_op.entry((reader.kind().to_string(), reader.kind().is_foreign())).or_default();
+        let (names, size) = by_op.entry(why_float(reader.kind())).or_default();
         names.push(value.name());
         *size += tensor.bytes().len();
     }
-    let note = |((op, is_unknown), (names, size)): ((String, bool), (Vec<&str>, usize))| {
-        let reason = if is_unknown {
-            format!("regraft does not know what {op} does with that. Export the op as standard ones")
-        } else {
-            format!("{op} is no layer, so an error there would not average out")
-        };
+    let note = |(reason, (names, size)): (String, (Vec<&str>, usize))| {
         NoteKind::Unquantized.says(format!(
             "In float, {} ({}): {reason}.",
             some_of(&names, MOST_NAMED),
@@ -27,6 +24,32 @@ pub(super) fn unquantized(graph: &Graph) -> Vec<Note> {
         ))
     };
     by_op.into_iter().map(note).collect()
+}
+
+fn why_float(reader: &OpKind) -> String {
+    if reader.is_foreign() {
+        format!("regraft does not know what {reader} does with that. Export the op as standard ones")
+    } else if reader.class() == Class::Control {
+        format!(
+            "{reader} may change that from turn to turn. If it is a weight, let the body read it directly"
+        )
+    } else {
+        format!("{reader} is no layer, so an error there would not average out")
+    }
+}
+
+/// A warning on the inputs that were calibrated at their defaults alone.
+pub(super) fn unfed(graph: &Graph, samples: &Samples) -> Result<Option<Note>> {
+    let fed = samples.batches(1).next().transpose()?;
+    let defaults = graph.inputs().filter(|input| input.stored().is_some() && input.uses() > 0);
+    let is_unfed = |name: &&str| fed.iter().all(|batch| !batch.inputs.contains_key(*name));
+    let names = Vec::from_iter(defaults.map(|input| input.name()).filter(is_unfed));
+    Ok((!names.is_empty()).then(|| {
+        NoteKind::NotMeasured.warns(format!(
+            "the data does not feed {}, so the ranges hold only for the default. Add the values that will be used.",
+            some_of(&names, MOST_NAMED)
+        ))
+    }))
 }
 
 /// A note on the inputs of `original` that `result` no longer has.

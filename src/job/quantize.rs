@@ -3,6 +3,7 @@
 use regraft_passes::{Promotions, apply_rules};
 use regraft_train::{Damage, Probe, Quantizer, ranked_promotions, shuffled, without_outliers};
 
+use super::leftovers::unfed;
 use super::state::JobState;
 use crate::report::figures::{MOST_NAMED, some_of};
 use crate::{Graph, Log, Note, NoteKind, Result, Samples, Scheme, calibrate, passes};
@@ -46,8 +47,9 @@ pub(super) fn without_training(graph: &mut Graph, scheme: &Scheme, job: &mut Job
         Some(_) if job.recipe.fast => fast(graph, scheme, job)?,
         Some(_) => careful(graph, scheme, job)?,
     };
-    if job.data.working.is_some() {
+    if let Some(samples) = &job.data.working {
         job.notes.extend(unreached(&quantizer, scheme));
+        job.notes.extend(unfed(graph, samples)?.filter(|_| scheme.widths().1.is_some()));
     }
     let promotions = match probe {
         Some(probe) => promote(&mut quantizer, &probe, scheme, job)?,

@@ -1,6 +1,7 @@
 //! Showing that a rewrite kept what a graph computes, by running it.
 
 mod axes;
+mod conditioning;
 mod guess;
 mod lean;
 mod reference;

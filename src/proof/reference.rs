@@ -6,6 +6,7 @@ use regraft_passes::optimize_with;
 use regraft_runtime::check_numbers;
 use regraft_train::without_quantizers;
 
+use super::conditioning::outputs_when_jittered;
 use super::lean;
 use super::variations::{Breadth, departure, variations};
 use crate::{Check, Difference, Error, Graph, Promise, Result, Rule, RunError, Tensors, Tolerance, compare};
@@ -57,7 +58,9 @@ impl Reference {
         let got = lean::run(graph, &self.inputs)?;
         let differences = differences_within(&want, &got, self.tolerance);
         let holds = |found: &Difference| least_db.map_or(found.agrees, |least| found.sqnr_db >= least);
-        if let Some(output) = differences.iter().find(|found| !holds(found)) {
+        if let Some(output) = differences.iter().find(|found| !holds(found))
+            && !(promise == Promise::Exact && self.is_rounding(&want, &differences))
+        {
             return Err(self.mismatch(step, graph, output.clone()));
         }
         if promise == Promise::Exact {
@@ -65,6 +68,17 @@ impl Reference {
         }
         (self.graph, self.outputs) = (graph.copy(), Some(got));
         Ok(Some(Check::of(step, &differences)))
+    }
+
+    /// Whether the model magnifies rounding so much that these differences from its outputs may be no more.
+    fn is_rounding(&self, outputs: &Tensors, found: &[Difference]) -> bool {
+        let is_explained = |(found, own): (&Difference, Difference)| {
+            found.agrees || (!own.agrees && found.sqnr_db >= own.sqnr_db - INDEPENDENT_ROUNDING_DB)
+        };
+        self.tolerance == Tolerance::rounding_in(&self.graph)
+            && outputs_when_jittered(&self.graph, &self.inputs).is_ok_and(|jittered| {
+                found.iter().zip(differences(&self.graph, outputs, &jittered)).all(is_explained)
+            })
     }
 
     fn check_variations(&mut self, step: &str, graph: &Graph) -> Result<()> {

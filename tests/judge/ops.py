@@ -85,9 +85,13 @@ def fused() -> Iterator[Case]:
     yield Case("ms.SkipSimplifiedLayerNormalization", [x, f(2, 3, 8), f(8), f(8)], {}, (0, 3))
     ids, mask = i32([[1, 500, 3], [7, 0, 9]]), i32([[1, 1, 1], [1, 1, 0]])
     tables = [f(512, 8), f(6, 8), f(2, 8), f(8), f(8)]
-    yield Case("ms.EmbedLayerNormalization", [ids, mask, *tables, mask], {}, (0, 1, 2), weights=(2, 3, 4, 5, 6))
+    yield Case(
+        "ms.EmbedLayerNormalization", [ids, mask, *tables, mask], {}, (0, 1, 2), weights=(2, 3, 4, 5, 6)
+    )
     tables[2] = None  # type: ignore[call-overload]
-    yield Case("ms.EmbedLayerNormalization", [ids, None, *tables, None, ids % 6], {}, (0, 1), 11, (2, 3, 5, 6))
+    yield Case(
+        "ms.EmbedLayerNormalization", [ids, None, *tables, None, ids % 6], {}, (0, 1), 11, (2, 3, 5, 6)
+    )
     for activation, settings in ("Relu", None), ("Clip", [-0.5, 1.0]), ("HardSigmoid", [0.3, 0.4]):
         attributes = {"activation": activation, "activation_params": settings, "pads": [1] * 4}
         inputs: list[np.ndarray | None] = [f(2, 3, 5, 5), f(4, 3, 3, 3), f(4), f(2, 4, 5, 5)]
@@ -122,10 +126,14 @@ def attention() -> Iterator[Case]:
         rest = [*cache, *(tables if "do_rotary" in extra else [])]
         apart = [f(batch, new, 64), f(batch, new, 32), f(batch, new, 32)]
         packed = [f(batch, new, 128), None, None]
-        yield Case("ms.GroupQueryAttention", [*(packed if extra else apart), *rest], groups | extra, (0, 1, 2))
+        yield Case(
+            "ms.GroupQueryAttention", [*(packed if extra else apart), *rest], groups | extra, (0, 1, 2)
+        )
     for shape, positions in ((2, 3, 32), [[4, 1, 2], [0, 5, 9]]), ((2, 2, 3, 16), [5]):
         for interleaved in 0, 1:
-            yield Case("ms.RotaryEmbedding", [f(*shape), i64(positions), *tables], {"interleaved": interleaved})
+            yield Case(
+                "ms.RotaryEmbedding", [f(*shape), i64(positions), *tables], {"interleaved": interleaved}
+            )
     part = {"rotary_embedding_dim": 16, "num_heads": 2}
     yield Case("ms.RotaryEmbedding", [f(2, 3, 48), i64([1]), *tables], part)
 
@@ -172,7 +180,15 @@ def old() -> Iterator[Case]:
         mode = {"mode": "nearest" if rounding else "linear", "nearest_mode": rounding}
         attributes = {"coordinate_transformation_mode": "tf_half_pixel_for_nn", **mode}
         for target in [f32([1, 1, 2, 0.5])], [f32([]), i64([2, 3, 8, 6])]:
-            yield Case("Resize", [image, f32([]), *target], attributes, (0,), 11, (1, 2, 3)[: len(target) + 1], (13, 19))
+            yield Case(
+                "Resize",
+                [image, f32([]), *target],
+                attributes,
+                (0,),
+                11,
+                (1, 2, 3)[: len(target) + 1],
+                (13, 19),
+            )
     for op, shape in itertools.product(("Softmax", "LogSoftmax"), ((2, 3, 4), (2, 3, 0))):
         yield Case(op, [f(*shape)], opset=11, raised_to=(13, 14))
     for op in "MaxPool", "AveragePool":
@@ -193,7 +209,9 @@ def check(binary: str, case: Case, open_sizes: bool, folder: Path) -> None:
 
     def compare(what: str, found: list[np.ndarray], tolerance: float = 1e-4) -> None:
         for slot, got, want in zip(case.outputs, found, wanted, strict=True):
-            assert (got.dtype, got.shape) == (want.dtype, want.shape), f"{what}: y{slot} has the shape {got.shape}"
+            assert (got.dtype, got.shape) == (want.dtype, want.shape), (
+                f"{what}: y{slot} has the shape {got.shape}"
+            )
             error = np.abs(got - want).max(initial=0)
             assert error <= tolerance * np.abs(want).max(initial=1), f"{what}: y{slot} is off by {error:.2g}"
 
@@ -205,11 +223,19 @@ def check(binary: str, case: Case, open_sizes: bool, folder: Path) -> None:
     for opset in case.raised_to:
         regraft("optimize", model, "-o", out, "--opset", opset, "--inputs", data)
         compare(f"at opset {opset}", in_onnxruntime(out, case))
-    if case.op.startswith("ms.") and case.weights and all(len(x) == 2 and x.ndim < 5 for x in case.feeds().values()):
-        np.savez(data, allow_pickle=False, **{key: np.concatenate([x] * 8) for key, x in case.feeds().items()})
+    if (
+        case.op.startswith("ms.")
+        and case.weights
+        and all(len(x) == 2 and x.ndim < 5 for x in case.feeds().values())
+    ):
+        np.savez(
+            data, allow_pickle=False, **{key: np.concatenate([x] * 8) for key, x in case.feeds().items()}
+        )
         regraft("quantize", model, "-o", out, "--data", data)
         compare("quantized", in_onnxruntime(out, case), 0.05)
-        sizes = [np.prod(x.dims) for x in onnx.load(out).graph.initializer if x.data_type == onnx.TensorProto.INT8]
+        sizes = [
+            np.prod(x.dims) for x in onnx.load(out).graph.initializer if x.data_type == onnx.TensorProto.INT8
+        ]
         assert np.size(np.asarray(case.inputs[case.weights[0]])) in sizes, "its weight is not int8"
 
 

@@ -80,3 +80,17 @@ fn a_flag_turns_a_rule_off() {
     let refused = sandbox.run("optimize model.onnx -o out.onnx --skip-rule fold-batchnorm");
     assert!(refused.code == 2 && refused.stderr.contains("fold-batch-norm,"), "{}", refused.stderr);
 }
+
+#[test]
+fn a_model_that_magnifies_rounding_passes_a_sound_rewrite_and_no_wrong_one() {
+    use crate::tiny::{dense, model};
+    let graph = model(DType::F32, &[32], |x| {
+        (dense(x, "a", [32, 32]) * 3001.3 * 7.1).apply(OpKind::Sin).apply(OpKind::Neg)
+    });
+    let (_, report) = regraft::Job::new(regraft::Recipe::default()).run(&graph).unwrap();
+    assert!(report.log.changes() > 0);
+
+    let negated = regraft::pattern::any("x").apply(OpKind::Neg);
+    let wrong = regraft::Rule::replacing("wrong", negated, |found, patch| Ok(patch.value(found["x"])));
+    assert!(regraft::check(&graph, &[wrong]).is_err());
+}

@@ -1,11 +1,13 @@
 //! That every weight is a layer's weight, in whatever op, scope or type a file has it.
 
-use regraft::{Builder, DType, Expr, Graph, NoteKind, Op, OpKind, Pruning, Recipe, Report, Scheme, Tensor};
+use regraft::{
+    Builder, ConvOptions, DType, Expr, Graph, NoteKind, Op, OpKind, Pruning, Recipe, Report, Scheme, Tensor,
+};
 
 use crate::tiny::{count, dense, map, model, noise, quantizing, run, sqnr, stored};
 
 fn weight<'b>(b: &'b Builder, name: &str, shape: &[usize]) -> Expr<'b> {
-    b.constant(map(&noise(shape, shape.len() as u64), |_, w| w / 4.0)).named(name)
+    b.constant(map(&noise(shape, name.bytes().map(u64::from).sum()), |_, w| w / 4.0)).named(name)
 }
 
 fn recurrent() -> Graph {
@@ -68,6 +70,31 @@ fn a_model_in_f16_is_quantized_and_keeps_its_interface() {
 }
 
 #[test]
+fn a_large_layer_that_ruins_the_result_runs_in_float_with_a_small_weight() {
+    let graph = model(DType::F32, &[16, 8], |x| {
+        let b = x.builder();
+        // The logarithm needs the small results, which a grid for the large ones rounds to 0.
+        let bank =
+            Tensor::from_fn(&[16, 16, 1], |at| if at % 17 == 0 { 0.5f32.powi(at as i32 / 17) } else { 0.0 });
+        let bands = x.conv(b.constant(bank).named("w"), None, ConvOptions::default());
+        let levels = (bands * bands + 1e-12).apply(OpKind::Log) + 10.0;
+        levels.conv(weight(b, "mix", &[128, 16, 1]), None, ConvOptions::default())
+    });
+    let (x, recipe) =
+        (map(&noise(&[100, 16, 8], 1), |_, x| x.signum() + x / 8.0), quantizing(Scheme::default()));
+    let (small, report) = run(&graph, recipe, &x);
+    assert!(sqnr(&report) > 30.0, "{report}");
+    assert_eq!(stored(&small, "w").dtype(), DType::I8);
+}
+
+#[test]
+fn a_deliberate_rounding_to_f16_stays() {
+    let graph =
+        model(DType::F32, &[32], |x| dense((x - x.cast(DType::F16).cast(DType::F32)) * 4096.0, "a", [32, 8]));
+    assert_eq!(count(&quantized(&graph, &noise(&[50, 32], 1)).0, OpKind::Cast), 2);
+}
+
+#[test]
 fn the_positions_of_bins_are_not_pruned() {
     let boxes = model(DType::F32, &[32], |x| {
         let bins = x.builder().constant(Tensor::from_fn(&[16, 1], |bin| bin as f32)).named("bins");
@@ -79,9 +106,11 @@ fn the_positions_of_bins_are_not_pruned() {
 
 #[test]
 fn a_layer_whose_samples_differ_in_size_gets_a_dynamic_range() {
-    let graph = model(DType::F32, &[2, 32], |x| dense(x, "a", [32, 32]));
-    // Each batch of the probe has a size of its own.
-    let uneven = map(&noise(&[200, 2, 32], 1), |at, x| x * if at / 64 % 25 == 0 { 15.0 } else { 0.2 });
+    let b = Builder::new();
+    b.output("y", dense(b.input("x", regraft::Fact::new(DType::F32, [1, 2, 32])), "a", [32, 32]));
+    let graph = b.finish().unwrap();
+    // Too many to be outliers.
+    let uneven = map(&noise(&[200, 2, 32], 1), |at, x| x * if at / 64 % 14 == 0 { 15.0 } else { 0.2 });
     let is_dynamic = |recipe: Recipe, x: &Tensor| {
         let (small, report) = run(&graph, recipe, x);
         let is_told = report.findings.iter().any(|note| note.kind == NoteKind::DynamicRanges);

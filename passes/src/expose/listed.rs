@@ -39,7 +39,11 @@ fn is_weight(mut value: Value) -> bool {
     }
     let takes_weight = |node: Node| match node.kind() {
         OpKind::LSTM | OpKind::GRU => [1, 2].into_iter().any(|slot| node.input(slot) == Some(value)),
-        OpKind::MatMul | OpKind::Einsum => true,
+        // What a stored matrix multiplies is a state with a default.
+        OpKind::MatMul | OpKind::Einsum => {
+            node.input(0) != Some(value)
+                || node.input(1).is_some_and(|other| !other.is_static() && other.stored().is_none())
+        }
         kind => {
             (kind.class() == Class::Linear || kind.has(Property::HoldsLayer)) && node.input(0) != Some(value)
         }

@@ -1,5 +1,6 @@
 //! Computing in f32 what a graph computes in 16-bit floats.
 
+use foldhash::HashSet;
 use regraft_graph::ops::Class;
 use regraft_graph::{DType, Expr, Graph, Log, Node, OpKind, Outcome, Patch, Skip, Value};
 
@@ -14,6 +15,10 @@ pub fn has_narrow_floats(graph: &Graph) -> bool {
 ///
 /// Inputs and outputs keep their types, as do the values that unknown ops and subgraphs take and give.
 pub fn widen(graph: &mut Graph) -> Result<Log> {
+    // A Cast straight there and back is the author's way to round.
+    let is_back =
+        |node: &Node| *node.kind() == OpKind::Cast && node.input(0).and_then(before_narrowing).is_some();
+    let deliberate: HashSet<_> = graph.nodes().filter(is_back).map(Node::id).collect();
     let constants = graph.values().filter(|&value| is_narrow(value) && value.consumers().all(can_widen));
     for id in Vec::from_iter(constants.filter(|value| value.uses() > 0).map(Value::id)) {
         let value = graph.value(id)?;
@@ -23,7 +28,9 @@ pub fn widen(graph: &mut Graph) -> Result<Log> {
             graph.apply(patch)?;
         }
     }
-    rewrite_once(graph, "widen", widen_node)
+    rewrite_once(graph, "widen", |node, patch| {
+        if deliberate.contains(&node.id()) { Err(Skip::NoMatch) } else { widen_node(node, patch) }
+    })
 }
 
 fn is_narrow(value: Value) -> bool {

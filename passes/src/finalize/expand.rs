@@ -1,7 +1,7 @@
 //! Weights that are stored as integers, and are floats from the moment that they are loaded.
 
 use regraft_graph::ops::Quantize;
-use regraft_graph::{DType, Expr, Graph, Node, Op, OpKind, Patch, Tensor};
+use regraft_graph::{DType, Expr, Graph, Node, Op, OpKind, Patch, Skip, Tensor};
 
 use crate::Result;
 use crate::quantize::is_expanded_on_loading;
@@ -9,11 +9,10 @@ use crate::quantize::is_expanded_on_loading;
 /// Spells out each DequantizeLinear that is marked so. A runtime folds those ops into a constant, and fuses nothing.
 pub(super) fn spell_out_dequantizers(graph: &mut Graph) -> Result<()> {
     // Without an evaluator, which would compute the weights here.
-    let patch = Patch::new(graph);
-    for node in graph.nodes().filter(|&node| is_expanded_on_loading(node)) {
-        spell_out(node, &patch);
-    }
-    Ok(graph.apply(patch)?)
+    regraft_graph::rewrite_once(graph, "spell-out", None, |node, patch| {
+        is_expanded_on_loading(node).then(|| spell_out(node, patch)).flatten().ok_or(Skip::NoMatch)
+    })?;
+    Ok(())
 }
 
 fn spell_out(node: Node, patch: &Patch) -> Option<()> {

@@ -11,7 +11,7 @@ pub enum Precision {
     Dynamic,
     /// No range from data, since none reached it. Its input stays in float unless its range is dynamic.
     Uncalibrated,
-    /// An input in float, which a kernel for its quantized weight would round. The weight is stored as small as ever.
+    /// An input in float, which neither a quantizer nor a kernel rounds. The weight is stored as small as ever.
     FloatInput,
     /// It is not quantized.
     Float,

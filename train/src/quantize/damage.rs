@@ -102,7 +102,7 @@ impl Quantizer {
     }
 
     /// What mends a poor result at little cost: float inputs where their rounding is to blame, and at 8 bits or
-    /// more a few small layers in float.
+    /// more a few layers in float, of which the large ones keep their small weights.
     pub fn repair(&self, damages: &mut [Damage], probe: &Probe) -> Result<Promotions> {
         let (none, poor) = (Promotions::default(), 10f64.powf(-POOR_DB / 10.0));
         let total: f64 = damages.iter().map(|damage| damage.noise).sum();
@@ -125,10 +125,12 @@ impl Quantizer {
         let mut spent = Shares::default();
         for Damage { layer, shares, .. } in blamed {
             let with = Shares { macs: spent.macs + shares.macs, weights: spent.weights + shares.weights };
-            if with.macs <= MOST_REPAIRED.macs && with.weights <= MOST_REPAIRED.weights {
-                chosen.push((layer.clone(), Precision::Float));
-                spent = with;
+            if with.macs > MOST_REPAIRED.macs {
+                continue;
             }
+            let is_small = with.weights <= MOST_REPAIRED.weights;
+            chosen.push((layer.clone(), if is_small { Precision::Float } else { Precision::FloatInput }));
+            spent = if is_small { with } else { Shares { macs: with.macs, ..spent } };
         }
         let repair = Promotions::from_iter(chosen);
         let helps = repair != none && self.noise(&repair, probe)? < MOST_NOISE_AFTER_REPAIR * before;

@@ -12,9 +12,12 @@ use crate::{Observer, Result};
 /// With less noise than this, which is 25 dB, calibrated ranges are good enough.
 const TOLERABLE_NOISE: f64 = 3e-3;
 
-/// Dynamic ranges must leave at most this share of the model's noise, and of a layer's.
-const MOST_LEFT_OF_MODEL: f64 = 0.7;
-const MOST_LEFT_OF_LAYER: f64 = 0.9;
+/// Dynamic ranges must leave at most this share of the model's noise.
+const MOST_LEFT: f64 = 0.8;
+
+/// A layer keeps its calibrated range if that has at most this share of a dynamic one's noise. The probe flatters it,
+/// since it was calibrated on the probe's samples too.
+const CLEARLY_BETTER: f64 = 0.9;
 
 impl Quantizer {
     /// Gives dynamic ranges to the layers that gain by them, and returns their labels. `damages` follow.
@@ -24,16 +27,19 @@ impl Quantizer {
         probe: &Probe,
         observer: &dyn Observer,
     ) -> Result<Vec<String>> {
-        let products = Layer::all(&self.float).filter(|layer| *layer.node.kind() == OpKind::MatMul);
-        let labels = Vec::from_iter(products.map(|layer| layer.node.label().to_owned()));
+        let (products, others): (Vec<_>, Vec<_>) =
+            Layer::all(&self.float).map(|layer| layer.node).partition(|node| *node.kind() == OpKind::MatMul);
+        let labels = Vec::from_iter(products.iter().map(|node| node.label().to_owned()));
         if labels.is_empty() || !self.scheme.allows_dynamic_ranges() {
             return Ok(Vec::new());
         }
+        // The noise of the other layers would hide the gain, and a repair may yet remove it.
+        let mut tried =
+            Promotions::from_iter(others.iter().map(|node| (node.label().into(), Precision::Float)));
         let dynamic = |label: &String| (label.clone(), Precision::Dynamic);
-        let before = self.noise(&Promotions::default(), probe)?;
-        if before < TOLERABLE_NOISE
-            || self.noise(&labels.iter().map(dynamic).collect(), probe)? > MOST_LEFT_OF_MODEL * before
-        {
+        let before = self.noise(&tried, probe)?;
+        tried.extend(labels.iter().map(dynamic));
+        if before < TOLERABLE_NOISE || self.noise(&tried, probe)? > MOST_LEFT * before {
             return Ok(Vec::new());
         }
         let settled = self.settled.len();
@@ -42,10 +48,10 @@ impl Quantizer {
         self.settled.truncate(settled);
 
         let mut chosen = Vec::new();
-        for (damage, lower) in damages.iter_mut().zip(with_dynamic?) {
-            if labels.contains(&damage.layer) && lower.noise < MOST_LEFT_OF_LAYER * damage.noise {
+        for (damage, other) in damages.iter_mut().zip(with_dynamic?) {
+            if labels.contains(&damage.layer) && damage.noise > CLEARLY_BETTER * other.noise {
                 chosen.push(damage.layer.clone());
-                *damage = lower;
+                *damage = other;
             }
         }
         self.settled.extend(chosen.iter().map(dynamic));

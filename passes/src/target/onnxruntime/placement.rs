@@ -49,6 +49,7 @@ pub(super) fn sites(Request { graph, scheme, promotions, layers, embeddings }: &
     let (dynamic, mut fixed): (Vec<_>, Vec<_>) = layers
         .iter()
         .filter(|layer| scheme.activations != Activations::Float && can_fuse(layer))
+        .filter(|layer| !promotions.gives(layer.node.label(), Precision::FloatInput))
         .partition(is_dynamic);
     fixed.retain(|layer| !promotions.gives(layer.node.label(), Precision::Uncalibrated));
     let has_kernels = scheme.activation_bits == 8 && (5..=8).contains(&scheme.weight_bits);
