@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
-"""Holds single ops against onnxruntime: its fused ones, and those whose meaning the standard changed or left open.
+"""Holds single ops against onnxruntime: its fused ones, and those that the standard changed or left open.
 
     ops.py --bin PATH [NAME_PART ...]
 
-Each op is run with fixed and with open sizes. An old one is also raised to later opsets, and one that holds a layer
-is also quantized.
+Each op is run with fixed and with open sizes. An old one is also raised to later opsets, and one that
+holds a layer is also quantized.
 """
 
 import argparse
@@ -21,8 +21,10 @@ from typing import Any
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
-import onnx
 import onnxruntime
+from numpy.typing import ArrayLike
+
+import onnx
 from onnx import helper, numpy_helper
 
 RNG = np.random.default_rng(0)
@@ -63,15 +65,15 @@ def f(*shape: int) -> np.ndarray:
     return RNG.uniform(-1, 1, shape).astype(np.float32)
 
 
-def i32(values: Any) -> np.ndarray:
+def i32(values: ArrayLike) -> np.ndarray:
     return np.array(values, np.int32)
 
 
-def i64(values: Any) -> np.ndarray:
+def i64(values: ArrayLike) -> np.ndarray:
     return np.array(values, np.int64)
 
 
-def f32(values: Any) -> np.ndarray:
+def f32(values: ArrayLike) -> np.ndarray:
     return np.array(values, np.float32)
 
 
@@ -252,7 +254,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as folder:
             try:
                 check(args.bin, case, open_sizes, Path(folder))
-            except Exception as error:  # noqa: BLE001 (onnxruntime's errors share no other base)
+            except Exception as error:
                 shapes = [x if x is None else x.shape for x in case.inputs]
                 print(f"{case.op} {case.attributes} on {shapes}{', open' * open_sizes}: {error}")
                 failures += 1
