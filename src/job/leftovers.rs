@@ -40,16 +40,24 @@ fn why_float(reader: &OpKind) -> String {
 
 /// A warning on the inputs that were calibrated at their defaults alone.
 pub(super) fn unfed(graph: &Graph, samples: &Samples) -> Result<Option<Note>> {
-    let fed = samples.batches(1).next().transpose()?;
     let defaults = graph.inputs().filter(|input| input.stored().is_some() && input.uses() > 0);
-    let is_unfed = |name: &&str| fed.iter().all(|batch| !batch.inputs.contains_key(*name));
-    let names = Vec::from_iter(defaults.map(|input| input.name()).filter(is_unfed));
+    let names = not_fed(defaults.map(|input| input.name()).collect(), samples)?;
     Ok((!names.is_empty()).then(|| {
         NoteKind::NotMeasured.warns(format!(
             "the data does not feed {}, so the ranges hold only for the default. Add the values that will be used.",
             some_of(&names, MOST_NAMED)
         ))
     }))
+}
+
+/// Those of these inputs for which `samples` have no array.
+pub(super) fn not_fed<N: AsRef<str>>(mut names: Vec<N>, samples: &Samples) -> Result<Vec<N>> {
+    if !names.is_empty()
+        && let Some(batch) = samples.batches(1).next().transpose()?
+    {
+        names.retain(|name| !batch.inputs.contains_key(name.as_ref()));
+    }
+    Ok(names)
 }
 
 /// A note on the inputs of `original` that `result` no longer has.

@@ -8,6 +8,7 @@ use regraft_passes::{
     widen,
 };
 
+use super::leftovers::not_fed;
 use super::split::DataSplit;
 use super::state::JobState;
 use super::{Job, channels, quantize, training};
@@ -86,9 +87,8 @@ impl<'a> Steps<'a> {
     /// What it takes to make every weight a stored f32 that a layer reads.
     fn expose_layers(&mut self, model: &Graph, samples: Option<&Samples>) -> Result<()> {
         let (mut model, mut listed) = (Cow::Borrowed(model), listed_weights(model));
-        if let Some(samples) = samples.filter(|_| !listed.is_empty()) {
-            let fed = samples.batches(1).next().transpose()?;
-            listed.retain(|name| fed.iter().all(|batch| !batch.inputs.contains_key(name)));
+        if let Some(samples) = samples {
+            listed = not_fed(listed, samples)?;
         }
         if !listed.is_empty() {
             unlist_weights(model.to_mut(), &listed)?;

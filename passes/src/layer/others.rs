@@ -1,7 +1,7 @@
 //! The layers in ops that are no single convolution or matrix product: Einsum and the recurrent ones.
 
-use regraft_graph::ops::Einsum;
-use regraft_graph::{Node, OpKind, Outcome, Skip};
+use regraft_graph::ops::{Class, Einsum};
+use regraft_graph::{Node, Outcome, Skip};
 
 use super::Layer;
 
@@ -23,7 +23,7 @@ impl<'g> Layer<'g> {
     /// Whether the node computes nothing but the product with this weight, and a bias, along known axes.
     #[doc(hidden)]
     pub fn is_linear(&self) -> bool {
-        matches!(self.node.kind(), OpKind::Conv | OpKind::ConvTranspose | OpKind::Gemm | OpKind::MatMul)
+        self.node.kind().class() == Class::Linear
     }
 
     fn einsum(node: Node<'g>, slot: usize) -> Option<Self> {

@@ -27,7 +27,7 @@ impl Layer<'_> {
     fn is_expectation(&self) -> bool {
         let only_moves = |kind: &OpKind| {
             matches!(kind.class(), Class::Reshape | Class::Move)
-                || matches!(kind, OpKind::Transpose | OpKind::Cast | OpKind::Identity)
+                || matches!(kind, OpKind::Cast | OpKind::Identity)
         };
         // A softmax that is spelled out ends in a division.
         let source = behind(self.input, only_moves).producer();

@@ -49,7 +49,8 @@ struct FloatRun {
 impl Probe {
     /// Runs `float` on the first few of `samples`.
     pub fn new(float: &Graph, samples: &Samples) -> Result<Self> {
-        let mut part = Computable::of(float).part(float)?.into_owned();
+        let computable = Computable::of(float);
+        let mut part = computable.part(float)?.into_owned();
         part.make_names_unique();
         let interpreter = Interpreter::new(&part);
         let first = samples.batches(1).next().ok_or(Error::Data(DataError::Empty))??;
@@ -68,11 +69,15 @@ impl Probe {
         let bytes = outputs.values().map(|output| output.bytes().len() / rows).sum::<usize>()
             + samples.sample_bytes();
         let count = ((MACS_OF_A_TRY / macs.values().sum::<f64>()) as usize).min(MOST_OUTPUT_BYTES / bytes);
-        Self::on(float, samples.first(count.clamp(FEWEST, MOST)), macs)
+        Self::on(float, computable, samples.first(count.clamp(FEWEST, MOST)), macs)
     }
 
-    fn on(float: &Graph, samples: Samples, macs: BTreeMap<String, f64>) -> Result<Self> {
-        let computable = Computable::of(float);
+    fn on(
+        float: &Graph,
+        computable: Computable,
+        samples: Samples,
+        macs: BTreeMap<String, f64>,
+    ) -> Result<Self> {
         let (parts, mut runs) = (Parts::of(&*computable.part(float)?)?, Vec::new());
         for_each_batch(&samples, "probing", &Silent, |batch| {
             let (outputs, indices) = parts.run(&batch.inputs)?;
@@ -91,7 +96,7 @@ impl Probe {
     /// One with fewer samples, for a job of many tries.
     pub(super) fn for_tries(&self, float: &Graph, tries: usize) -> Result<Self> {
         let count = 10.0 * MACS_OF_A_TRY / (tries as f64 * self.macs.values().sum::<f64>());
-        Self::on(float, self.samples.first((count as usize).max(2)), self.macs.clone())
+        Self::on(float, Computable::of(float), self.samples.first((count as usize).max(2)), self.macs.clone())
     }
 
     /// The power of the error as a share of the signal's, for a typical sample. Each part of an output counts alike.
