@@ -6,7 +6,7 @@ use pulp::bytemuck::cast_slice_mut;
 use crate::buffer::{Buffer, LINE, Scratch};
 use crate::isa::{Isa, load, mul_add, prefetch, with_simd};
 use crate::parallel::{self, CHUNK, PRODUCTS_PER_ELEMENT};
-use crate::{Elements, Epilogue, Stored};
+use crate::{Elements, Epilogue, Stored, WORD};
 
 /// The columns in a tile. Its words of levels lie side by side, one for each column.
 const TILE: usize = 2 * LINE;
@@ -22,7 +22,7 @@ pub struct PackedLevels {
     cols: usize,
     /// How many rows share a grid.
     group: usize,
-    /// For each tile and each group of rows: the words, the scales, and the zero points.
+    /// For each tile: the zero points, as words of four groups; then for each group of rows the words and the scales.
     data: Buffer,
 }
 
@@ -35,17 +35,17 @@ impl PackedLevels {
         let (group, in_word) = (turned(quantized.share)[0].min(rows), 32 / bits);
         (bits >= 4 && group.is_multiple_of(in_word) && rows.is_multiple_of(group)).then_some(())?;
 
-        let group_len = (group / in_word + 2) * TILE;
-        let mut data = Buffer::zeroed(cols.div_ceil(TILE) * rows / group * group_len);
+        let (group_len, head) = ((group / in_word + 1) * TILE, (rows / group).div_ceil(WORD) * TILE);
+        let mut data = Buffer::zeroed(cols.div_ceil(TILE) * (head + rows / group * group_len));
         // Each level is stored without a sign, and is read with a leading 1.
         let lift = u32::from(quantized.levels.signed) << (bits - 1);
         parallel::for_each(
             rows * cols,
-            data.chunks_mut(rows / group * group_len).enumerate(),
+            data.chunks_mut(head + rows / group * group_len).enumerate(),
             |(tile, out)| {
+                let (zero_points, out) = cast_slice_mut::<_, u32>(out).split_at_mut(head);
                 for (index, out) in out.chunks_mut(group_len).enumerate() {
-                    let (words, grids) = out.split_at_mut(group_len - 2 * TILE);
-                    let words = cast_slice_mut::<_, u32>(words);
+                    let (words, scales) = out.split_at_mut(group_len - TILE);
                     for (lane, col) in (tile * TILE..cols).take(TILE).enumerate() {
                         for row in 0..group {
                             let [line, at] = turned([index * group + row, col]);
@@ -53,8 +53,9 @@ impl PackedLevels {
                             words[row / in_word * TILE + lane] |= level << (row % in_word * bits);
                         }
                         let (scale, zero_point) = quantized.grid(turned([index * group, col]), matrix.length);
-                        (grids[lane], grids[TILE + lane]) =
-                            (scale, -zero_point - (lift + (1 << bits)) as f32);
+                        scales[lane] = scale.to_bits();
+                        zero_points[index / WORD * TILE + lane] |=
+                            ((zero_point + lift as f32) as u32) << (index % WORD * 8);
                     }
                 }
             },
@@ -111,9 +112,10 @@ impl Row<'_> {
         let (lanes, zero, groups) = (S::F32_LANES, simd.splat_f32s(0.0), self.totals.len());
         for start in (0..out.len()).step_by(2 * lanes) {
             let mut results = [zero; 2];
-            let (parts, grids) = (self.a.chunks(self.a.len() / groups), tile.as_chunks::<TILE>().0);
-            for ((a, &total), group) in parts.zip(self.totals).zip(grids.chunks(grids.len() / groups)) {
-                let [words @ .., scales, zero_points] = group else { continue };
+            let (zero_points, rest) = tile.as_chunks::<TILE>().0.split_at(groups.div_ceil(WORD));
+            let parts = self.a.chunks(self.a.len() / groups).zip(self.totals);
+            for (index, ((a, &total), group)) in parts.zip(rest.chunks(rest.len() / groups)).enumerate() {
+                let [words @ .., scales] = group else { continue };
                 // Four sums for each vector hide the latency.
                 let mut sums = [[zero; 4]; 2];
                 for (a, words) in a.as_chunks::<IN_WORD>().0.iter().zip(words) {
@@ -133,7 +135,10 @@ impl Row<'_> {
                 for (n, [a, b, c, d]) in sums.into_iter().enumerate() {
                     let (at, sum) =
                         (start + n * lanes, simd.add_f32s(simd.add_f32s(a, b), simd.add_f32s(c, d)));
-                    let centred = mul_add(simd, load::<S>(&zero_points[at..]), simd.splat_f32s(total), sum);
+                    let zero_point =
+                        level(simd, load::<S>(&zero_points[index / WORD][at..]), 8, index % WORD);
+                    let offset = simd.sub_f32s(simd.splat_f32s((256 - (1 << BITS)) as f32), zero_point);
+                    let centred = mul_add(simd, offset, simd.splat_f32s(total), sum);
                     results[n] = mul_add(simd, centred, load::<S>(&scales[at..]), results[n]);
                 }
             }

@@ -8,6 +8,7 @@ use crate::buffer::{Buffer, LINE};
 use crate::gemm;
 use crate::isa::{Isa, load_some, with_simd};
 use crate::parallel::{self, pieces};
+use crate::transpose::transpose_strip;
 
 /// Some columns of one group, stored row by row and padded to whole vectors.
 #[derive(Clone, Debug)]
@@ -97,11 +98,14 @@ impl Packed {
     /// Packs `groups` matrices of `cols` columns, which are equal shares of `data`. Element `(k, j)` of
     /// each is at `rows[k] + j * step` of its share.
     pub(crate) fn gather(data: &[f32], groups: usize, rows: &[usize], cols: usize, step: usize) -> Self {
-        let isa = Isa::for_columns(cols);
+        let (isa, is_turned) = (Isa::for_columns(cols), rows.iter().copied().eq(0..step));
         Self::from_fn(isa, groups, rows.len(), cols, |panel, out| {
             let data = &data[panel.group * (data.len() / groups) + panel.cols.start % cols * step..];
             if step == 1 {
                 return with_simd!(isa, |simd| panel.copy_rows(simd, data, rows.iter().copied(), out));
+            }
+            if is_turned && panel.cols.len() == panel.width {
+                return transpose_strip(panel.width, step, data, out);
             }
             // A few rows at a time, so that each cache line is fetched once.
             for (rows, out) in rows.chunks(2 * LINE).zip(out.chunks_mut(2 * LINE * panel.width)) {

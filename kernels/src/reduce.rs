@@ -4,6 +4,7 @@ use pulp::Simd;
 
 use crate::buffer::LINE;
 use crate::isa::{Isa, load_some, store_some, vectorize, with_simd};
+use crate::math;
 use crate::parallel::{self, CHUNK};
 use crate::sums::totals;
 
@@ -72,4 +73,23 @@ pub fn min_max(x: &[f32]) -> (f32, f32) {
     let (min, max) = chunks.into_iter().fold(none, widen);
     let [min, max] = [min, max].map(|extreme| f32::from_bits(key(extreme) as u32));
     if min.is_nan() || max.is_nan() { (f32::NAN, f32::NAN) } else { (min, max) }
+}
+
+/// The `least` or else the greatest element in each column of a matrix that is as wide as `out`. NaN wins.
+pub fn extremes(least: bool, x: &[f32], out: &mut [f32]) {
+    if let [out] = out {
+        let (min, max) = min_max(x);
+        return *out = if least { min } else { max };
+    }
+    out.fill(if least { f32::INFINITY } else { f32::NEG_INFINITY });
+    vectorize(
+        #[inline(always)]
+        || {
+            for row in x.chunks(out.len()) {
+                for (out, &x) in out.iter_mut().zip(row) {
+                    *out = if least { math::min(*out, x) } else { math::max(*out, x) };
+                }
+            }
+        },
+    );
 }

@@ -18,6 +18,7 @@ mod random;
 mod run;
 mod state;
 mod tuned;
+mod watched;
 
 use std::collections::BTreeMap;
 
@@ -31,6 +32,8 @@ pub use profile::Profile;
 pub use random::{random_inputs, random_inputs_sized};
 pub use run::Run;
 pub use state::State;
+#[doc(hidden)]
+pub use watched::Watched;
 
 use regraft_graph::ops::{self, Call};
 use regraft_graph::{Fact, OpError, Tensor};

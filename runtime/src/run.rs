@@ -3,9 +3,9 @@
 use regraft_graph::{Fact, Graph, Tensor, Update, Value, ValueId};
 
 use crate::plan::{Hooks, PlanRequest};
-use crate::{Error, Interpreter, Profile, Result, State, Tensors};
+use crate::{Error, Interpreter, Profile, Result, State, Tensors, Watched};
 
-type Watcher<'r> = (Vec<String>, Box<dyn FnMut(&str, &Tensor) + Send + 'r>);
+type Watcher<'r> = (Vec<String>, Box<dyn FnMut(&str, Watched) + Send + 'r>);
 
 /// The settings of one run, from [`Interpreter::with`].
 ///
@@ -50,7 +50,21 @@ impl<'r> Run<'r> {
     /// Shows each of these values to `callback` as soon as it is computed, and keeps none of them.
     ///
     /// A value of a subgraph is shown each time that runs, which may be never.
-    pub fn watch(self, names: &[impl AsRef<str>], callback: impl FnMut(&str, &Tensor) + Send + 'r) -> Self {
+    pub fn watch(
+        self,
+        names: &[impl AsRef<str>],
+        mut callback: impl FnMut(&str, &Tensor) + Send + 'r,
+    ) -> Self {
+        self.watch_unordered(names, move |name, value| callback(name, &value.ordered()))
+    }
+
+    /// The same without putting the elements in order, which takes a tenth of a convolutional network's time.
+    #[doc(hidden)]
+    pub fn watch_unordered(
+        self,
+        names: &[impl AsRef<str>],
+        callback: impl FnMut(&str, Watched) + Send + 'r,
+    ) -> Self {
         Self { watch: Some((owned(names), Box::new(callback))), ..self }
     }
 

@@ -5,11 +5,13 @@
 
 mod conv;
 mod dot;
+mod filter;
+mod finish;
 mod windows;
 
 use pulp::bytemuck::{cast_slice, cast_slice_mut};
 
-pub use conv::{ByteFilter, ByteWeight};
+pub use filter::ByteWeight;
 pub use windows::max_pool_bytes;
 
 use crate::math::{ROUNDER, clamp};
@@ -25,6 +27,24 @@ pub struct ByteGrid {
     pub scale: f32,
     /// The level that stands for zero.
     pub zero_point: u8,
+}
+
+/// What a layer writes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ByteOutput {
+    /// Floats, with any residual in floats.
+    Floats,
+    /// Words on this grid, without a residual.
+    Words(ByteGrid),
+    /// Words on the last grid: the sum of its result on the first, and a residual of words on the second.
+    Sum([ByteGrid; 3]),
+}
+
+impl ByteOutput {
+    /// How many results lie in the place of a float.
+    pub fn in_float(self) -> usize {
+        if self == Self::Floats { 1 } else { WORD }
+    }
 }
 
 /// Makes levels of distances from zero, which are counted in steps of a grid.
@@ -47,11 +67,19 @@ impl Rounder {
         (clamp(steps, self.bounds.0, self.bounds.1) + ROUNDER).to_bits().wrapping_add(self.zero_point) as u8
     }
 
+    /// The distance from zero of that level.
+    #[inline(always)]
+    fn round(self, steps: f32) -> f32 {
+        (clamp(steps, self.bounds.0, self.bounds.1) + ROUNDER) - ROUNDER
+    }
+
     /// Writes as many levels as `out` holds.
     #[inline(always)]
     fn store<const N: usize>(self, steps: &[f32; N], out: &mut [u8]) {
         let mut levels = [0; N];
-        (0..N).for_each(|n| levels[n] = self.level(steps[n]));
+        for n in 0..N {
+            levels[n] = self.level(steps[n]);
+        }
         store(&levels, out);
     }
 }
@@ -63,6 +91,15 @@ fn store<const N: usize>(levels: &[u8; N], out: &mut [u8]) {
         Some(whole) => *whole = *levels,
         None => out.copy_from_slice(&levels[..out.len()]),
     }
+}
+
+/// `N` elements from `start` on, filled up with zeros.
+#[inline(always)]
+fn some<T: Copy + Default, const N: usize>(all: &[T], start: usize) -> [T; N] {
+    let rest = all.get(start..).unwrap_or_default();
+    rest.first_chunk()
+        .copied()
+        .unwrap_or_else(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or_default()))
 }
 
 impl ByteGrid {

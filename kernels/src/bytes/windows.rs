@@ -2,8 +2,8 @@
 
 use pulp::bytemuck::{cast_slice, cast_slice_mut};
 
-use super::conv::Scaling;
-use super::{Rounder, WORD};
+use super::finish::Scales;
+use super::{Rounder, WORD, some};
 use crate::Window2d;
 use crate::buffer::LINE;
 use crate::depthwise::block_size;
@@ -35,40 +35,32 @@ fn slide(stencil: &Stencil, x: (&[f32], f32), out: &mut [f32], fold: impl Fn(&[u
     );
 }
 
-/// The first `N` levels, filled up with zeros.
-#[inline(always)]
-fn first<const N: usize>(levels: &[u8]) -> [u8; N] {
-    levels
-        .first_chunk()
-        .copied()
-        .unwrap_or_else(|| std::array::from_fn(|at| levels.get(at).copied().unwrap_or(0)))
-}
-
 pub(super) fn depthwise(
     stencil: &Stencil,
     weight: &[i16],
-    scaling: &Scaling,
+    scales: Scales,
     rounder: Rounder,
     x: (&[f32], f32),
     out: &mut [f32],
 ) {
     let (weight, lines) = (weight.as_chunks::<LINE>().0, (WORD * stencil.in_channels).div_ceil(LINE));
+    let scalings = Vec::from_iter((0..lines).map(|at| scales.starting_at::<LINE>(LINE * at)));
     slide(
         stencil,
         x,
         out,
         #[inline(always)]
-        |window, out| {
-            for at in 0..lines {
+        |levels, out| {
+            for (at, scaling) in scalings.iter().enumerate() {
                 let mut sums = [0; LINE];
                 for (index, tap) in stencil.taps.iter().enumerate() {
                     let (levels, weight) =
-                        (first::<LINE>(&window[WORD * tap + LINE * at..]), &weight[index * lines + at]);
+                        (some::<_, LINE>(levels, WORD * tap + LINE * at), &weight[index * lines + at]);
                     for n in 0..LINE {
                         sums[n] += i32::from(i16::from(levels[n]).wrapping_mul(weight[n]));
                     }
                 }
-                rounder.store(&scaling.apply(LINE * at, &sums), &mut out[LINE * at..]);
+                rounder.store(&scaling.apply(&sums), &mut out[LINE * at..]);
             }
         },
     );
@@ -97,10 +89,10 @@ pub fn max_pool_bytes(window: &Window2d, channels: usize, x: &[f32], out: &mut [
 }
 
 #[inline(always)]
-fn largest<const N: usize>(window: &[u8], taps: &[usize]) -> [u8; N] {
+fn largest<const N: usize>(all: &[u8], taps: &[usize]) -> [u8; N] {
     let mut largest = [0; N];
     for tap in taps {
-        let levels = first::<N>(&window[WORD * tap..]);
+        let levels = some::<_, N>(all, WORD * tap);
         (0..N).for_each(|n| largest[n] = largest[n].max(levels[n]));
     }
     largest

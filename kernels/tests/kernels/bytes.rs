@@ -1,6 +1,6 @@
 //! The integer kernels, which must be exact.
 
-use regraft_kernels::{ByteGrid, ByteWeight, Conv2d, Epilogue, WORD, Window2d, max_pool_bytes};
+use regraft_kernels::{ByteGrid, ByteOutput, ByteWeight, Conv2d, Epilogue, WORD, Window2d, max_pool_bytes};
 
 use crate::windows::{awkward_windows, large_windows, pixels, taps};
 use crate::{check, noise};
@@ -54,23 +54,36 @@ fn check_conv(window: Window2d, (in_channels, out_channels, groups): (usize, usi
             f64::from(x[source * in_channels + o / outs * ins + i])
                 * f64::from(levels[(o * ins + i) * area + tap])
         });
-        (products.sum::<f64>() * f64::from(scales[o]) + f64::from(bias[o])).max(-512.0)
+        products.sum::<f64>() * f64::from(scales[o]) + f64::from(bias[o])
     }));
 
     let x = words(&x, in_channels);
-    let run = |out: &mut [f32], output| {
-        let filter = conv.pack_bytes(ByteWeight { levels: &levels, scales: &scales });
-        let epilogue = Epilogue { bias: Some(&bias), residual: None, clamp: Some((-512.0, f32::INFINITY)) };
+    let run = |out: &mut [f32], output, residual| {
+        // A matrix may be given either way round.
+        let transposed = area * groups == 1 && largest > 100.0;
+        let at = |at: usize| if transposed { at % outs * ins + at / outs } else { at };
+        let levels = Vec::from_iter((0..levels.len()).map(|i| levels[at(i)]));
+        let filter = conv.pack_bytes(ByteWeight { levels: &levels, scales: &scales, transposed });
+        let epilogue = Epilogue { bias: Some(&bias), residual, clamp: Some((-512.0, f32::INFINITY)) };
         conv.run_bytes((&x, INPUT), &filter, epilogue, (out, output));
     };
-    let ([gives_floats, gives_words], output) =
-        (conv.takes_bytes(), ByteGrid { scale: 8.0, zero_point: 100 });
-    assert!(gives_floats || gives_words);
-    if gives_floats {
-        check(conv, &exact, 0.0, |out| run(out, None));
+    let clamped = |all: &[f64]| Vec::from_iter(all.iter().map(|x| x.max(-512.0)));
+    let (grid, last) = (ByteGrid { scale: 8.0, zero_point: 100 }, ByteGrid { scale: 4.0, zero_point: 201 });
+    let (floats, rounding, sum) =
+        (ByteOutput::Floats, ByteOutput::Words(grid), ByteOutput::Sum([grid, INPUT, last]));
+    assert!(conv.gives(floats) || conv.gives(rounding));
+    if conv.gives(floats) {
+        check(conv, &clamped(&exact), 0.0, |out| run(out, floats, None));
     }
-    if gives_words {
-        check_words(conv, &exact, out_channels, output, |out| run(out, Some(output)));
+    if conv.gives(rounding) {
+        check_words(conv, &clamped(&exact), out_channels, grid, |out| run(out, rounding, None));
+    }
+    if conv.gives(sum) {
+        let other = on_grid(4, exact.len());
+        let sums =
+            Vec::from_iter(exact.iter().zip(&other).map(|(&x, &other)| rounded(x, grid) + f64::from(other)));
+        let other = words(&other, out_channels);
+        check_words(conv, &clamped(&sums), out_channels, last, |out| run(out, sum, Some(&other)));
     }
 }
 
@@ -86,6 +99,7 @@ fn convolutions_with_small_weights_and_with_those_that_could_saturate() {
         check_conv(window, (4, 20, 1), 160.0);
         check_conv(window, (32, 32, 32), 160.0);
     }
+    check_conv(Conv2d::product(7, 1, 1).window, (21, 70, 1), 160.0);
     // Deeper than one block of a panel.
     check_conv(awkward_windows()[0], (260, 68, 1), 64.0);
 }

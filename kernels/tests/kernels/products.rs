@@ -1,6 +1,6 @@
 use regraft_kernels::{
-    Bits, COLUMNS, Elements, GridSearch, Matrix, Packed, PackedLevels, Quantized, Row, Stored, for_each_isa,
-    matmul, transpose,
+    Bits, COLUMNS, Elements, GridSearch, Matrix, Packed, PackedLevels, Part, Quantized, Row, Stored,
+    for_each_isa, matmul, transpose,
 };
 
 use crate::{check, check_fused, noise};
@@ -44,13 +44,38 @@ fn a_product_refuses_unequal_depths() {
 
 #[test]
 fn transposition() {
-    for (batch, rows, cols) in
-        [(2, 3, 7001), (2, 7001, 3), (3, 49, 70), (2, 1, 5), (1, 300, 200), (0, 2, 2), (2, 0, 3)]
-    {
+    for (batch, rows, cols) in [
+        (2, 3, 7001),
+        (2, 7001, 3),
+        (3, 49, 70),
+        (2, 1, 5),
+        (2, 8, 8),
+        (2, 9, 17),
+        (1, 300, 200),
+        (0, 2, 2),
+        (2, 0, 3),
+    ] {
         let x = noise(1, batch * rows * cols);
         let source = |i: usize| i / (rows * cols) * rows * cols + i % rows * cols + i / rows % cols;
         let expected: Vec<_> = (0..x.len()).map(|i| x[source(i)].into()).collect();
         check((batch, rows, cols), &expected, 0.0, |out| transpose(batch, rows, cols, &x, out));
+    }
+}
+
+#[test]
+fn parts_of_matrices() {
+    for (rows, cols, stride) in [(0usize, 3, 3), (1, 1, 9), (7, 150, 153), (95, 301, 400)] {
+        let (data, a) = (noise(1, (rows * stride).saturating_sub(stride - cols)), noise(2, 5 * rows));
+        let part = Part { data: &data, rows, cols, stride };
+        let product = |i: usize| {
+            (0..rows).map(|k| f64::from(a[i / cols * rows + k] * data[k * stride + i % cols])).sum()
+        };
+        let expected: Vec<f64> = (0..5 * cols).map(product).collect();
+        check((rows, cols), &expected, 1e-4, |out| part.multiply(&a, out));
+        check((rows, cols), &Vec::from_iter(expected[..cols].iter().map(|x| x + 1.0)), 1e-4, |out| {
+            out.fill(1.0);
+            part.add_rows(&a[..rows], out);
+        });
     }
 }
 

@@ -77,3 +77,17 @@ fn arithmetic_per_channel() {
         });
     }
 }
+
+#[test]
+fn extremes_of_columns() {
+    for (rows, cols) in [(9, 1), (1, 5), (30, 37)] {
+        let mut x = noise(1, rows * cols);
+        x[rows * cols - 1] = if cols > 1 { f32::NAN } else { 0.0 };
+        for least in [false, true] {
+            let better = |a: f64, b: f64| if b.is_nan() || (b < a) == least { b } else { a };
+            let column = |col: usize| x[col..].iter().step_by(cols).map(|&x| f64::from(x)).reduce(better);
+            let expected = Vec::from_iter((0..cols).filter_map(column));
+            check((rows, cols), &expected, 0.0, |out| regraft_kernels::extremes(least, &x, out));
+        }
+    }
+}

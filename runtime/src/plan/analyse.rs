@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use regraft_graph::ops::{self, Call, Class};
 use regraft_graph::{Fact, Graph, Node, NodeId, OpError, OpKind, Source, Value, ValueId};
 
-use super::{PlanRequest, control};
+use super::{Mode, PlanRequest, control, is_small};
 use crate::{Error, Result};
 
 pub(super) struct Analysis<'g> {
@@ -100,7 +100,10 @@ impl<'g> Analysis<'g> {
             None if node.kind().class() == Class::Control => ops::infer_node(node).map(|_| Vec::new())?,
             None => {
                 let call = self.call(node);
-                let is_kept = |output: Value| request.mode.keeps(output.fact());
+                let is_kept = |output: Value<'g>| match request.mode {
+                    Mode::Fast => is_small(output.fact()) || !self.may_stay_levels(output),
+                    mode => mode.keeps(output.fact()),
+                };
                 match call.inputs.iter().flatten().all(|fact| fact.constant().is_some())
                     && node.outputs().flatten().all(is_kept)
                 {
@@ -117,6 +120,14 @@ impl<'g> Analysis<'g> {
             }
         }
         Ok(())
+    }
+
+    /// Whether an integer kernel may take a constant without its floats. If none does, `fold` computes it.
+    fn may_stay_levels(&self, value: Value<'g>) -> bool {
+        let is_quantizer = |node: &Node| matches!(node.kind(), OpKind::FakeQuant | OpKind::DequantizeLinear);
+        let is_own = |node: Node| node.inputs().flatten().all(|input| !self.is_fed(input));
+        value.producer().filter(is_quantizer).is_some_and(is_own)
+            && value.consumers().all(|reader| reader.scope() == value.scope())
     }
 
     /// Whether the plan computes a node.

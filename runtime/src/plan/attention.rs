@@ -1,10 +1,10 @@
 //! Lowering the last product of an attention to one kernel. The steps that would have made its scores then go unread.
 
-use regraft_graph::ops::{Softmax, View};
+use regraft_graph::ops::{Softmax, Transpose, View};
 use regraft_graph::{Node, OpKind, Value};
 
 use super::lower::Lowering;
-use crate::tuned::{self, Layout};
+use crate::tuned::{self, Attention, Layout};
 
 impl<'a> Lowering<'a> {
     pub(super) fn attention(&mut self, node: Node<'a>) -> Option<()> {
@@ -21,15 +21,48 @@ impl<'a> Lowering<'a> {
                 .find_map(|slot| Some((self.scaled(add.input(slot)?)?, add.input(1 - slot))))?,
             None => (self.scaled(scores)?, None),
         };
-        let inputs =
-            Vec::from_iter([product.input(0), product.input(1), Some(values), mask].into_iter().flatten());
-        let shapes = inputs
-            .iter()
-            .map(|&input| tuned::shape_of(self.analysis.fact(input)))
-            .collect::<Option<Vec<_>>>()?;
-        let tuned = tuned::attention(&shapes, scale).filter(|_| product.output(0).is_some_and(is_whole))?;
-        let slots = inputs.into_iter().map(|input| self.elements(input, Layout::Plain)).collect();
+        let (queries, keys) = product.input(0).zip(product.input(1))?;
+        let shapes = [queries, keys, values].into_iter().chain(mask).map(|input| self.shape_of(input));
+        let shapes = shapes.collect::<Option<Vec<_>>>()?;
+        let unturned = self.unturned(keys);
+        let (inputs, repeats) =
+            match [unturned.unwrap_or(keys), values].map(|own| (own, self.unrepeated(own))) {
+                [(_, Some((keys, repeats))), (_, Some((values, same)))] if repeats == same => {
+                    ([keys, values], repeats)
+                }
+                own => (own.map(|(value, _)| value), 1),
+            };
+        let form = Attention { scale, repeats, are_keys_rows: unturned.is_some() };
+        let tuned = form.tuned(&shapes).filter(|_| product.output(0).is_some_and(is_whole))?;
+        let inputs = [queries].into_iter().chain(inputs).chain(mask);
+        let slots = inputs.map(|input| self.elements(input, Layout::Plain)).collect();
         self.store(node, node.output(0)?, tuned, slots, 0)
+    }
+
+    /// What `value` is, with its last two axes swapped.
+    fn unturned(&self, value: Value<'a>) -> Option<Value<'a>> {
+        let node = self.inner(value, OpKind::Transpose)?;
+        let Transpose { perm, .. } = Transpose::of(&self.analysis.call(node)).ok()?;
+        let last = perm.len().checked_sub(1).filter(|&last| last > 0)?;
+        node.input(0).filter(|_| perm.into_iter().eq((0..last - 1).chain([last, last - 1])))
+    }
+
+    /// The matrices that `value` repeats for several heads in a row, and how often.
+    fn unrepeated(&self, value: Value<'a>) -> Option<(Value<'a>, usize)> {
+        let repeated = self.inner(value, OpKind::Reshape)?.input(0)?;
+        let source = self.inner(repeated, OpKind::Expand)?.input(0)?;
+        match [&self.shape_of(source)?[..], &self.shape_of(repeated)?, &self.shape_of(value)?] {
+            [[groups @ .., 1, rows, cols], [heads @ .., repeats, a, b], [.., c, d]]
+                if groups == heads && [a, b, c, d] == [rows, cols, rows, cols] =>
+            {
+                Some((source, *repeats))
+            }
+            _ => None,
+        }
+    }
+
+    fn shape_of(&self, value: Value<'a>) -> Option<Vec<usize>> {
+        tuned::shape_of(self.analysis.fact(value))
     }
 
     /// The product that `scores` is a multiple of, and that factor.

@@ -8,12 +8,12 @@ use regraft_graph::{Fact, Graph, Node, OpError, Tensor, file};
 
 use super::{Action, Buffers, Mode, Plan, PlanStep};
 use crate::tuned::slices;
-use crate::{Profile, Result};
+use crate::{Profile, Result, Watched};
 
 /// What a run tells its caller along the way.
 pub(crate) struct Hooks<'a> {
     /// Given the index of a watch, and its tensor.
-    pub watch: &'a mut (dyn FnMut(usize, &Tensor) + Send),
+    pub watch: &'a mut (dyn FnMut(usize, Watched) + Send),
     pub profile: Option<&'a mut Profile>,
     /// How many rounds the run's loops have taken.
     pub rounds: usize,
@@ -63,7 +63,7 @@ impl Plan {
 }
 
 impl PlanStep {
-    fn run(
+    pub fn run(
         &self,
         graph: &Graph,
         node: Option<Node>,
@@ -94,8 +94,8 @@ impl PlanStep {
             }
             (Action::Evaluate(_) | Action::Control(_), None) => Ok(Vec::new()),
             (Action::Reshape(shape), _) => Ok(vec![inputs[0].reshape(shape)?]),
-            (Action::Watch(index), _) => {
-                (hooks.watch)(*index, &inputs[0]);
+            (&Action::Watch { index, is_channels_last }, _) => {
+                (hooks.watch)(index, Watched { unordered: &inputs[0], is_channels_last });
                 Ok(Vec::new())
             }
         }

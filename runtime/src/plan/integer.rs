@@ -3,13 +3,23 @@
 //! The steps that make floats of its inputs and of its result are there too, and are dropped if nothing reads them.
 
 use regraft_graph::{Node, OpKind, Value};
-use regraft_kernels::ByteGrid;
+use regraft_kernels::{ByteGrid, ByteOutput, WORD};
 
 use super::lower::Lowering;
 use super::stage::Stage;
 use super::{Action, Slot};
 use crate::tuned::integer::{self, Grids};
-use crate::tuned::{self, CallSite, Layout, Rounded, Tuned};
+use crate::tuned::{self, CallSite, Layout, Levels, Rounded, Tuned};
+
+/// The nodes after a layer that its kernel takes on, up to the value that is `rounded` to `grid`.
+struct Ending<'a> {
+    fused: Vec<Node<'a>>,
+    rounded: Rounded<'a>,
+    grid: ByteGrid,
+    output: ByteOutput,
+    clamp: Option<(f32, f32)>,
+    residual: Option<Rounded<'a>>,
+}
 
 impl<'a> Lowering<'a> {
     pub(super) fn integer(&mut self, node: Node<'a>) -> Option<()> {
@@ -27,27 +37,54 @@ impl<'a> Lowering<'a> {
         let shape = tuned::shape_of(self.analysis.fact(result))?;
         let layouts = Vec::from_iter(inputs.iter().map(|input| self.layout(input.value)));
         let grids = Vec::from_iter(inputs.iter().map(|input| input.grid));
-        let site = CallSite { call: &call, layouts: &layouts, shape: &shape, weight: None };
+        let weight =
+            node.input(1).and_then(Levels::of).and_then(|own| self.analysis.fact(own.source).constant());
+        let site = CallSite { call: &call, layouts: &layouts, shape: &shape, weight };
         let select = |output| integer::select(node, &site, Grids { inputs: &grids, output });
 
-        let clip = self.clamp_after(result).filter(|_| *node.kind() != OpKind::MaxPool);
-        let rounding = self.rounding_after(clip.map_or(Some(result), |(clip, _)| clip.output(0))?);
-        let Some((tuned, (rounded, grid))) = rounding.and_then(|own| Some((select(Some(own.1))?, own)))
-        else {
-            let tuned = select(None)?;
+        let ending = self.ending(result, *node.kind() != OpKind::MaxPool);
+        let endings = [ending.as_ref().and_then(|own| self.with_sum(own)), ending].into_iter().flatten();
+        let Some((tuned, ending)) = endings.filter_map(|own| Some((select(own.output)?, own))).next() else {
+            let tuned = select(ByteOutput::Floats)?;
             let slots = Vec::from_iter(inputs.iter().map(|input| self.operand(input, tuned.layout)));
             return self.store(node, result, tuned, slots, 0);
         };
 
-        let layout = tuned.layout;
-        let slots = Vec::from_iter(inputs.iter().map(|input| self.operand(input, layout)));
-        let words = self.words_of(node, &rounded, tuned, clip.map(|(_, bounds)| bounds), slots);
+        let (layout, Ending { rounded, grid, clamp, residual, fused, .. }) = (tuned.layout, ending);
+        let slots = Vec::from_iter(inputs.iter().chain(&residual).map(|input| self.operand(input, layout)));
+        let mut stage = self.stage(tuned, &rounded);
+        (stage.clamp, stage.residual) = (clamp, residual.is_some());
+        let words = self.words_of(node, &rounded, (stage, layout), slots);
         let floats = self.place(rounded.value, layout);
         let stage = Stage::new(integer::dequantizing(grid, &shape, layout), shape);
         self.push(rounded.value.producer(), Action::Tuned(stage), vec![words], vec![floats]);
-        let fused = [clip.map(|(clip, _)| clip), Some(rounded.quantizer), rounded.value.producer()];
-        fused.into_iter().flatten().for_each(|node| _ = self.fuse(node));
+        fused.into_iter().for_each(|node| _ = self.fuse(node));
         Some(())
+    }
+
+    /// The rounding that alone reads `value`, perhaps behind a clip.
+    fn ending(&self, value: Value<'a>, may_clip: bool) -> Option<Ending<'a>> {
+        let (clip, clamp) = self.clamp_after(value).filter(|_| may_clip).unzip();
+        let source = clip.map_or(Some(value), |clip| clip.output(0))?;
+        let next = |value| self.analysis.sole_reader(value)?.output(0);
+        let levels = next(source)?;
+        let rounded = self.rounded(levels).or_else(|| self.rounded(next(levels)?))?;
+        let grid = rounded.grid.filter(|_| rounded.source == source)?;
+        let fused = [clip, Some(rounded.quantizer), rounded.value.producer()].into_iter().flatten().collect();
+        Some(Ending { rounded, grid, output: ByteOutput::Words(grid), clamp, residual: None, fused })
+    }
+
+    /// `own` up to the end of an Add that alone reads it, if the other operand is alike and computed already.
+    fn with_sum(&self, own: &Ending<'a>) -> Option<Ending<'a>> {
+        let (add, other) = self.residual_after(own.rounded.value).filter(|_| own.clamp.is_none())?;
+        let residual = self.rounded(other)?;
+        let sum = self.ending(add.output(0)?, true)?;
+        Some(Ending {
+            output: ByteOutput::Sum([own.grid, residual.grid?, sum.grid]),
+            residual: Some(residual),
+            fused: [&own.fused, &[add][..], &sum.fused].concat(),
+            ..sum
+        })
     }
 
     /// How `value` is rounded, if this plan does that, and by the graph's own grid.
@@ -63,14 +100,6 @@ impl<'a> Lowering<'a> {
         tuned::shape_of(self.analysis.fact(value)).filter(|_| is_as_written).map(|_| rounded)
     }
 
-    /// The rounding that alone reads `value`.
-    fn rounding_after(&self, value: Value<'a>) -> Option<(Rounded<'a>, ByteGrid)> {
-        let next = |value| self.analysis.sole_reader(value)?.output(0);
-        let levels = next(value)?;
-        let rounded = self.rounded(levels).or_else(|| self.rounded(next(levels)?))?;
-        Some(rounded).filter(|own| own.source == value).zip(rounded.grid)
-    }
-
     /// The slot with the words of `input`, or with its source's floats if its grid follows from those.
     fn operand(&mut self, input: &Rounded<'a>, layout: Layout) -> Slot {
         let Some(grid) = input.grid else { return self.elements(input.source, layout) };
@@ -81,7 +110,15 @@ impl<'a> Lowering<'a> {
         let floats = if self.is_placed(input.source) { input.source } else { input.value };
         let floats = self.elements(floats, layout);
         let quantizing = integer::quantizing(grid, &self.shape(input), layout);
-        self.words_of(input.quantizer, input, quantizing, None, vec![floats])
+        self.words_of(input.quantizer, input, (self.stage(quantizing, input), layout), vec![floats])
+    }
+
+    /// The stage that writes the words of `rounded`.
+    fn stage(&self, tuned: Tuned, rounded: &Rounded<'a>) -> Stage {
+        let shape = integer::words(&self.shape(rounded), tuned.layout);
+        let stage = Stage::new(tuned, shape);
+        // Pieces are cut as for floats, since the sums are as large as those.
+        Stage { longest: stage.longest * WORD, ..stage }
     }
 
     /// Adds the step that gives the words of `rounded`, and returns their slot.
@@ -89,14 +126,10 @@ impl<'a> Lowering<'a> {
         &mut self,
         node: Node,
         rounded: &Rounded<'a>,
-        tuned: Tuned,
-        clamp: Option<(f32, f32)>,
+        (stage, layout): (Stage, Layout),
         inputs: Vec<Slot>,
     ) -> Slot {
-        let (layout, words) = (tuned.layout, self.new_slot());
-        let mut stage = Stage::new(tuned, integer::words(&self.shape(rounded), layout));
-        // Pieces are cut as for floats, since the sums are as large as those.
-        (stage.clamp, stage.longest) = (clamp, stage.longest * regraft_kernels::WORD);
+        let words = self.new_slot();
         self.push(Some(node), Action::Tuned(stage), inputs, vec![words]);
         self.words.insert((rounded.levels.id(), layout), words);
         words

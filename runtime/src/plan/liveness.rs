@@ -9,7 +9,7 @@ pub(super) fn drop_idle_steps(plan: &mut Plan) {
     let mut read: HashSet<Slot> = plan.fetches.iter().copied().collect();
     plan.steps.reverse();
     plan.steps.retain(|step| {
-        let may_watch = matches!(step.action, Action::Watch(_) | Action::Control(_));
+        let may_watch = matches!(step.action, Action::Watch { .. } | Action::Control(_));
         let is_needed = may_watch || step.outputs.iter().any(|slot| read.contains(slot));
         read.extend(step.inputs.iter().filter(|_| is_needed));
         is_needed
@@ -24,7 +24,7 @@ pub(super) fn free_after_last_use(plan: &mut Plan) {
         match step.action {
             Action::Tuned(_) | Action::Chain(_) => step.outputs.iter().for_each(|&slot| pooled[slot] = true),
             Action::Reshape(_) => pooled[step.outputs[0]] = pooled[step.inputs[0]],
-            Action::Evaluate(_) | Action::Control(_) | Action::Watch(_) => {}
+            Action::Evaluate(_) | Action::Control(_) | Action::Watch { .. } => {}
         }
     }
     let mut needed_later: HashSet<Slot> = plan.fetches.iter().copied().collect();

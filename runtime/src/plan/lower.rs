@@ -196,7 +196,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// The Add that alone reads `value`, and its other operand, if that is alike and computed already.
-    fn residual_after(&self, value: Value<'a>) -> Option<(Node<'a>, Value<'a>)> {
+    pub fn residual_after(&self, value: Value<'a>) -> Option<(Node<'a>, Value<'a>)> {
         let add = self.analysis.sole_reader(value).filter(|node| *node.kind() == OpKind::Add)?;
         let other = add.inputs().flatten().find(|&input| input != value)?;
         let alike = self.analysis.fact(other) == self.analysis.fact(value);
@@ -215,8 +215,9 @@ impl<'a> Lowering<'a> {
     }
 
     fn watch(&mut self, value: Value<'a>, index: usize) {
-        let slot = self.slot(value, Layout::Plain);
-        self.push(None, Action::Watch(index), vec![slot], Vec::new());
+        let layout = self.layout(value);
+        let (slot, is_channels_last) = (self.slot(value, layout), layout == Layout::ChannelsLast);
+        self.push(None, Action::Watch { index, is_channels_last }, vec![slot], Vec::new());
     }
 
     pub fn layout(&self, value: Value) -> Layout {

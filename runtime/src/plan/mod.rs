@@ -10,6 +10,7 @@ mod cache;
 mod chain;
 mod control;
 mod execute;
+mod fold;
 mod integer;
 mod liveness;
 mod lower;
@@ -54,10 +55,13 @@ pub(crate) enum Mode {
 impl Mode {
     /// Whether a plan holds what it makes of a constant like this.
     fn keeps(self, fact: &Fact) -> bool {
-        const LARGE_TENSOR: usize = 1 << 16;
-        self != Self::Lean
-            || fact.sizes().is_none_or(|shape| Tensor::count(&shape).is_ok_and(|len| len < LARGE_TENSOR))
+        self != Self::Lean || is_small(fact)
     }
+}
+
+fn is_small(fact: &Fact) -> bool {
+    const LARGE_TENSOR: usize = 1 << 16;
+    fact.sizes().is_none_or(|shape| Tensor::count(&shape).is_ok_and(|len| len < LARGE_TENSOR))
 }
 
 impl PlanRequest {
@@ -95,16 +99,33 @@ enum Action {
     Control(control::Control),
     Reshape(Vec<usize>),
     /// Shows its input to the callback, as the watch with this index.
-    Watch(usize),
+    Watch {
+        index: usize,
+        is_channels_last: bool,
+    },
 }
 
 impl Plan {
     pub fn compile(graph: &Graph, request: &PlanRequest) -> Result<Self> {
         let mut plan = lower::lower(&analyse::Analysis::of(graph, request)?, request)?;
         liveness::drop_idle_steps(&mut plan);
+        if request.mode == Mode::Fast {
+            fold::fold(&mut plan, graph)?;
+        }
         recompute::recompute(&mut plan);
         schedule::chain(&mut plan);
         liveness::free_after_last_use(&mut plan);
         Ok(plan)
+    }
+
+    /// How often each slot is read, by steps and by the caller.
+    fn readers(&self) -> Vec<usize> {
+        let mut readers = vec![0; self.constants.len()];
+        self.steps
+            .iter()
+            .flat_map(|step| &step.inputs)
+            .chain(&self.fetches)
+            .for_each(|&slot| readers[slot] += 1);
+        readers
     }
 }

@@ -97,8 +97,7 @@ impl Open {
 
 /// Moves a step only to let others join a chain: before it, or after it if it has to wait.
 pub(super) fn chain(plan: &mut Plan) {
-    let mut readers = vec![0; plan.constants.len()];
-    plan.steps.iter().flat_map(|step| &step.inputs).chain(&plan.fetches).for_each(|&slot| readers[slot] += 1);
+    let readers = plan.readers();
     let (mut steps, mut open) = (Vec::new(), None::<Open>);
     for step in std::mem::take(&mut plan.steps) {
         let stage = if let Action::Tuned(stage) = &step.action { Some(stage) } else { None };
@@ -115,7 +114,7 @@ pub(super) fn chain(plan: &mut Plan) {
                 continue;
             }
             // A watch does not wait, since every watched value would then be alive at once.
-            if grain.is_none() && !matches!(step.action, Action::Watch(_)) {
+            if grain.is_none() && !matches!(step.action, Action::Watch { .. }) {
                 open.pending.extend(&step.outputs);
                 open.later.push(step);
                 continue;

@@ -63,7 +63,7 @@ fn run(kernel: &Kernel, inputs: &[Tensor], parts: usize, shape: &[usize]) -> Res
     Ok(Buffers::tensor(shape, out))
 }
 
-fn convert(x: &Tensor, from: Layout, to: Layout) -> Result<Tensor, OpError> {
+pub(crate) fn convert(x: &Tensor, from: Layout, to: Layout) -> Result<Tensor, OpError> {
     if from == to || !Layout::matters(x.shape()) {
         return Ok(x.clone());
     }

@@ -2,16 +2,15 @@
 
 use regraft_graph::ops::{Gemm, View};
 use regraft_graph::{Node, OpKind};
-use regraft_kernels::{self as kernels, ByteGrid, ByteWeight, Conv2d, Epilogue, Scratch, WORD};
+use regraft_kernels::{self as kernels, ByteGrid, ByteOutput, ByteWeight, Conv2d, Epilogue, Scratch, WORD};
 
-use super::rounded::byte_scales;
-use super::{CallSite, Layout, Tuned, window};
+use super::{CallSite, Layout, Levels, Tuned, packs, window};
 
-/// The grids of a node's activations, of which a dynamic one is none, and that of its result if that is to be words.
+/// The grids of a node's activations, of which a dynamic one is none, and what it is to write.
 #[derive(Clone, Copy)]
 pub(crate) struct Grids<'a> {
     pub inputs: &'a [Option<ByteGrid>],
-    pub output: Option<ByteGrid>,
+    pub output: ByteOutput,
 }
 
 pub(crate) fn select(node: Node, site: &CallSite, grids: Grids) -> Option<Tuned> {
@@ -21,14 +20,14 @@ pub(crate) fn select(node: Node, site: &CallSite, grids: Grids) -> Option<Tuned>
             let (conv, axis) = product(site)?;
             Some(Tuned { layout: Layout::Plain, ..layer(node, site, conv, axis, input, grids.output)? })
         }
-        (OpKind::Add, &[Some(a), Some(b)], Some(sum)) if site.input(0)? == site.input(1)? => {
+        (OpKind::Add, &[Some(a), Some(b)], ByteOutput::Words(sum)) if site.input(0)? == site.input(1)? => {
             let layout = site.layouts[0];
             let tuned = Tuned::new(layout, move |x, epilogue, out| {
                 sum.add([(x[0], a), (x[1], b)], epilogue.clamp, out)
             });
             Some(tuned.in_parts(pixels(site.shape, layout)).fusing())
         }
-        (OpKind::MaxPool, &[Some(input)], Some(output)) if input == output => {
+        (OpKind::MaxPool, &[Some(input)], ByteOutput::Words(output)) if input == output => {
             let (window, channels, _) = window::pooling(site)?;
             let tuned = Tuned::new(Layout::ChannelsLast, move |x, _, out| {
                 let window = window::images(window, channels.div_ceil(WORD), out);
@@ -57,9 +56,9 @@ fn layer(
     conv: Conv2d,
     axis: usize,
     input: Option<ByteGrid>,
-    output: Option<ByteGrid>,
+    output: ByteOutput,
 ) -> Option<Tuned> {
-    conv.takes_bytes()[usize::from(output.is_some())].then_some(())?;
+    conv.gives(output).then_some(())?;
     let bias = match site.input(2).as_deref() {
         None => None,
         Some(&([len] | [1, len])) if len == conv.out_channels => {
@@ -67,12 +66,16 @@ fn layer(
         }
         Some(_) => return None,
     };
-    let scales =
-        Vec::from_iter(byte_scales(node.input(1)?, axis)?.into_iter().cycle().take(conv.out_channels));
-    let levels = levels(site.call.tensor(1).ok()?.as_slice().ok()?, &scales, axis == 1);
-    let filter = conv.pack_bytes(ByteWeight { levels: &levels, scales: &scales });
+    let (weight, source) = (Levels::of(node.input(1)?)?, site.weight?);
+    let axis = axis ^ usize::from(weight.is_turned);
+    (weight.scales.len() == 1 || weight.axis == Some(axis)).then_some(())?;
+    let filter = packs::shared(Some(source), &[weight.form(), vec![axis, conv.groups]].concat(), || {
+        let scales = Vec::from_iter(weight.scales.iter().copied().cycle().take(conv.out_channels));
+        let levels = weight.bytes(source);
+        conv.pack_bytes(ByteWeight { levels: &levels, scales: &scales, transposed: axis == 1 })
+    });
 
-    let floats_of_pixel = conv.out_channels.div_ceil(output.map_or(1, |_| WORD));
+    let floats_of_pixel = conv.out_channels.div_ceil(output.in_float());
     let tuned = Tuned::new(Layout::ChannelsLast, move |x, epilogue, out| {
         let conv = Conv2d { window: window::piece(conv.window, out.len() / floats_of_pixel), ..conv };
         let epilogue = Epilogue { bias: bias.as_deref(), ..epilogue };
@@ -87,22 +90,7 @@ fn layer(
         }
     });
     let parts = input.map_or(1, |_| window::parts(&conv.window));
-    Some(tuned.fusing().in_parts(parts).with_overhead(levels.len() / WORD))
-}
-
-/// The levels of a rounded `weight`, output by output.
-fn levels(weight: &[f32], scales: &[f32], has_outputs_last: bool) -> Vec<i8> {
-    let (depth, mut turned) = (weight.len() / scales.len(), Vec::new());
-    if has_outputs_last {
-        turned.resize(weight.len(), 0.0);
-        kernels::transpose(1, depth, scales.len(), weight, &mut turned);
-    }
-    let (mut levels, weight) =
-        (Vec::with_capacity(weight.len()), if has_outputs_last { &turned } else { weight });
-    for (own, scale) in weight.chunks(depth).zip(scales) {
-        levels.extend(own.iter().map(|x| (x / scale + 0.5f32.copysign(x / scale)) as i8));
-    }
-    levels
+    Some(tuned.fusing().in_parts(parts).with_overhead(source.len() / WORD))
 }
 
 /// The number of channels that a tensor of this shape has side by side in `layout`.

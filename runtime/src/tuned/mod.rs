@@ -11,6 +11,7 @@ mod elementwise;
 mod grad;
 pub(crate) mod integer;
 mod layout;
+mod levels;
 mod linear;
 mod moves;
 mod norm;
@@ -29,11 +30,12 @@ use regraft_graph::ops::{Call, Class};
 use regraft_graph::{DType, Fact, OpError, OpKind, Tensor};
 use regraft_kernels::Epilogue;
 
-pub(crate) use attention::attention;
-pub(crate) use constants::{evaluate, slices};
+pub(crate) use attention::Attention;
+pub(crate) use constants::{convert, evaluate, slices};
 pub(crate) use cut::{Cut, Merge};
 pub(crate) use elementwise::to_half;
 pub(crate) use layout::Layout;
+pub(crate) use levels::Levels;
 pub(crate) use linear::{narrow, streamed, streamed_weight};
 pub(crate) use quant::round_trip;
 pub(crate) use rounded::Rounded;
@@ -117,7 +119,7 @@ pub(crate) struct CallSite<'a> {
     pub layouts: &'a [Layout],
     /// The output's shape.
     pub shape: &'a [usize],
-    /// Input 1, if the graph stores that, so that what is packed of it can be shared.
+    /// The stored tensor behind input 1, so that what is packed of it can be shared.
     pub weight: Option<&'a Tensor>,
 }
 

@@ -26,7 +26,10 @@ fn with_grids(
     let settings = FakeQuant::of(site.call).ok().filter(|settings| settings.block.is_none())?;
     let shape = site.input(1).and(site.input(2)).and(site.input(0))?;
     let run = shape[settings.axis.map_or(0, |axis| axis + 1)..].iter().product();
-    let (layout, parts) = if settings.axis.is_none() { (site.layouts[0], run) } else { (Layout::Plain, 1) };
+    let (layout, parts) = match settings.axis {
+        None => (site.layouts[0], run),
+        Some(axis) => (Layout::Plain, shape[..axis].iter().product()),
+    };
     let tuned = Tuned::prepared(layout, vec![1, 2], move |ends| {
         let grids = ends[0].iter().zip(ends[1]).map(|(&min, &max)| settings.grid(min, max));
         let grids = Grids { grids: grids.collect::<Result<_, _>>()?, run, rounding: settings.rounding };
@@ -37,10 +40,15 @@ fn with_grids(
 
 pub(super) fn fake_quant(site: &CallSite) -> Option<Tuned> {
     with_grids(site, &[0], |&Grids { ref grids, run, rounding }, x, out| {
+        if run == 1 {
+            for (x, out) in x[0].chunks(grids.len()).zip(out.chunks_mut(grids.len())) {
+                out.iter_mut().zip(x).zip(grids).for_each(|((out, &x), grid)| *out = grid.round(x, rounding));
+            }
+            return;
+        }
         for ((x, out), &grid) in x[0].chunks(run).zip(out.chunks_mut(run)).zip(grids.iter().cycle()) {
-            match x {
-                [x] => out[0] = grid.round(*x, rounding),
-                _ if grid.scale == 0.0 => out.fill(0.0),
+            match grid.scale {
+                0.0 => out.fill(0.0),
                 _ => kernels::fake_quant(x, kernel_grid(grid, rounding), out),
             }
         }

@@ -67,12 +67,11 @@ pub(super) fn moments(site: &CallSite) -> Option<Tuned> {
 pub(super) fn extreme(site: &CallSite) -> Option<Tuned> {
     let (shape, Reduce { axes, .. }) = (site.input(0)?, Reduce::of(site.call).ok()?);
     let read = if site.len() == 1 { site.layouts[0] } else { Layout::Plain };
-    let [rows, row, 1] = split(&shape, &axes, read)? else { return None };
+    let [rows, row, inner] = split(&shape, &axes, read)?;
     let least = *site.call.op.kind() == OpKind::ReduceMin;
     let tuned = Tuned::new(Layout::Plain, move |x, _, out| {
-        for (row, out) in x[0].chunks(row).zip(out) {
-            let (min, max) = kernels::min_max(row);
-            *out = if least { min } else { max };
+        for (slab, out) in x[0].chunks(x[0].len() / out.len() * inner).zip(out.chunks_mut(inner)) {
+            kernels::extremes(least, slab, out);
         }
     });
     let (tuned, merge) = (tuned.reading([(0, read)]), if least { Merge::Min } else { Merge::Max });

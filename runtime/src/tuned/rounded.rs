@@ -1,10 +1,8 @@
 //! Finding the values that lie on a grid of 8 bits, whether by a pair of quantizers or by a FakeQuant.
 
-use regraft_graph::ops::{FakeQuant, Quantize, Rounding};
-use regraft_graph::{DType, Node, OpKind, Tensor, Value};
+use regraft_graph::ops::{FakeQuant, Rounding};
+use regraft_graph::{DType, Node, OpKind, Value};
 use regraft_kernels::ByteGrid;
-
-use super::stored::turned;
 
 /// An activation that is `source`, rounded to a grid of 256 levels.
 #[derive(Clone, Copy)]
@@ -55,32 +53,4 @@ fn grid(quantizer: Node, levels: Value) -> Option<ByteGrid> {
     let zero_point = if quantizer.input(2).is_some() { scalar(quantizer, 2)? } else { 0.0 };
     let scale = scalar(quantizer, 1).filter(|scale| scale.is_normal() && *scale > 0.0)?;
     Some(ByteGrid { scale, zero_point: (zero_point - least as f32) as u8 })
-}
-
-/// If the levels of `weight` fit signed bytes with zero points of 0: its one scale, or those along `axis`.
-pub(crate) fn byte_scales(weight: Value, axis: usize) -> Option<Vec<f32>> {
-    if let Some(source) = turned(weight) {
-        return byte_scales(source, 1 - axis);
-    }
-    let node = weight.producer()?;
-    let constant = |slot| node.input(slot)?.constant();
-    let (own_axis, scales) = match node.view::<FakeQuant>() {
-        Ok(settings @ FakeQuant { bits: ..=8, block: None, rounding: Rounding::HalfEven, .. }) => {
-            let grids = settings.grids(constant(1)?, constant(2)?).ok()?;
-            let fit = grids
-                .iter()
-                .all(|own| own.zero_point - own.min <= 128.0 && own.max - own.zero_point <= 127.0);
-            (settings.axis, fit.then(|| Vec::from_iter(grids.iter().map(|own| own.scale)))?)
-        }
-        _ => {
-            let view = node.view::<Quantize>().ok().filter(|_| *node.kind() == OpKind::DequantizeLinear)?;
-            let is_zero = |all: &Tensor| all.to_floats().is_ok_and(|all| all.iter().all(|&x| x == 0.0));
-            let is_signed = matches!(node.input(0)?.fact().dtype(), DType::I8 | DType::I4);
-            let fit = is_signed && view.block.is_none() && (node.input(2).is_none() || is_zero(constant(2)?));
-            (view.axis, constant(1).filter(|_| fit)?.as_slice().ok()?.to_vec())
-        }
-    };
-    let fit = (scales.len() == 1 || own_axis == Some(axis))
-        && scales.iter().all(|own: &f32| *own == 0.0 || own.is_normal());
-    fit.then_some(scales)
 }

@@ -71,6 +71,17 @@ fn a_quantized_network_computes_the_same() {
 }
 
 #[test]
+fn a_large_weight_gets_its_floats_only_where_no_integer_kernel_takes_it() {
+    for form in Form::ALL {
+        check(&build(|b| {
+            let (x, weight) = (form.round(input(b, "x", &[6, 256])), form.weight(b, &[256, 260], 1));
+            let twice = x.matmul(weight).matmul(weight.transpose(&[1, 0]));
+            twice + (x * 0.5).matmul(form.weight(b, &[256, 256], 1))
+        }));
+    }
+}
+
+#[test]
 fn a_value_inside_an_integer_kernel_can_be_fetched_and_fed() {
     for form in Form::ALL {
         let graph = form.network(2, 8);

@@ -20,6 +20,21 @@ fn attention() {
 }
 
 #[test]
+fn attention_whose_heads_share_keys_and_values() {
+    for (rows, keys) in [(1, 65), (3, 7)] {
+        check(&build(|b| {
+            let repeated = |name| {
+                let copies = Tensor::vector([2, 2, 3, keys as i64, 16]);
+                let own = input(b, name, &[2, 2, 1, keys, 16]).apply_with(OpKind::Expand, copies);
+                own.reshape(&[2, 6, keys as i64, 16])
+            };
+            let scores = input(b, "q", &[2, 6, rows, 16]).matmul(repeated("k").transpose(&[0, 1, 3, 2]));
+            (scores + input(b, "mask", &[6, rows, keys])).softmax().matmul(repeated("v"))
+        }));
+    }
+}
+
+#[test]
 fn recurrent_layers() {
     for (kind, gates) in [(OpKind::LSTM, 4), (OpKind::GRU, 3)] {
         for (direction, ways) in [("forward", 1), ("reverse", 1), ("bidirectional", 2)] {
