@@ -32,7 +32,7 @@ pub use expose::{
     einsums_to_matmuls, expose_layers, hides_layers, listed_weights, repeats_embedding, tie_embeddings,
     unlist_weights,
 };
-pub use finalize::{finalize, finalize_for};
+pub use finalize::{finalize, finalize_for, freeze_variables};
 pub use fold::fold_batch_norms;
 pub use layer::{Layer, behind, computed};
 pub use mask::{

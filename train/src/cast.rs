@@ -36,7 +36,7 @@ fn watched(graph: &Graph) -> Vec<String> {
 pub fn magnitudes(graph: &Graph, samples: &Samples, observer: &dyn Observer) -> Result<Magnitudes> {
     let mut seen = Magnitudes::default();
     seen.are_real = true;
-    watch(graph, samples, &watched(graph), observer, |name, tensor| seen.add(name, tensor))?;
+    watch(graph, samples, &watched(graph), observer, |name, value| seen.add(name, value.unordered))?;
     Ok(seen)
 }
 

@@ -171,6 +171,27 @@ impl FakeQuant {
         Quantize { axis: self.axis, block: self.block }.parameter_at(shape)
     }
 
+    /// What `f` makes of each element of `x`, which has this shape, and of its grid.
+    #[doc(hidden)]
+    pub fn map<T>(&self, shape: &[usize], x: &[f32], grids: &[Grid], f: impl Fn(f32, &Grid) -> T) -> Vec<T> {
+        let run = shape[self.axis.map_or(0, |axis| axis + 1)..].iter().product::<usize>().max(1);
+        let (mut out, grid_at) = (Vec::with_capacity(x.len()), self.grid_at(shape));
+        match self.block {
+            Some(_) => out.extend(x.iter().enumerate().map(|(at, &x)| f(x, &grids[grid_at(at)]))),
+            None if run == 1 => {
+                for row in x.chunks(grids.len().max(1)) {
+                    out.extend(row.iter().zip(grids).map(|(&x, grid)| f(x, grid)));
+                }
+            }
+            None => {
+                for (row, grid) in x.chunks(run).zip(grids.iter().cycle()) {
+                    out.extend(row.iter().map(|&x| f(x, grid)));
+                }
+            }
+        }
+        out
+    }
+
     /// The grid of each channel, or the only one, from tensors of range ends.
     pub fn grids(&self, least: &Tensor, greatest: &Tensor) -> Result<Vec<Grid>> {
         let ends = least.to_floats()?.into_iter().zip(greatest.to_floats()?);
@@ -180,23 +201,30 @@ impl FakeQuant {
 
 impl Grid {
     /// The values of the lowest and the highest level.
+    #[inline]
     pub fn range(&self) -> (f32, f32) {
         ((self.min - self.zero_point) * self.scale, (self.max - self.zero_point) * self.scale)
     }
 
     /// The level nearest to `x`.
+    #[inline]
     pub fn level(&self, x: f32, rounding: Rounding) -> f32 {
+        /// Adding this rounds to an even integer. `round_ties_even` is a call on the oldest x86-64.
+        const ROUNDER: f32 = (3 << 22) as f32;
         let (low, high) = self.range();
         match rounding {
             _ if self.scale == 0.0 => self.zero_point,
             Rounding::HalfEven => {
-                ((x / self.scale).round_ties_even() + self.zero_point).clamp(self.min, self.max)
+                let level = (x / self.scale + ROUNDER) - ROUNDER + self.zero_point;
+                let level = if level < self.min { self.min } else { level };
+                if level > self.max { self.max } else { level }
             }
             Rounding::HalfUp => ((x.clamp(low, high) - low) / self.scale + 0.5).floor() + self.min,
         }
     }
 
     /// The value of the level nearest to `x`.
+    #[inline]
     pub fn round(&self, x: f32, rounding: Rounding) -> f32 {
         let level = self.level(x, rounding);
         match rounding {

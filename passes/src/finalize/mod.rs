@@ -88,8 +88,8 @@ fn is_own(node: Node) -> bool {
     node.kind().domain() == OpKind::OWN_DOMAIN && !node.kind().is_foreign()
 }
 
-/// Returns how many there were.
-fn freeze_variables(graph: &mut Graph) -> Result<usize> {
+/// Makes constants of the variables, and returns how many there were.
+pub fn freeze_variables(graph: &mut Graph) -> Result<usize> {
     // What only training needed, such as summaries, goes with its collection.
     let trained = graph.collection(TRAINABLE).chain(graph.collection(SUMMARIES)).next().is_some();
     for collection in graph.collections().map(str::to_owned).collect::<Vec<_>>() {

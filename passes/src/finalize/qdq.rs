@@ -79,13 +79,13 @@ pub(super) fn store_weight(node: Node, patch: &Patch, target: &dyn Target) -> Ou
     biases.iter().for_each(|bias| bias.make_room(&mut quantizer.grids));
 
     let (dtype, offset) = quantizer.storage(true);
-    let grid_at = quantizer.settings.grid_at(weight.shape());
-    let floats = weight.floats_once(0..weight.len())?;
-    let levels = floats
-        .iter()
-        .enumerate()
-        .map(|(at, &x)| quantizer.grids[grid_at(at)].level(x, quantizer.settings.rounding) - offset);
-    let levels = Tensor::new(weight.shape(), levels.collect())?.cast(dtype)?;
+    let (settings, floats) = (quantizer.settings, weight.floats_once(0..weight.len())?);
+    let level = |x, grid: &Grid| (grid.level(x, settings.rounding) - offset) as i16;
+    let levels = settings.map(weight.shape(), &floats, &quantizer.grids, level);
+    let levels = match dtype {
+        DType::I16 => Tensor::new(weight.shape(), levels)?,
+        _ => Tensor::from_fn(weight.shape(), |at| levels[at] as i8).cast(dtype)?,
+    };
 
     let name = quantizer.input.name().trim_end_matches("/folded");
     let [scale, zero_point] = quantizer.parameters(patch, name, true)?;

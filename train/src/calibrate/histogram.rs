@@ -9,6 +9,11 @@ const BINS: usize = 1 << (32 - DROPPED_BITS);
 /// The share of the elements that [`Ranges::Percentile`] cuts off at each end.
 const TAIL: f64 = 1e-5;
 
+/// After so many elements, the shape has settled. Then the extremes count, and one element for each `STEP`, which is
+/// a prime so that it falls on all rows and channels.
+const SETTLED: usize = 1 << 20;
+const STEP: usize = 11;
+
 /// Attention masks are -1e4 or lower, and so far from the other values that those would all round to 0.
 const MASK: f32 = 9e3;
 const MASK_GAP: f32 = 256.0;
@@ -31,6 +36,7 @@ pub enum Ranges {
 /// A histogram whose size does not depend on what it counts.
 pub(crate) struct ActivationHistogram {
     counts: Vec<u64>,
+    seen: usize,
     /// How far the elements reach below and above 0.
     reach: [f32; 2],
     has_nan: bool,
@@ -41,16 +47,21 @@ struct Side(Vec<(f32, f64)>);
 
 impl ActivationHistogram {
     pub fn new() -> Self {
-        Self { counts: vec![0; BINS], reach: [0.0; 2], has_nan: false }
+        Self { counts: vec![0; BINS], seen: 0, reach: [0.0; 2], has_nan: false }
     }
 
     pub fn add(&mut self, elements: &[f32]) {
         let (least, greatest) = regraft_kernels::min_max(elements);
         self.has_nan |= least.is_nan();
         self.reach = [self.reach[0].max(-least), self.reach[1].max(greatest)];
-        for x in elements {
-            self.counts[(x.to_bits() >> DROPPED_BITS) as usize] += 1;
+        let bin = |x: f32| (x.to_bits() >> DROPPED_BITS) as usize;
+        // Behind masks, the least element that counts could be any.
+        let step = if self.seen < SETTLED || least <= -MASK { 1 } else { STEP };
+        elements.iter().step_by(step).for_each(|&x| self.counts[bin(x)] += step as u64);
+        for end in [least, greatest].into_iter().filter(|_| step > 1 && !elements.is_empty()) {
+            self.counts[bin(end)] = self.counts[bin(end)].max(1);
         }
+        self.seen += elements.len();
     }
 
     /// The range for a grid of `bits`, which includes 0. None if the elements have no finite one.
@@ -132,4 +143,21 @@ fn least_error(sides: &[Side; 2], bits: u32) -> [f32; 2] {
         best = candidates.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(best, |(_, ends)| ends);
     }
     best
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn once_it_has_settled_it_still_sees_each_extreme_and_the_shape() {
+        let ramp = Vec::from_iter((0..SETTLED).map(|at| at as f32 / SETTLED as f32));
+        let mut histogram = ActivationHistogram::new();
+        histogram.add(&ramp);
+        histogram.add(&[0.5, -3.0, 7.0]);
+        histogram.add(&Vec::from_iter(ramp.iter().map(|x| 2.0 * x)));
+        assert_eq!(histogram.range(Ranges::MinMax, 8, f32::NEG_INFINITY), Some((-3.0, 7.0)));
+        let (_, greatest) = histogram.range(Ranges::Percentile, 8, f32::NEG_INFINITY).unwrap();
+        assert_eq!(greatest, 2.0);
+    }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use regraft_graph::ops::FakeQuant;
 use regraft_graph::{Graph, Node, OpKind, Patch, Source, Tensor, Value};
-use regraft_runtime::Interpreter;
+use regraft_runtime::{Interpreter, Watched};
 
 pub use histogram::Ranges;
 pub use outliers::without_outliers;
@@ -25,9 +25,7 @@ use crate::{Error, Observer, Result};
 pub fn calibrate(graph: &mut Graph, samples: &Samples, observer: &dyn Observer) -> Result<()> {
     let mut calibrator = Calibrator::of(graph);
     let names = calibrator.names();
-    watch(&without_quantizers(graph)?, samples, &names, observer, |name, tensor| {
-        calibrator.add(name, tensor)
-    })?;
+    watch(&without_quantizers(graph)?, samples, &names, observer, |name, value| calibrator.add(name, value))?;
     calibrator.set_ranges(graph, Ranges::MinMax, false)
 }
 
@@ -37,7 +35,7 @@ pub(crate) fn watch(
     samples: &Samples,
     names: &[String],
     observer: &dyn Observer,
-    mut see: impl FnMut(&str, &Tensor) + Send,
+    mut see: impl FnMut(&str, Watched) + Send,
 ) -> Result<()> {
     if names.is_empty() {
         return Ok(());
@@ -48,7 +46,12 @@ pub(crate) fn watch(
         if std::mem::replace(&mut len, batch.len) > batch.len {
             interpreter = Interpreter::new(graph);
         }
-        Ok(interpreter.with().fetch(&[""; 0]).watch(names, &mut see).run(&batch.inputs).map(drop)?)
+        Ok(interpreter
+            .with()
+            .fetch(&[""; 0])
+            .watch_unordered(names, &mut see)
+            .run(&batch.inputs)
+            .map(drop)?)
     })
 }
 
@@ -67,9 +70,9 @@ impl Calibrator {
         self.0.keys().cloned().collect()
     }
 
-    pub fn add(&mut self, name: &str, tensor: &Tensor) {
+    pub fn add(&mut self, name: &str, value: Watched) {
         if let Some(histogram) = self.0.get_mut(name) {
-            histogram.add(tensor.as_slice().unwrap_or_default());
+            histogram.add(value.unordered.as_slice().unwrap_or_default());
         }
     }
 

@@ -23,7 +23,7 @@ const SCORES: [&str; 5] = ["logit", "score", "prob", "class", "conf"];
 
 /// A model that can tell, for each element of its outputs, which part that is from.
 pub(crate) struct Parts {
-    pub(super) interpreter: Interpreter,
+    pub interpreter: Interpreter,
     pub(super) outputs: Vec<OutputParts>,
 }
 

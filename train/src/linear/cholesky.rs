@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use regraft_kernels::{Epilogue, Matrix, Packed, matmul};
+use regraft_kernels::{Epilogue, Matrix, Packed, Part, matmul, transpose};
 
 use super::pieces;
 
@@ -22,21 +22,30 @@ pub(crate) struct Cholesky {
 impl Cholesky {
     /// Factors the symmetric matrix that `element` gives. None if it is not positive definite.
     pub fn new(size: usize, element: impl Fn(usize, usize) -> f32) -> Option<Self> {
-        let mut factor = Self { elements: vec![0.0; size * size], size };
+        let mut elements = vec![0.0; size * size];
+        for (i, row) in elements.chunks_mut(size.max(1)).enumerate() {
+            row.iter_mut().enumerate().skip(i).for_each(|(j, x)| *x = element(i, j));
+        }
+        Self::in_place(size, elements)
+    }
+
+    /// The same for the upper triangle of `elements`.
+    pub fn in_place(size: usize, elements: Vec<f32>) -> Option<Self> {
+        let mut factor = Self { elements, size };
+        let mut room = vec![0.0; PANEL.min(size) * size];
         for panel in pieces(0..size, PANEL) {
-            let (done, rest) = (0..panel.start, panel.start..size);
-            let left = factor.part(done.clone(), panel.clone());
-            let left = Matrix { data: &left, rows: panel.len(), cols: done.len(), transposed: true };
-            let known = product(left, &factor.part(done, rest.clone()), rest.len());
-            for (k, known) in panel.clone().zip(known.chunks(rest.len())) {
-                let (above, row) = factor.elements.split_at_mut(k * size);
+            let known = &mut room[..panel.len() * (size - panel.start)];
+            let (above, rows) = factor.elements.split_at_mut(panel.start * size);
+            let left = Vec::from_iter(above.chunks(size).map(|row| &row[panel.clone()])).concat();
+            let mut turned = vec![0.0; left.len()];
+            transpose(1, panel.start, panel.len(), &left, &mut turned);
+            part(above, size, panel.start..size).multiply(&turned, known);
+            for (k, known) in panel.clone().zip(known.chunks(size - panel.start)) {
+                let (earlier, row) = rows.split_at_mut((k - panel.start) * size);
                 let row = &mut row[k..size];
-                for ((x, j), known) in row.iter_mut().zip(k..).zip(&known[k - panel.start..]) {
-                    *x = element(k, j) - known;
-                }
-                for earlier in above.chunks(size).skip(panel.start) {
-                    add_multiple(row, -earlier[k], &earlier[k..]);
-                }
+                add_multiple(row, -1.0, &known[k - panel.start..]);
+                let factors = Vec::from_iter(earlier.chunks(size).map(|row| -row[k]));
+                part(earlier, size, k..size).add_rows(&factors, row);
                 let inverse = Some(row[0].sqrt().recip()).filter(|inverse| inverse.is_normal())?;
                 row.iter_mut().for_each(|x| *x *= inverse);
             }
@@ -60,14 +69,13 @@ impl Cholesky {
         let (size, outputs) = (self.size, weights.len() / self.size);
         let mut errors = vec![0.0; weights.len()];
         for panel in pieces(0..size, PANEL).rev() {
-            let left = self.part(panel.clone(), panel.end..size);
-            let left = Matrix { data: &left, rows: panel.len(), cols: size - panel.end, transposed: false };
-            let mut owed = product(left, &errors[panel.end * outputs..], outputs);
+            let mut owed = vec![0.0; panel.len() * outputs];
+            let left = self.copy(panel.clone(), panel.end..size);
+            part(&errors[panel.end * outputs..], outputs, 0..outputs).multiply(&left, &mut owed);
             for (k, owed) in panel.clone().zip(owed.chunks_mut(outputs)).rev() {
                 let factors = &self.elements[k * size..];
-                for later in k + 1..panel.end {
-                    add_multiple(owed, factors[later], &errors[later * outputs..]);
-                }
+                let later = &errors[(k + 1) * outputs..panel.end * outputs];
+                part(later, outputs, 0..outputs).add_rows(&factors[k + 1..panel.end], owed);
                 let (row, error) =
                     (&mut weights[k * outputs..][..outputs], &mut errors[k * outputs..][..outputs]);
                 error.copy_from_slice(row);
@@ -84,7 +92,7 @@ impl Cholesky {
         let at = |row: usize, column: usize| self.elements[row * size + column];
         for panel in pieces(0..size, PANEL) {
             let (done, rest) = right.split_at_mut(panel.start * columns);
-            let left = self.part(0..panel.start, panel.clone());
+            let left = self.copy(0..panel.start, panel.clone());
             let left = Matrix { data: &left, rows: panel.len(), cols: panel.start, transposed: true };
             add_multiple(rest, -1.0, &product(left, done, columns));
             for k in panel.clone() {
@@ -98,7 +106,7 @@ impl Cholesky {
         }
         for panel in pieces(0..size, PANEL).rev() {
             let (rest, done) = right[panel.start * columns..].split_at_mut(panel.len() * columns);
-            let left = self.part(panel.clone(), panel.end..size);
+            let left = self.copy(panel.clone(), panel.end..size);
             let left = Matrix { data: &left, rows: panel.len(), cols: size - panel.end, transposed: false };
             add_multiple(rest, -1.0, &product(left, done, columns));
             for k in panel.clone().rev() {
@@ -115,9 +123,15 @@ impl Cholesky {
         self.solve((0..self.size * self.size).map(|at| f32::from(at % (self.size + 1) == 0)).collect())
     }
 
-    fn part(&self, rows: Range<usize>, columns: Range<usize>) -> Vec<f32> {
+    fn copy(&self, rows: Range<usize>, columns: Range<usize>) -> Vec<f32> {
         rows.map(|row| &self.elements[row * self.size..][columns.clone()]).collect::<Vec<_>>().concat()
     }
+}
+
+/// Some `columns` of a matrix of this `width`.
+fn part(matrix: &[f32], width: usize, columns: Range<usize>) -> Part<'_> {
+    let data = matrix.get(columns.start..).unwrap_or_default();
+    Part { data, rows: matrix.len() / width, cols: columns.len(), stride: width }
 }
 
 pub(crate) fn product(left: Matrix, right: &[f32], cols: usize) -> Vec<f32> {

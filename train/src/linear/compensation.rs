@@ -1,6 +1,6 @@
 //! In which order to round a layer's weights, and how those that are left make up for each error.
 
-use super::Cholesky;
+use super::{Cholesky, Hessian};
 
 /// The share of the mean variance that is added to each feature's, so that none is taken to be free.
 const DAMPING: f32 = 0.01;
@@ -19,24 +19,22 @@ pub(crate) struct Compensation {
 }
 
 impl Compensation {
-    /// From the mean products of the features at so many places. What their `means` do is left to a bias.
+    /// From the `hessian` of so many places. What their `means` do is left to a bias.
     ///
     /// None if they have no covariance.
-    pub fn new(means: &[f32], places: usize, mean_product: impl Fn(usize, usize) -> f32) -> Option<Self> {
+    pub fn new(means: &[f32], places: usize, hessian: &Hessian) -> Option<Self> {
         let size = means.len();
-        let covariance = |i: usize, j: usize| mean_product(i, j) - means[i] * means[j];
-        let variances: Vec<f32> = (0..size).map(|i| covariance(i, i).max(0.0)).collect();
+        let covariance = |i: usize, j: usize, sum: f32| sum / places as f32 - means[i] * means[j];
+        let variances: Vec<f32> = (0..size).map(|i| covariance(i, i, hessian.get(i, i)).max(0.0)).collect();
         let mut order: Vec<usize> = (0..size).collect();
         order.sort_by(|&i, &j| variances[i].total_cmp(&variances[j]));
         let shrinkage = SHRINKAGE * size as f32 / places as f32;
         let damping = DAMPING * variances.iter().sum::<f32>() / size as f32;
-        let element = |i: usize, j: usize| match (order[i], order[j]) {
-            (i, j) if i == j => {
-                variances[i] * (1.0 + shrinkage) + damping + CANCELLATION * means[i] * means[i]
-            }
-            (i, j) => covariance(i, j),
-        };
-        let factor = Cholesky::new(size, element)?;
+        let mut matrix = hessian.arranged(&order, covariance);
+        for (x, &i) in matrix.iter_mut().step_by(size + 1).zip(&order) {
+            *x = variances[i] * (1.0 + shrinkage) + damping + CANCELLATION * means[i] * means[i];
+        }
+        let factor = Cholesky::in_place(size, matrix)?;
         Some(Self { order, factor })
     }
 

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use rayon::prelude::*;
-use regraft_kernels::{ByteGrid, ByteWeight, Conv2d, Epilogue, Matrix, Packed, Scratch, WORD, matmul};
+use regraft_kernels::{
+    ByteGrid, ByteOutput, ByteWeight, Conv2d, Epilogue, LINE, Matrix, Packed, Scratch, WORD, matmul,
+};
 
 use super::pieces;
 
@@ -36,22 +38,28 @@ impl Hessian {
         }
     }
 
-    /// The same from rows of 8 bits, in integers. Each has a scale, and is whole words.
-    pub fn add_levels(&mut self, levels: &[i8], scales: &[f32]) {
-        const LIFTED: ByteGrid = ByteGrid { scale: 1.0, zero_point: 128 };
-        let places = levels.len() / self.size;
-        let word = |four: &[i8; WORD]| f32::from_ne_bytes(four.map(|level| level as u8 ^ LIFTED.zero_point));
-        let words = Vec::from_iter(levels.as_chunks().0.iter().map(word));
+    /// The same in integers, from rows of words on the grids that [`lifted`] gives.
+    pub fn add_words(&mut self, words: &[f32], scales: &[f32]) {
+        let places = WORD * words.len() / self.size;
         self.strips.par_iter_mut().with_max_len(1).enumerate().for_each(|(index, sums)| {
             let strip = index * self.strip_width..self.size.min((index + 1) * self.strip_width);
             let (product, mut products) =
                 (Conv2d::product(strip.end, places, strip.len()), Scratch::new(sums.len()));
+            let (before, own) = (&words[..strip.end * places / WORD], strip.start * places / WORD);
+            let levels =
+                Vec::from_iter(before[own..].iter().map(|word| word.to_ne_bytes().map(|x| (x ^ 128) as i8)));
             let weight = ByteWeight {
-                levels: &levels[strip.start * places..strip.end * places],
+                levels: levels.as_flattened(),
                 scales: &scales[strip.clone()],
+                transposed: false,
             };
-            let rows = (&words[..strip.end * places / WORD], LIFTED);
-            product.run_bytes(rows, &product.pack_bytes(weight), Epilogue::default(), (&mut products, None));
+            let rows = (before, lifted(1.0));
+            product.run_bytes(
+                rows,
+                &product.pack_bytes(weight),
+                Epilogue::default(),
+                (&mut products, ByteOutput::Floats),
+            );
             for ((sums, products), scale) in
                 sums.chunks_mut(strip.len()).zip(products.chunks(strip.len())).zip(scales)
             {
@@ -78,6 +86,33 @@ impl Hessian {
         }
     }
 
+    /// The upper triangle of a matrix with the features in this `order`, whose elements `f` makes of their two
+    /// features and their sum.
+    pub fn arranged(&self, order: &[usize], f: impl Fn(usize, usize, f32) -> f32 + Sync) -> Vec<f32> {
+        let (size, mut matrix) = (self.size, vec![0.0; self.size * self.size]);
+        let mut rows = Vec::from_iter(matrix.chunks_mut(size).enumerate());
+        rows.sort_by_key(|&(at, _)| order[at]);
+        // The part of a row that is stored as a column is read for several neighbours at once.
+        rows.par_chunks_mut(LINE).for_each(|rows| {
+            let (first, mut whole) = (order[rows[0].0], Scratch::new(rows.len() * size));
+            for (strip, sums) in pieces(0..size, self.strip_width).zip(&self.strips) {
+                let turned = strip.start.max(first)..strip.end.min(first + rows.len());
+                for (j, sums) in
+                    sums.chunks(strip.len()).take(strip.start).enumerate().filter(|_| !turned.is_empty())
+                {
+                    turned.clone().for_each(|i| whole[(i - first) * size + j] = sums[i - strip.start]);
+                }
+                for (whole, sums) in whole.chunks_mut(size).zip(sums.chunks(strip.len()).skip(first)) {
+                    whole[strip.clone()].copy_from_slice(sums);
+                }
+            }
+            for ((at, row), whole) in rows.iter_mut().zip(whole.chunks(size)) {
+                row.iter_mut().zip(order).skip(*at).for_each(|(x, &j)| *x = f(order[*at], j, whole[j]));
+            }
+        });
+        matrix
+    }
+
     /// The sum of the products of two features.
     pub fn get(&self, i: usize, j: usize) -> f32 {
         let (row, column) = (i.min(j), i.max(j));
@@ -85,6 +120,11 @@ impl Hessian {
         let width = self.strip_width.min(self.size - strip * self.strip_width);
         self.strips[strip][row * width + column % self.strip_width]
     }
+}
+
+/// The grid of bytes that has 0 in its middle.
+pub(crate) fn lifted(scale: f32) -> ByteGrid {
+    ByteGrid { scale, zero_point: 128 }
 }
 
 /// Adds `A·Bᵀ` to `sums`. Both matrices have a column for each of the `places`.
@@ -97,4 +137,22 @@ pub(crate) fn add_products(sums: &mut [f32], a: &[f32], b: &[f32], places: usize
 fn accumulate(sums: &mut [f32], a: Matrix, b: &Packed) {
     let before = sums.to_vec();
     matmul(a, b, Epilogue { residual: Some(&before), ..Epilogue::default() }, sums);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arranging_gives_the_sums_of_the_same_features() {
+        for (size, strip_width) in [(1, 4), (45, 7), (70, 32)] {
+            let mut hessian = Hessian::new(size, strip_width);
+            hessian.add(&Vec::from_iter((0..3 * size).map(|at| (at * at % 23) as f32)));
+            let order = Vec::from_iter((0..size).map(|at| at * 11 % size));
+            let matrix = hessian.arranged(&order, |_, _, sum| sum);
+            for (i, j) in (0..size).flat_map(|i| (i..size).map(move |j| (i, j))) {
+                assert_eq!(matrix[i * size + j], hessian.get(order[i], order[j]), "{size}: {i}, {j}");
+            }
+        }
+    }
 }

@@ -7,7 +7,7 @@ mod product;
 
 pub(crate) use cholesky::{Cholesky, product};
 pub(crate) use compensation::Compensation;
-pub(crate) use hessian::{Hessian, STRIP, add_products};
+pub(crate) use hessian::{Hessian, STRIP, add_products, lifted};
 pub(crate) use product::Product;
 pub(crate) use regraft_kernels::pieces;
 

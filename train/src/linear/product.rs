@@ -1,8 +1,10 @@
 //! A layer as the matrix product that it is.
 
 use regraft_graph::ops::{Axis, Call, Gemm};
-use regraft_graph::{Fact, OpKind, Tensor};
+use regraft_graph::{Fact, OpKind};
+use regraft_kernels::{Scratch, transpose};
 use regraft_passes::Layer;
+use regraft_runtime::Watched;
 
 /// In each group, every output is a weighted sum of the same `features`: channels times taps.
 #[derive(Clone, Copy)]
@@ -49,7 +51,7 @@ impl Product {
     fn turned(self, weight: &[f32], [rows, columns]: [usize; 2]) -> Vec<f32> {
         let mut turned = weight.to_vec();
         if !self.transposed {
-            regraft_kernels::transpose(self.groups, rows, columns, weight, &mut turned);
+            transpose(self.groups, rows, columns, weight, &mut turned);
         }
         turned
     }
@@ -59,22 +61,27 @@ impl Product {
     pub fn columns(
         &self,
         layer: &Layer,
-        input: &Tensor,
+        input: Watched,
         choose: impl FnOnce(usize) -> Vec<usize>,
     ) -> Option<Vec<f32>> {
-        let (x, features) = (input.as_slice::<f32>().ok()?, self.groups * self.features);
+        let features = self.groups * self.features;
         if *layer.node.kind() != OpKind::Conv {
-            let places = choose(x.len() / features);
-            let rows = Vec::from_iter(places.iter().map(|place| &x[place * features..][..features])).concat();
-            let mut columns = vec![0.0; rows.len()];
-            regraft_kernels::transpose(1, places.len(), features, &rows, &mut columns);
-            return Some(columns);
+            let input = input.ordered();
+            let x = input.as_slice::<f32>().ok()?;
+            return Some(gathered(x, features, choose(x.len() / features).into_iter().map(Some)));
         }
+        let Watched { unordered: input, is_channels_last } = input;
+        let x = input.as_slice::<f32>().ok()?;
         let (fact, own) = (Fact::like(input), layer.node.call());
         let (axes, _) = Call { inputs: vec![Some(&fact), own.inputs[1]], ..own }.convolution().ok()?;
         let [pixels, per_sample]: [usize; 2] =
             [axes.iter().map(|axis| axis.input).product(), axes.iter().map(|axis| axis.output).product()];
         let (channels, places) = (features / self.taps, choose(input.shape()[0] * per_sample));
+        if is_channels_last {
+            let row = |place: usize, tap| Some(place / per_sample * pixels + pixel(&axes, place, tap)?);
+            let rows = (0..self.taps).flat_map(|tap| places.iter().map(move |&place| row(place, tap)));
+            return Some(gathered(x, channels, rows));
+        }
         let start =
             |place: usize, tap| Some(place / per_sample * channels * pixels + pixel(&axes, place, tap)?);
         let starts: Vec<_> =
@@ -85,6 +92,20 @@ impl Product {
         }
         Some(columns)
     }
+}
+
+/// Some rows of a matrix of this `width`, or zeros, as columns.
+fn gathered(matrix: &[f32], width: usize, rows: impl Iterator<Item = Option<usize>>) -> Vec<f32> {
+    let rows = Vec::from_iter(rows);
+    let (mut own, mut columns) = (Scratch::new(rows.len() * width), vec![0.0; rows.len() * width]);
+    for (own, row) in own.chunks_mut(width).zip(&rows) {
+        match row {
+            Some(row) => own.copy_from_slice(&matrix[row * width..][..width]),
+            None => own.fill(0.0),
+        }
+    }
+    transpose(1, rows.len(), width, &own, &mut columns);
+    columns
 }
 
 /// The pixel under a tap of the window at `place`, unless that is padding.

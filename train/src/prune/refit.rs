@@ -201,7 +201,7 @@ impl Fit<'_> {
                 places = influence.places(turn, targets.len() - batches.len() - 1, all, per_batch);
                 places.clone()
             };
-            if let Some(features) = product.columns(layer, &input?, choose) {
+            if let Some(features) = product.columns(layer, (&input?).into(), choose) {
                 let (now, then) = (now?, then?);
                 let (now, then) = (&sampler(layer, &now)?, &sampler(layer, &then)?);
                 let errors =

@@ -48,9 +48,9 @@ pub fn equalize(
         .map(|site| Ok(float.value(site.value)?.name().to_owned()))
         .collect::<Result<Vec<_>>>()?;
     let mut seen = vec![ChannelSizes::default(); sites.len()];
-    watch(float, &samples.first(SAMPLES.max(probe.samples().len())), &names, observer, |name, tensor| {
+    watch(float, &samples.first(SAMPLES.max(probe.samples().len())), &names, observer, |name, value| {
         if let Some(at) = names.iter().position(|own| own == name) {
-            seen[at].add(tensor, sites[at].trailing);
+            seen[at].add(value, sites[at].trailing);
         }
     })?;
 

@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use rayon::prelude::*;
-use regraft_graph::{Graph, OpKind, Tensor};
+use regraft_graph::{Graph, OpKind};
 use regraft_kernels::WORD;
 use regraft_passes::{Layer, behind};
+use regraft_runtime::Watched;
 
-use crate::linear::{Hessian, Product, STRIP, pieces, scattered};
+use crate::linear::{Hessian, Product, STRIP, lifted, pieces, scattered};
 
 /// The Hessian is kept in diagonal blocks of at most this many features, since factoring one takes cubic time.
 const WIDEST: usize = 4608;
@@ -19,7 +20,7 @@ const MOST_BYTES: usize = 384 << 20;
 const PLACES: usize = 8192;
 
 /// With more in one batch, a sum of their products might not fit 32 bits.
-const MOST_AT_ONCE: usize = 1 << 16;
+const MOST_AT_ONCE: usize = 1 << 15;
 
 pub(super) struct InputStatistics<'g> {
     pub layer: Layer<'g>,
@@ -28,6 +29,8 @@ pub(super) struct InputStatistics<'g> {
     pub input: &'g str,
     pub blocks: Vec<Block>,
     sums: Vec<f64>,
+    /// The columns of the latest batches, which are not in the sums yet.
+    waiting: Vec<Vec<f32>>,
     places: usize,
     places_per_sample: f64,
 }
@@ -35,7 +38,7 @@ pub(super) struct InputStatistics<'g> {
 /// Some features of one group, counted across groups.
 pub(super) struct Block {
     pub features: Range<usize>,
-    hessian: Hessian,
+    pub hessian: Hessian,
 }
 
 impl<'g> InputStatistics<'g> {
@@ -67,26 +70,50 @@ impl<'g> InputStatistics<'g> {
             product,
             blocks: blocks.map(block).collect(),
             sums: vec![0.0; groups * features],
+            waiting: Vec::new(),
             places: 0,
             places_per_sample: PLACES.max(4 * width) as f64 / samples as f64,
         }
     }
 
-    pub fn add(&mut self, input: &Tensor) {
-        let wanted = (self.places_per_sample * input.shape().first().map_or(1.0, |&rows| rows as f64)).ceil();
+    pub fn add(&mut self, input: Watched) {
+        let wanted = (self.places_per_sample
+            * input.unordered.shape().first().map_or(1.0, |&rows| rows as f64))
+        .ceil();
         let choose = |places| scattered(places, (wanted as usize).min(MOST_AT_ONCE), self.places);
         let Some(columns) = self.product.columns(&self.layer, input, choose).filter(|x| !x.is_empty()) else {
             return;
         };
-        let places = columns.len() / self.sums.len();
-        self.places += places;
-        let width = places.next_multiple_of(WORD);
-        let mut levels = vec![0; self.sums.len() * width];
-        let rows = columns.par_chunks(places).zip(levels.par_chunks_mut(width)).zip(&mut self.sums);
-        let scales: Vec<_> = rows.map(|((row, levels), sum)| round(row, levels, sum)).collect();
+        self.places += columns.len() / self.sums.len();
+        self.waiting.push(columns);
+        // Each sum takes a whole Hessian through the cache, which needs enough places to pay.
+        if self.waiting_places() >= self.blocks[0].features.len() / 8 {
+            self.settle();
+        }
+    }
+
+    fn waiting_places(&self) -> usize {
+        self.waiting.iter().map(Vec::len).sum::<usize>() / self.sums.len()
+    }
+
+    /// Adds the places that wait to the sums.
+    pub fn settle(&mut self) {
+        let (features, width @ 1..) = (self.sums.len(), self.waiting_places().div_ceil(WORD)) else { return };
+        let (waiting, mut words) = (std::mem::take(&mut self.waiting), vec![0.0; features * width]);
+        let rows = words.par_chunks_mut(width).zip(&mut self.sums).enumerate().with_min_len(STRIP);
+        let scales = rows.map_init(Vec::new, |row, (feature, (words, sum))| {
+            row.clear();
+            for columns in &waiting {
+                let places = columns.len() / features;
+                row.extend_from_slice(&columns[feature * places..][..places]);
+            }
+            row.resize(WORD * width, 0.0);
+            round(row, words, sum)
+        });
+        let scales: Vec<_> = scales.collect();
         for Block { features, hessian } in &mut self.blocks {
             hessian
-                .add_levels(&levels[features.start * width..features.end * width], &scales[features.clone()]);
+                .add_words(&words[features.start * width..features.end * width], &scales[features.clone()]);
         }
     }
 
@@ -99,21 +126,18 @@ impl<'g> InputStatistics<'g> {
     pub fn mean(&self, feature: usize) -> f32 {
         (self.sums[feature] / self.places as f64) as f32
     }
-
-    /// The mean product of two features, counted within their block.
-    pub fn mean_product(&self, block: &Block, i: usize, j: usize) -> f32 {
-        block.hessian.get(i, j) / self.places as f32
-    }
 }
 
 /// Writes the levels of a feature and returns their scale. Its noise is far below the damping of a Hessian.
 ///
 /// `sum` takes in the rounded values, or a covariance would not be positive.
-fn round(row: &[f32], levels: &mut [i8], sum: &mut f64) -> f32 {
+fn round(row: &[f32], words: &mut [f32], sum: &mut f64) -> f32 {
     let (least, greatest) = regraft_kernels::min_max(row);
     let scale = greatest.max(-least) / 127.0;
-    let steps = scale.recip();
-    levels.iter_mut().zip(row).for_each(|(level, x)| *level = (x * steps + 0.5f32.copysign(*x)) as i8);
-    *sum += f64::from(levels.iter().map(|&level| i32::from(level)).sum::<i32>()) * f64::from(scale);
+    let grid = lifted(if scale == 0.0 { 1.0 } else { scale });
+    grid.quantize(WORD, row, words);
+    let levels = words.iter().flat_map(|word| word.to_ne_bytes());
+    *sum += f64::from(levels.map(|level| i32::from(level) - i32::from(grid.zero_point)).sum::<i32>())
+        * f64::from(scale);
     scale
 }

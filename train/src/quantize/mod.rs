@@ -11,13 +11,15 @@ mod matrices;
 mod matrix;
 mod probe;
 mod rounding;
+mod unchanged;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 use regraft_graph::{Graph, Log, ScopeId};
 use regraft_passes::{
-    Layer, Matrix, Precision, Promotion, Promotions, Scheme, insert_promoted, leave_headroom, localize,
+    Layer, Matrix, Precision, Promotion, Promotions, Scheme, freeze_variables, insert_promoted,
+    leave_headroom, localize,
 };
 
 pub use damage::{Damage, POOR_DB, ranked_promotions};
@@ -116,6 +118,7 @@ impl Quantizer {
         leave_headroom(&mut graph, self.scheme.target())?;
         let mut inputs = InputStatistics::of_layers(&graph, samples.len());
         self.observe(&graph, &mut inputs, samples, observer)?;
+        inputs.iter_mut().for_each(InputStatistics::settle);
 
         // Much of the work on a layer takes one thread, and neighbours are about as large.
         let total = inputs.len();
@@ -150,10 +153,10 @@ impl Quantizer {
         names.retain(|name| computable.contains(name));
         names.sort_unstable();
         names.dedup();
-        watch(&self.float, samples, &names, observer, |name, tensor| {
+        watch(&self.float, samples, &names, observer, |name, value| {
             unseen.remove(name);
             let readers = inputs.iter_mut().filter(|each| each.input == name);
-            rayon::join(|| self.calibrator.add(name, tensor), || readers.for_each(|each| each.add(tensor)));
+            rayon::join(|| self.calibrator.add(name, value), || readers.for_each(|each| each.add(value)));
         })?;
         let is_unseen = |name| unseen.contains(name) || !computable.contains(name);
         self.settled = uncalibrated(Layer::all(&self.float).filter(|layer| is_unseen(layer.output.name())));
@@ -190,10 +193,11 @@ impl Quantizer {
         if self.scheme.widths().1.is_none() {
             return Ok(());
         }
-        let mut best = (f64::INFINITY, self.ranges);
+        let (mut best, (mut graph, _)) =
+            ((f64::INFINITY, self.ranges), self.quantize(&Promotions::default())?);
         for (done, method) in (1..).zip(METHODS) {
-            self.ranges = method;
-            let noise = self.noise(&Promotions::default(), probe)?;
+            self.calibrator.set_ranges(&mut graph, method, self.scheme.is_symmetric())?;
+            let noise = self.noise_of(graph.copy(), probe)?;
             best = if noise < best.0 { (noise, method) } else { best };
             Progress::new("trying ranges", done, METHODS.len()).report(observer)?;
         }
@@ -202,7 +206,13 @@ impl Quantizer {
     }
 
     fn noise(&self, promotions: &Promotions, probe: &Probe) -> Result<f64> {
-        let (target, (mut graph, _)) = (self.scheme.target(), self.quantize(promotions)?);
+        self.noise_of(self.quantize(promotions)?.0, probe)
+    }
+
+    fn noise_of(&self, mut graph: Graph, probe: &Probe) -> Result<f64> {
+        let target = self.scheme.target();
+        // Integer kernels need constant ranges.
+        freeze_variables(&mut graph)?;
         // Matrices are integers already, and get their kernels by how the nodes around them are laid out.
         if self.scheme.widths().1.is_none() {
             target.shield(&mut graph)?;

@@ -1,11 +1,13 @@
 //! A few samples with the float model's outputs, to try choices on.
 
 use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
 
 use regraft_graph::{DType, Graph, Tensor, Value, ops};
 use regraft_passes::Layer;
 use regraft_runtime::{Interpreter, Tensors};
 
+use super::unchanged::last_unchanged;
 use crate::data::{DataError, Samples};
 use crate::fidelity::{Parts, part_at};
 use crate::sampling::for_each_batch;
@@ -33,6 +35,8 @@ pub struct Probe {
     runs: Vec<FloatRun>,
     /// The float model. While it is there, the tries share the weights that it has packed.
     float: Parts,
+    /// It again, for the many small plans that would push that one out.
+    stepping: Interpreter,
     /// The multiply-accumulates of each layer for one sample, by its label.
     pub(super) macs: BTreeMap<String, f64>,
 }
@@ -44,6 +48,18 @@ struct FloatRun {
     outputs: Tensors,
     /// For each output in order, the part of each element.
     indices: Vec<Tensor>,
+    /// The activations that the latest try started from.
+    start: Mutex<Tensors>,
+}
+
+impl FloatRun {
+    /// The inputs and these activations. Tries go from layer to layer, so the last one's are seldom far behind.
+    fn feeds(&self, float: &Interpreter, activations: &[String]) -> Result<Tensors> {
+        let mut start = self.start.lock().unwrap_or_else(PoisonError::into_inner);
+        let with_inputs = |others: &Tensors| self.inputs.clone().into_iter().chain(others.clone()).collect();
+        *start = float.fetch(&with_inputs(&start), activations)?;
+        Ok(with_inputs(&start))
+    }
 }
 
 impl Probe {
@@ -82,10 +98,11 @@ impl Probe {
         for_each_batch(&samples, "probing", &Silent, |batch| {
             let (outputs, indices) = parts.run(&batch.inputs)?;
             let samples = samples.fixed_batch().unwrap_or(batch.len);
-            runs.push(FloatRun { inputs: batch.inputs, samples, outputs, indices });
+            runs.push(FloatRun { inputs: batch.inputs, samples, outputs, indices, start: Mutex::default() });
             Ok(())
         })?;
-        Ok(Self { samples, computable, runs, float: parts, macs })
+        let stepping = Interpreter::new(parts.interpreter.graph());
+        Ok(Self { samples, computable, runs, float: parts, stepping, macs })
     }
 
     /// The samples that it runs.
@@ -105,10 +122,12 @@ impl Probe {
     pub(crate) fn noise(&self, graph: &Graph) -> Result<f64> {
         let graph = self.computable.part(graph)?;
         let (interpreter, mut logarithms) = (Interpreter::new(&graph), Vec::new());
-        let counts = self.float.counts();
+        let (float, counts) = (&self.stepping, self.float.counts());
+        let start = last_unchanged(float.graph(), interpreter.graph());
         let all_parts = counts.iter().sum::<usize>() as f64;
         for run in &self.runs {
-            let (mut noises, found) = (vec![LEAST_NOISE; run.samples], interpreter.run(&run.inputs)?);
+            let (mut noises, found) =
+                (vec![LEAST_NOISE; run.samples], interpreter.run(&run.feeds(float, &start)?)?);
             for ((output, indices), &parts) in graph.outputs().zip(&run.indices).zip(&counts) {
                 let [want, got] = [&run.outputs, &found].map(|tensors| &tensors[output.name]);
                 if !want.dtype().is_float() {

@@ -34,7 +34,7 @@ impl Rounded {
         let bias = layer.shift().and_then(|(node, slot)| node.input(slot)?.constant());
         let bias = bias.filter(|bias| bias.shape() == [layer.channels()]);
 
-        let floats = weight.floats_once(0..weight.len())?;
+        let floats = product.to_rows(&weight.floats_once(0..weight.len())?);
         let mut rounder = Rounder {
             inputs,
             settings,
@@ -49,21 +49,24 @@ impl Rounded {
             .map(|&[min, max]| settings.grid(min, max))
             .collect::<Result<_, _>>()
             .map_err(|cause| node.error(cause))?;
-        let mut rounded = floats.to_vec();
+        let mut rounded = floats.clone();
         inputs.blocks.iter().for_each(|block| rounder.round(block, &mut rounded));
 
-        let mean_error = |output: usize| -> f32 {
-            let first = output / product.outputs * product.features;
-            let error = |at: usize| floats[at] - rounded[at];
-            (0..product.features).map(|k| error(product.position(output, k)) * inputs.mean(first + k)).sum()
-        };
+        let mut mean_errors = vec![0.0; layer.channels()];
+        for (feature, (was, is)) in
+            floats.chunks(product.outputs).zip(rounded.chunks(product.outputs)).enumerate()
+        {
+            let (own, mean) =
+                (&mut mean_errors[feature / product.features * product.outputs..], inputs.mean(feature));
+            own.iter_mut().zip(was.iter().zip(is)).for_each(|(error, (was, is))| *error += (was - is) * mean);
+        }
         let bias = bias.map(Tensor::as_slice::<f32>).transpose()?;
         let bias =
-            bias.map(|bias| Tensor::from_fn(&[bias.len()], |output| bias[output] + mean_error(output)));
+            bias.map(|bias| Tensor::from_fn(&[bias.len()], |output| bias[output] + mean_errors[output]));
         let ends = [0, 1].map(|end| Tensor::from_fn(min.shape(), |grid| ends[grid][end]));
         Ok(Some(Self {
             settings,
-            weight: Tensor::new(weight.shape(), rounded)?,
+            weight: Tensor::new(weight.shape(), product.to_stored(&rounded))?,
             ends,
             bias: bias.filter(Tensor::is_finite),
         }))
@@ -88,6 +91,7 @@ impl Rounded {
 struct Rounder<'a, F> {
     inputs: &'a InputStatistics<'a>,
     settings: FakeQuant,
+    /// With a row for each feature of each group.
     weight: &'a [f32],
     /// Whether a bias takes the mean error, so that only the rest is left to make up for.
     centred: bool,
@@ -96,10 +100,20 @@ struct Rounder<'a, F> {
 }
 
 impl<F: Fn(usize) -> usize> Rounder<'_, F> {
-    /// The first output of a block's group, and the block's first feature within that group.
-    fn origin(&self, block: &Block) -> (usize, usize) {
-        let Product { outputs, features, .. } = self.inputs.product;
-        (block.features.start / features * outputs, block.features.start % features)
+    /// The weights that a feature is multiplied with.
+    fn row(&self, feature: usize) -> &[f32] {
+        &self.weight[feature * self.inputs.product.outputs..][..self.inputs.product.outputs]
+    }
+
+    /// Makes `own` the grids of that row. Most rows have those of the one before.
+    fn find_grids(&self, feature: usize, own: &mut Vec<usize>) {
+        let product @ Product { outputs, features, .. } = self.inputs.product;
+        let grid = |output| {
+            (self.grid_at)(product.position(feature / features * outputs + output, feature % features))
+        };
+        if own.first() != Some(&grid(0)) {
+            *own = (0..outputs).map(grid).collect();
+        }
     }
 
     /// Each grid's range. With few levels it pays to cut off the largest weights.
@@ -122,15 +136,12 @@ impl<F: Fn(usize) -> usize> Rounder<'_, F> {
 
     /// What rounding to the nearest level costs on each grid.
     fn errors(&self, grids: &[Grid]) -> Vec<f32> {
-        let (product, mut errors) = (self.inputs.product, vec![0.0; grids.len()]);
+        let (mut own, mut errors) = (Vec::new(), vec![0.0; grids.len()]);
         for block in &self.inputs.blocks {
-            let (first_output, first_feature) = self.origin(block);
-            let powers: Vec<_> =
-                (0..block.features.len()).map(|i| self.inputs.mean_product(block, i, i)).collect();
-            for output in first_output..first_output + product.outputs {
-                for (feature, power) in (first_feature..).zip(&powers) {
-                    let at = product.position(output, feature);
-                    let (x, grid) = (self.weight[at], (self.grid_at)(at));
+            for (at, feature) in block.features.clone().enumerate() {
+                let power = block.hessian.get(at, at);
+                self.find_grids(feature, &mut own);
+                for (&x, &grid) in self.row(feature).iter().zip(&own) {
                     errors[grid] += power * (x - grids[grid].round(x, self.settings.rounding)).powi(2);
                 }
             }
@@ -143,31 +154,23 @@ impl<F: Fn(usize) -> usize> Rounder<'_, F> {
         let inputs = self.inputs;
         let means: Vec<_> =
             block.features.clone().map(|k| if self.centred { inputs.mean(k) } else { 0.0 }).collect();
-        let compensation =
-            Compensation::new(&means, inputs.places(), |i, j| inputs.mean_product(block, i, j));
+        let compensation = Compensation::new(&means, inputs.places(), &block.hessian);
         let Some(Compensation { order, factor }) = compensation else { return };
 
-        let (product, (first_output, first_feature)) = (inputs.product, self.origin(block));
-        let outputs = first_output..first_output + product.outputs;
-        let positions = || {
-            order
-                .iter()
-                .flat_map(|k| outputs.clone().map(move |output| product.position(output, first_feature + k)))
-        };
-        let original: Vec<f32> = positions().map(|at| self.weight[at]).collect();
-        let mut weights = original.clone();
+        let (features, mut own) =
+            (Vec::from_iter(order.iter().map(|k| block.features.start + k)), Vec::new());
+        let mut weights = Vec::from_iter(features.iter().map(|&feature| self.row(feature))).concat();
         factor.round(&mut weights, |k, row| {
-            for ((x, output), original) in
-                row.iter_mut().zip(outputs.clone()).zip(&original[k * product.outputs..])
+            self.find_grids(features[k], &mut own);
+            let rounded = &mut rounded[features[k] * row.len()..][..row.len()];
+            for (((x, &original), &grid), rounded) in
+                row.iter_mut().zip(self.row(features[k])).zip(&own).zip(rounded)
             {
-                let grid = self.grids[(self.grid_at)(product.position(output, first_feature + order[k]))];
                 // A pruned weight stays 0.
-                *x = if *original == 0.0 { 0.0 } else { grid.round(*x, self.settings.rounding) };
+                *x = if original == 0.0 { 0.0 } else { self.grids[grid].round(*x, self.settings.rounding) };
+                // A weight that only rounds to 0 must not pass for a pruned one, which training would leave at 0.
+                *rounded = if *x == 0.0 { original * TRACE } else { *x };
             }
         });
-        // A weight that only rounds to 0 must not pass for a pruned one, which training would leave at 0.
-        positions()
-            .zip(weights)
-            .for_each(|(at, x)| rounded[at] = if x == 0.0 { self.weight[at] * TRACE } else { x });
     }
 }

@@ -41,9 +41,10 @@ impl Sums {
     /// None if the features have no covariance.
     pub fn finish(self) -> Option<Input> {
         let mean = |sum: f32| sum / self.places as f32;
-        let blocks = self.blocks.into_iter().map(|(block, hessian)| {
-            Compensation::new(&vec![0.0; block.len()], self.places, |i, j| mean(hessian.get(i, j)))
-        });
+        let blocks = self
+            .blocks
+            .into_iter()
+            .map(|(block, hessian)| Compensation::new(&vec![0.0; block.len()], self.places, &hessian));
         Some(Input {
             blocks: blocks.collect::<Option<_>>()?,
             means: self.features.into_iter().map(mean).collect(),

@@ -3,7 +3,7 @@
 //! There, a uint8 × int8 kernel adds the products of two neighbouring inputs in an int16 that saturates. That cannot
 //! happen if the two weights' levels add up to at most 128.
 
-use ndarray::{ArrayViewD, Axis};
+use ndarray::ArrayViewD;
 use regraft_graph::OpKind;
 
 use crate::Layer;
@@ -16,17 +16,24 @@ pub(super) fn least_ranges(layer: &Layer, weight: ArrayViewD<f32>) -> Option<Vec
     if is_depthwise || *kind == OpKind::ConvTranspose || layer.weight_slot() == 0 {
         return None;
     }
+    let (outputs, inputs) = (layer.shape[layer.output_axis], layer.shape[layer.input_axis]);
+    let is_by_input = layer.shape.len() == 2 && outputs > 1 && weight.strides()[layer.output_axis] == 1;
+    let elements = weight.to_slice_memory_order().filter(|all| !all.is_empty())?;
+    if is_by_input {
+        let mut largest = vec![0f32; outputs];
+        for (first, second) in elements.chunks_exact(2 * outputs).map(|rows| rows.split_at(outputs)) {
+            for (largest, (a, b)) in largest.iter_mut().zip(first.iter().zip(second)) {
+                *largest = largest.max((a + b).abs());
+            }
+        }
+        return Some(largest);
+    }
     // The kernel runs through the inputs of one tap, and then of the next.
-    let others = (0..weight.ndim()).filter(|axis| ![layer.output_axis, layer.input_axis].contains(axis));
-    let order: Vec<_> = [layer.output_axis].into_iter().chain(others).chain([layer.input_axis]).collect();
-    let by_output = weight.permuted_axes(order);
-    let largest_sum = |channel: ArrayViewD<f32>| {
-        let (mut largest, mut first) = (0f32, None);
-        channel.iter().for_each(|&weight| match first.take() {
-            Some(first) => largest = largest.max(f32::abs(first + weight)),
-            None => first = Some(weight),
-        });
-        largest
+    let (taps, mut in_order) = (elements.len() / outputs / inputs, Vec::new());
+    let largest_sum = |own: &[f32]| {
+        in_order.clear();
+        (0..taps).for_each(|tap| in_order.extend(own[tap..].iter().step_by(taps)));
+        in_order.as_chunks().0.iter().map(|&[a, b]: &[f32; 2]| (a + b).abs()).fold(0.0, f32::max)
     };
-    Some(by_output.axis_iter(Axis(0)).map(largest_sum).collect())
+    Some(elements.chunks(inputs * taps).map(largest_sum).collect())
 }
