@@ -91,6 +91,12 @@ impl Summary {
             weights,
         }
     }
+
+    pub(crate) fn blank() -> Self {
+        let (inputs, outputs, opset, nodes, ops, parameters, macs, bytes, sparsity, weights) =
+            Default::default();
+        Self { inputs, outputs, opset, nodes, ops, parameters, macs, bytes, sparsity, weights }
+    }
 }
 
 /// `graph` with the layers that a job would find in it.

@@ -36,7 +36,8 @@ use external::{DataFile, Folders};
 use proto::ModelProto;
 
 /// The longest message that protobuf's readers accept.
-const MOST_BYTES: usize = i32::MAX as usize;
+#[doc(hidden)]
+pub const MOST_BYTES: usize = i32::MAX as usize;
 
 /// Reads a model. Its weights stay in the file, which must not be changed in place while they are in use.
 ///
@@ -109,7 +110,10 @@ fn write(graph: &Graph, path: &Path, most_inline: usize) -> Result<()> {
 /// The message, and the data file that takes its tensors if it is longer than `most_inline`.
 fn lay_out(graph: &Graph, path: &Path, most_inline: usize) -> Result<(ModelProto, Option<DataFile>)> {
     let mut model = convert::write(graph)?;
-    let data = if model.encoded_len() > most_inline { DataFile::extract(&mut model, path)? } else { None };
+    if model.encoded_len() <= most_inline {
+        return Ok((model, None));
+    }
+    let data = DataFile::extract(&mut model, path)?;
     check_size(&model)?;
     Ok((model, data))
 }

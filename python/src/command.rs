@@ -98,7 +98,7 @@ impl Job {
                     caller.ask(move |py| metric.call1(py, (graph,))?.extract(py))
                 });
             }
-            let result = outputs.run(job, model.inner.copy(), MODEL.as_ref())?;
+            let result = outputs.run(job, &model.inner, MODEL.as_ref())?;
             result.warnings.iter().for_each(|note| caller.warn(note));
             Ok((result.graph.into(), report(result.answer)))
         })

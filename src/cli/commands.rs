@@ -115,7 +115,11 @@ fn feed<'a>(job: Job<'a>, args: &DataArgs, model: &Path) -> Result<Job<'a>> {
 }
 
 fn run_job<'a>(job: Job<'a>, JobArgs { model, outputs }: &JobArgs, console: &'a Console) -> Result<()> {
-    let mut result = outputs.run(job.observer(console), crate::load(model)?, model)?;
+    let (mut job, graph) = (job.observer(console), crate::load(model)?);
+    job.is_quiet = console.hides_summaries();
+    let mut result = outputs.run(job, &graph, model)?;
+    // The process ends next, and freeing a large graph takes a twentieth of optimizing it.
+    std::mem::forget((graph, result.graph));
     result.warnings.iter().for_each(|note| console.warn(note));
     if console.shows_both_streams() {
         result.answer.text = result.brief;

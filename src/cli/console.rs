@@ -82,9 +82,13 @@ impl Console {
         if let Some(path) = written {
             answer.text += &format!("Wrote {}\n", Plain(&path.to_string_lossy()));
         }
-        if self.json || !self.quiet || written.is_none() {
+        if !self.hides_summaries() || written.is_none() {
             self.answer(answer);
         }
+    }
+
+    pub fn hides_summaries(&self) -> bool {
+        self.quiet && !self.json
     }
 
     /// A line of progress for a log, if one is due.

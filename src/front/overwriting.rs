@@ -5,9 +5,6 @@ use std::path::{Path, PathBuf};
 use crate::files::{Format, refusal};
 use crate::{Graph, Result};
 
-/// From this size on, an ONNX file has its tensors in a second one.
-const MOST_IN_ONE_FILE: u64 = i32::MAX as u64;
-
 /// The files that a command reads. Of those, only the model may be replaced, and only by a model.
 pub struct Sources<'a> {
     pub model: &'a Path,
@@ -36,7 +33,8 @@ impl Sources<'_> {
         let tensors = match Format::of(path)? {
             Format::Ron => Some(path.with_added_extension("safetensors")),
             Format::Onnx => Some(path.with_added_extension("data")).filter(|data| {
-                data.exists() && regraft_onnx::encoded_len(graph).is_ok_and(|len| len > MOST_IN_ONE_FILE)
+                data.exists()
+                    && regraft_onnx::encoded_len(graph).is_ok_and(|len| len > regraft_onnx::MOST_BYTES as u64)
             }),
             Format::Dot | Format::Listing => None,
         };

@@ -51,19 +51,20 @@ pub struct Rewritten {
 
 impl JobOutputs {
     /// Runs `job` on the model of this `name`.
-    pub fn run(&self, job: Job, model: Graph, name: &Path) -> Result<Rewritten> {
+    pub fn run(&self, mut job: Job, model: &Graph, name: &Path) -> Result<Rewritten> {
         let recipe = self.print_recipe.then(|| job.recipe.to_ron()).transpose()?;
         let origin = job.recipe.origin.clone();
         if self.files.dry_run {
-            let (steps, mut warnings) = job.plan(&model).map_err(|error| origin.blame(error))?;
+            let (steps, mut warnings) = job.plan(model).map_err(|error| origin.blame(error))?;
             warnings.retain(Note::is_warning);
             let answer = answer(&json!({ "steps": steps }), print::steps(&steps), recipe);
-            return Ok(Rewritten { graph: model, brief: answer.text.clone(), answer, warnings });
+            return Ok(Rewritten { graph: model.copy(), brief: answer.text.clone(), answer, warnings });
         }
         let sources = Sources { model: name, others: job.files() };
         self.files.check(&sources)?;
+        job.is_quiet &= self.files.report.is_none();
         let job = job.sensitivity(self.files.report.is_some());
-        let (graph, report) = job.run(&model).map_err(|error| origin.blame(error))?;
+        let (graph, report) = job.run(model).map_err(|error| origin.blame(error))?;
         self.files.write(&graph, &sources, || report.clone())?;
 
         let mut answer = answer(&report, text::report(&report), recipe);

@@ -6,19 +6,13 @@ use regraft_train::{Measurement, measure};
 
 use super::budget::Judge;
 use super::state::JobState;
-use super::{idle, language, layers, leftovers, quality, speed, warnings};
+use super::{Job, idle, language, layers, leftovers, quality, speed, warnings};
 use crate::{Error, Fidelity, Graph, LayerReport, Log, Note, NoteKind, Report, Result, Summary};
 
 impl JobState<'_> {
-    /// The report on `graph`. With `sensitivity`, each layer's damage is in it in any case.
-    pub fn assess(
-        mut self,
-        graph: &Graph,
-        before: Summary,
-        mut log: Log,
-        sensitivity: bool,
-    ) -> Result<Report> {
-        let (valid, after) = rayon::join(|| graph.validate(), || Summary::of(graph));
+    /// The report on `graph`.
+    pub fn assess(mut self, graph: &Graph, before: Summary, mut log: Log, job: &Job) -> Result<Report> {
+        let (valid, after) = rayon::join(|| graph.validate(), || job.summary(graph));
         valid?;
         let measured = self.measure(graph)?;
         let fidelity = measured.as_ref().map(|measured| measured.fidelity);
@@ -35,7 +29,7 @@ impl JobState<'_> {
             }
             _ => Vec::new(),
         };
-        let layers = self.layers(graph, &log, sensitivity || !faults.is_empty())?;
+        let layers = self.layers(graph, &log, job.sensitivity || !faults.is_empty())?;
         let outputs = measured.map(|measured| measured.outputs).unwrap_or_default();
 
         let mut notes = std::mem::take(&mut self.notes);

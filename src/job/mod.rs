@@ -50,6 +50,8 @@ pub struct Job<'a> {
     metric: Option<Box<Metric<'a>>>,
     rules: Vec<Rule<'static>>,
     sensitivity: bool,
+    /// Whether nobody will read the report but for its warnings. Its summaries are then blank.
+    pub(crate) is_quiet: bool,
     /// What its maker has to say of the settings.
     pub(crate) notes: Vec<Note>,
     observer: &'a dyn Observer,
@@ -58,8 +60,19 @@ pub struct Job<'a> {
 impl<'a> Job<'a> {
     /// A job without data, which is enough to optimize, to prune in one shot, and to quantize weights alone.
     pub fn new(recipe: Recipe) -> Self {
-        let (data, validation, inputs, metric, rules, sensitivity, notes) = Default::default();
-        Self { recipe, data, validation, inputs, metric, rules, sensitivity, notes, observer: &Silent }
+        let (data, validation, inputs, metric, rules, sensitivity, is_quiet, notes) = Default::default();
+        Self {
+            recipe,
+            data,
+            validation,
+            inputs,
+            metric,
+            rules,
+            sensitivity,
+            is_quiet,
+            notes,
+            observer: &Silent,
+        }
     }
 
     /// Sets the samples to calibrate and train on. Without [validation](Self::validation) data, a part is held out.
@@ -146,15 +159,20 @@ impl<'a> Job<'a> {
         let model = self.decoded(&shaped)?;
         let (graph, log, state) = rayon::in_place_scope(|threads| -> Result<_> {
             // The figures of a large model take as long as optimizing it does.
-            threads.spawn(|_| before = Some(Summary::of(&shaped)));
+            threads.spawn(|_| before = Some(self.summary(&shaped)));
             let (mut state, mut graph) = (JobState::new(self, &model)?, model.copy());
             let steps = Steps::of(self, &model, &state.data)?;
             let log = steps.pipeline.run(&mut graph, &mut state)?;
             Ok((graph, log, state))
         })?;
         let before = before.expect("a scope waits for its tasks");
-        let report = state.assess(&graph, before, log, self.sensitivity)?;
+        let report = state.assess(&graph, before, log, self)?;
         Ok((graph, report))
+    }
+
+    /// A warning about pruning needs the summary too.
+    fn summary(&self, graph: &Graph) -> Summary {
+        if self.is_quiet && self.recipe.pruning.is_none() { Summary::blank() } else { Summary::of(graph) }
     }
 
     /// The graph that this many steps of training would start from, with batch norms on batch statistics.

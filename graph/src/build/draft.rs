@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Calls;
-use crate::graph::{NodeData, Port, ValueData};
+use crate::graph::{NodeData, Port, Role, ValueData};
 use crate::{Error, NodeId, ScopeId};
 
 /// What was built so far. Its parts refer to values by their index in `values`.
@@ -37,6 +37,8 @@ pub(crate) enum Naming {
     Inherited,
     Given,
     MadeUp,
+    /// A constant that was only a step towards others, and stays out of the graph.
+    Unread,
 }
 
 #[derive(Clone, Debug)]
@@ -50,6 +52,21 @@ pub(crate) struct DraftNode {
 }
 
 impl Draft {
+    /// Marks the new constants that neither its own parts read, nor the caller those at these indices.
+    pub fn mark_unread(&mut self, by_caller: impl Iterator<Item = usize>) {
+        let mut is_read = vec![self.calls.is_some(); self.values.len()];
+        let by_nodes = self.nodes.iter().flat_map(|node| node.inputs.iter().flatten());
+        let by_parts = by_nodes.chain(self.ports.iter().flat_map(|(_, inputs)| inputs)).copied();
+        for index in by_parts.chain(by_caller) {
+            is_read.get_mut(index).into_iter().for_each(|is_read| *is_read = true);
+        }
+        for (value, _) in self.values.iter_mut().zip(is_read).filter(|(_, is_read)| !is_read) {
+            if value.naming != Naming::Existing && value.data.role == Role::Constant {
+                value.naming = Naming::Unread;
+            }
+        }
+    }
+
     pub fn made_up(&self, kind: &str) -> String {
         match &self.stem {
             Some(stem) if self.prefix.is_empty() => format!("{stem}/{}", kind.to_lowercase()),

@@ -23,13 +23,15 @@ impl Graph {
         self.check_draft(&draft)?;
         let mut values = Vec::with_capacity(draft.values.len());
         for value in draft.values {
-            let existing = self.arena.find(value.id);
+            let existing =
+                if value.naming == Naming::Unread { Some(At::end()) } else { self.arena.find(value.id) };
             values.push((existing.unwrap_or_else(|| self.add_value(value.id, value.data)), value.naming));
         }
         let nodes = draft.nodes.into_iter().map(|node| {
             let inputs: Vec<_> = node.inputs.iter().map(|input| input.map(|index| values[index].0)).collect();
-            let outputs = node.outputs.iter().map(|output| output.map(|index| values[index].0)).collect();
-            self.arena.add(node.id, Item::Node(node.data), &inputs, outputs)
+            let outputs: Vec<_> =
+                node.outputs.iter().map(|output| output.map(|index| values[index].0)).collect();
+            self.arena.add(node.id, Item::Node(node.data), &inputs, &outputs)
         });
         let nodes = nodes.collect();
         if let Some(calls) = draft.calls {
@@ -83,7 +85,11 @@ fn check_distinct<'a>(names: impl Iterator<Item = &'a Arc<str>>, taken: impl Fn(
 
 impl Inserted {
     pub fn new_values(&self) -> impl Iterator<Item = At> {
-        self.values.iter().filter(|(_, naming)| *naming != Naming::Existing).map(|&(at, _)| at)
+        self.claims().map(|(at, _)| at)
+    }
+
+    fn claims(&self) -> impl Iterator<Item = (At, Naming)> {
+        self.values.iter().copied().filter(|(_, naming)| !matches!(naming, Naming::Existing | Naming::Unread))
     }
 
     /// Adds the inputs, outputs, collection members and updates.
@@ -100,9 +106,8 @@ impl Inserted {
 
     /// Names the new values that are still there. Those with the better claim choose first.
     pub fn name_values(&self, graph: &mut Graph) {
-        let claims = self.values.iter().filter_map(|&(at, naming)| match (graph.arena.item(at), naming) {
-            (_, Naming::Existing) => None,
-            (Item::Value(data), _) => Some(((data.role != Role::Input, naming), at, data.name.clone())),
+        let claims = self.claims().filter_map(|(at, naming)| match graph.arena.item(at) {
+            Item::Value(data) => Some(((data.role != Role::Input, naming), at, data.name.clone())),
             _ => None,
         });
         let mut claims: Vec<_> = claims.collect();

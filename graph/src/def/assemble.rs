@@ -46,6 +46,8 @@ impl Graph {
 
     fn assemble(&mut self, scope: ScopeId, def: ScopeDef) -> Result<()> {
         self.scopes[scope.0].residue = def.residue;
+        self.arena.reserve(def.constants.len() + 2 * def.nodes.len());
+        self.names.reserve(def.constants.len() + def.nodes.len());
         for constant in def.constants {
             self.define_stored(scope, Role::Constant, constant)?;
         }
@@ -104,7 +106,7 @@ impl Graph {
         let text = |text: String| (!text.is_empty()).then(|| Arc::from(text));
         let data =
             NodeData { name: text(def.name), op, scope, device: text(def.device), residue: def.residue };
-        self.arena.add(fresh_id(), Item::Node(data), &inputs, outputs);
+        self.arena.add(fresh_id(), Item::Node(data), &inputs, &outputs);
         Ok(())
     }
 

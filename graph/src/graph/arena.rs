@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use petgraph::Direction::{Incoming, Outgoing};
 use petgraph::stable_graph::{EdgeIndex, NodeIndex, StableDiGraph};
 use petgraph::visit::EdgeRef;
+use smallvec::SmallVec;
 
 use super::ScopeId;
 use crate::def::Residue;
@@ -74,8 +75,8 @@ pub(crate) enum Port {
 struct Vertex {
     id: u64,
     item: Item,
-    inputs: Vec<Option<EdgeIndex>>,
-    outputs: Vec<Option<At>>,
+    inputs: SmallVec<[Option<EdgeIndex>; 3]>,
+    outputs: SmallVec<[Option<At>; 2]>,
     uses: usize,
 }
 
@@ -90,9 +91,19 @@ pub(crate) struct Arena {
 }
 
 impl Arena {
-    pub fn add(&mut self, id: u64, item: Item, inputs: &[Option<At>], outputs: Vec<Option<At>>) -> At {
+    pub fn reserve(&mut self, vertices: usize) {
+        self.places.reserve(vertices);
+    }
+
+    pub fn add(&mut self, id: u64, item: Item, inputs: &[Option<At>], outputs: &[Option<At>]) -> At {
         self.order.take();
-        let at = self.graph.add_node(Vertex { id, item, inputs: Vec::new(), outputs: Vec::new(), uses: 0 });
+        let at = self.graph.add_node(Vertex {
+            id,
+            item,
+            inputs: SmallVec::new(),
+            outputs: outputs.into(),
+            uses: 0,
+        });
         self.places.insert(id, at);
         for (slot, &input) in inputs.iter().enumerate() {
             self.set_input(at, slot, input);
@@ -101,7 +112,6 @@ impl Arena {
             let Some(output) = *output else { continue };
             self.graph.add_edge(at, output, Some(slot));
         }
-        self.graph[at].outputs = outputs;
         at
     }
 

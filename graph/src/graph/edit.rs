@@ -129,11 +129,11 @@ impl Graph {
     }
 
     pub(crate) fn add_value(&mut self, id: u64, data: ValueData) -> At {
-        self.arena.add(id, Item::Value(data), &[], Vec::new())
+        self.arena.add(id, Item::Value(data), &[], &[])
     }
 
     pub(crate) fn add_port(&mut self, port: Port, inputs: &[Option<At>]) {
-        let at = self.arena.add(fresh_id(), Item::Port(port.clone()), inputs, Vec::new());
+        let at = self.arena.add(fresh_id(), Item::Port(port.clone()), inputs, &[]);
         match port {
             Port::Output { scope, .. } => self.scopes[scope.0].outputs.push(at),
             Port::Member { collection } => self.collections.entry(collection).or_default().push(at),
@@ -152,9 +152,9 @@ impl Graph {
     /// [`validate`](Self::validate) and the interpreter report it.
     pub(crate) fn infer(&mut self, node: At) {
         let mut facts = ops::infer_node(self.node_at(node)).unwrap_or_default().into_iter();
-        for output in self.arena.outputs(node).to_vec() {
+        for slot in 0..self.arena.outputs(node).len() {
             let fact = facts.next().unwrap_or_default();
-            if let Some(output) = output {
+            if let Some(output) = self.arena.outputs(node)[slot] {
                 let id = self.arena.id(output);
                 let known = &mut self.arena.value_mut(output).fact;
                 *known = fact.or_hint(known).with_named_sizes(id);

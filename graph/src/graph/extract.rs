@@ -136,8 +136,8 @@ impl<'g> Copier<'g> {
                         Some(self.places[&output?])
                             .filter(|&at| self.part.arena.value(at).role == Role::Computed)
                     });
-                    let outputs = outputs.collect();
-                    self.part.arena.add(arena.id(at), Item::Node(data), &inputs, outputs);
+                    let outputs = outputs.collect::<Vec<_>>();
+                    self.part.arena.add(arena.id(at), Item::Node(data), &inputs, &outputs);
                 }
                 _ => {}
             }

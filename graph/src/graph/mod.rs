@@ -169,7 +169,8 @@ impl Graph {
 
     /// The variables, oldest first.
     pub fn variables(&self) -> impl Iterator<Item = Value<'_>> {
-        self.values().filter(|value| value.source() == Source::Variable)
+        let is_variable = |item: &Item| matches!(item, Item::Value(ValueData { role: Role::Variable, .. }));
+        self.arena.all(is_variable).into_iter().map(|at| self.value_at(at))
     }
 
     /// The updates of all variables.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use smallvec::SmallVec;
 
 use super::{At, Graph, ScopeId};
 use crate::{Error, Result};
@@ -10,19 +11,23 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Names {
     /// A name is unique within a scope, but files may use it again in another.
-    holders: HashMap<Arc<str>, Vec<At>>,
+    holders: HashMap<Arc<str>, SmallVec<[At; 2]>>,
     /// The last suffix given to each stem, so that finding a free name stays cheap.
     suffixes: HashMap<Arc<str>, usize>,
 }
 
 impl Names {
+    pub fn reserve(&mut self, names: usize) {
+        self.holders.reserve(names);
+    }
+
     pub fn holders(&self, name: &str) -> &[At] {
-        self.holders.get(name).map_or(&[], Vec::as_slice)
+        self.holders.get(name).map_or(&[], SmallVec::as_slice)
     }
 
     pub fn release(&mut self, name: &str, value: At) {
         if let Some(holders) = self.holders.get_mut(name) {
-            holders.retain(|&holder| holder != value);
+            holders.retain(|holder| *holder != value);
             if holders.is_empty() {
                 self.holders.remove(name);
             }
@@ -30,7 +35,7 @@ impl Names {
     }
 
     /// `stem`, or `stem_1` and so on: a name that no scope uses.
-    pub fn fresh(&mut self, stem: Arc<str>) -> Arc<str> {
+    fn fresh(&mut self, stem: Arc<str>) -> Arc<str> {
         let mut name = stem.clone();
         while self.holders.contains_key(&name) {
             let suffix = self.suffixes.entry(stem.clone()).or_default();
@@ -104,7 +109,10 @@ impl Graph {
 
     fn set_name(&mut self, value: At, name: Arc<str>) {
         let old = std::mem::replace(&mut self.arena.value_mut(value).name, name.clone());
-        self.names.release(&old, value);
+        // A new value only claims its name.
+        if !Arc::ptr_eq(&old, &name) {
+            self.names.release(&old, value);
+        }
         self.names.holders.entry(name).or_default().push(value);
     }
 }

@@ -74,7 +74,7 @@ impl Graph {
         let output = self.add_value(fresh_id(), ValueData::new("".into(), Role::Computed, fact, None, scope));
         let op = Op::new(OpKind::Identity);
         let node = NodeData { name: None, op, scope, device: None, residue: Default::default() };
-        self.arena.add(fresh_id(), Item::Node(node), &[Some(input)], vec![Some(output)]);
+        self.arena.add(fresh_id(), Item::Node(node), &[Some(input)], &[Some(output)]);
         self.arena.set_input(port, 0, Some(output));
         output
     }

@@ -22,7 +22,8 @@ impl Graph {
     }
 
     fn commit(&mut self, patch: Patch) -> Result<()> {
-        let draft = patch.builder.draft.into_inner();
+        let (mut draft, edits) = (patch.builder.draft.into_inner(), patch.edits.into_inner());
+        draft.mark_unread(edits.iter().flat_map(Edit::reads));
         let heirs = draft.nodes.iter().filter_map(|node| {
             let forebear = self.node(node.heir_of?).ok()?;
             Some((node.id, forebear.id(), forebear.data().name.clone(), forebear.data().residue.clone()))
@@ -40,7 +41,7 @@ impl Graph {
             inlined: Vec::new(),
         };
 
-        let result = patch.edits.into_inner().into_iter().try_for_each(|edit| commit.edit(edit));
+        let result = edits.into_iter().try_for_each(|edit| commit.edit(edit));
         if result.is_err() {
             commit.roll_back();
             return result;

@@ -56,6 +56,18 @@ pub(super) enum Edit {
     },
 }
 
+impl Edit {
+    /// The indices of the draft's values that it puts to use.
+    pub fn reads(&self) -> impl Iterator<Item = usize> {
+        let (one, several) = match self {
+            Self::Move { new, .. } | Self::Rewire { new, .. } => (Some(*new), &[][..]),
+            Self::Redefine { inputs, .. } => (None, &inputs[..]),
+            Self::Inline { .. } => (None, &[][..]),
+        };
+        one.into_iter().chain(several.iter().flatten().copied())
+    }
+}
+
 impl Deref for Patch {
     type Target = Builder;
 
