@@ -9,9 +9,10 @@ const BINS: usize = 1 << (32 - DROPPED_BITS);
 /// The share of the elements that [`Ranges::Percentile`] cuts off at each end.
 const TAIL: f64 = 1e-5;
 
-/// After so many elements, the shape has settled. Then the extremes count, and one element for each `STEP`, which is
-/// a prime so that it falls on all rows and channels.
+/// After so many elements, the bulk has settled, which is what lies within this share of each side's reach. Of that,
+/// one for each `STEP` is then counted: a prime, so that it falls on all rows and channels.
 const SETTLED: usize = 1 << 20;
+const BULK: f32 = 0.25;
 const STEP: usize = 11;
 
 /// Attention masks are -1e4 or lower, and so far from the other values that those would all round to 0.
@@ -54,12 +55,18 @@ impl ActivationHistogram {
         let (least, greatest) = regraft_kernels::min_max(elements);
         self.has_nan |= least.is_nan();
         self.reach = [self.reach[0].max(-least), self.reach[1].max(greatest)];
-        let bin = |x: f32| (x.to_bits() >> DROPPED_BITS) as usize;
+        let mut count =
+            |x: f32, times: usize| self.counts[(x.to_bits() >> DROPPED_BITS) as usize] += times as u64;
         // Behind masks, the least element that counts could be any.
-        let step = if self.seen < SETTLED || least <= -MASK { 1 } else { STEP };
-        elements.iter().step_by(step).for_each(|&x| self.counts[bin(x)] += step as u64);
-        for end in [least, greatest].into_iter().filter(|_| step > 1 && !elements.is_empty()) {
-            self.counts[bin(end)] = self.counts[bin(end)].max(1);
+        if self.seen < SETTLED || least <= -MASK {
+            elements.iter().for_each(|&x| count(x, 1));
+        } else {
+            let [below, above] = self.reach.map(|reach| BULK * reach);
+            let is_far = |x: f32| (x < -below) | (x > above);
+            for run in elements.chunks(32).filter(|run| run.iter().fold(false, |any, &x| any | is_far(x))) {
+                run.iter().filter(|&&x| is_far(x)).for_each(|&x| count(x, 1));
+            }
+            elements.iter().step_by(STEP).filter(|&&x| !is_far(x)).for_each(|&x| count(x, STEP));
         }
         self.seen += elements.len();
     }
@@ -150,7 +157,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn once_it_has_settled_it_still_sees_each_extreme_and_the_shape() {
+    fn once_it_has_settled_it_still_counts_all_that_is_far_out() {
         let ramp = Vec::from_iter((0..SETTLED).map(|at| at as f32 / SETTLED as f32));
         let mut histogram = ActivationHistogram::new();
         histogram.add(&ramp);
