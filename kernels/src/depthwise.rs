@@ -5,7 +5,7 @@ use pulp::Simd;
 use crate::Epilogue;
 use crate::gemm::windows;
 use crate::isa::{Isa, load, mul_add, with_simd};
-use crate::parallel::CHUNK;
+use crate::parallel::{CHUNK, threads};
 use crate::stencil::{PixelBlock, Stencil};
 
 /// Pixels that are computed together, to hide the latency of their sums.
@@ -28,7 +28,7 @@ pub(crate) fn slide(stencil: &Stencil, fold: Fold, x: &[f32], epilogue: Epilogue
     let isa = Isa::at_most(channels);
     let fill = if matches!(fold, Fold::Max) { f32::NEG_INFINITY } else { 0.0 };
     let work = stencil.pixels * channels * stencil.taps.len().div_ceil(4).max(1);
-    stencil.for_each_block(block_size(stencil), work, (x, fill), out, |block| {
+    stencil.for_each_block(even_block_size(stencil), work, (x, fill), out, |block| {
         with_simd!(isa, |simd| slide_block(simd, stencil, fold, epilogue, block))
     });
 }
@@ -36,6 +36,12 @@ pub(crate) fn slide(stencil: &Stencil, fold: Fold, x: &[f32], epilogue: Epilogue
 /// Pixels in a task.
 pub(crate) fn block_size(stencil: &Stencil) -> usize {
     (CHUNK / stencil.in_channels.max(1)).max(2 * stencil.overlap).max(1).next_multiple_of(TILE)
+}
+
+/// About that, but the same number of blocks for each thread. It suits only work whose sums do not span blocks.
+pub(crate) fn even_block_size(stencil: &Stencil) -> usize {
+    let blocks = stencil.pixels.div_ceil(block_size(stencil)).next_multiple_of(threads());
+    stencil.pixels.div_ceil(blocks.max(1)).max(1).next_multiple_of(TILE)
 }
 
 /// Where the vectors of a pixel start. The last overlaps the one before, so that each is whole.

@@ -42,26 +42,36 @@ pub enum Unary {
     Half,
 }
 
-/// Applies `op` to each element.
-pub fn unary(op: Unary, x: &[f32], out: &mut [f32]) {
-    match op {
-        Unary::Neg => map(x, out, |x| -x),
-        Unary::Abs => map(x, out, f32::abs),
-        Unary::Sqrt => map(x, out, f32::sqrt),
-        Unary::Square => map(x, out, |x| x * x),
-        Unary::Cube => map(x, out, |x| (f64::from(x) * f64::from(x) * f64::from(x)) as f32),
-        Unary::Reciprocal => map(x, out, f32::recip),
-        Unary::Gelu => map(x, out, math::gelu),
-        Unary::GeluTanh => map(x, out, math::gelu_tanh),
-        Unary::Exp => map(x, out, math::exp),
-        Unary::Sigmoid => map(x, out, math::sigmoid),
-        Unary::Tanh => map(x, out, math::tanh),
-        Unary::Erf => map(x, out, math::erf),
-        Unary::Clamp(lo, hi) => map(x, out, move |x| clamp(x, lo, hi)),
-        Unary::LeakyRelu(a) => map(x, out, move |x| if x < 0.0 { a * x } else { x }),
-        Unary::HardSigmoid(a, b) => map(x, out, move |x| clamp(a * x + b, 0.0, 1.0)),
-        Unary::Half => map(x, out, math::half),
-        Unary::HardSwish => map(x, out, |x| x * clamp(x * (1.0 / 6.0) + 0.5, 0.0, 1.0)),
+impl Unary {
+    /// Changes each element, within vectorised code.
+    #[inline(always)]
+    pub(crate) fn apply(self, all: &mut [f32]) {
+        match self {
+            Self::Neg => change(all, |x| -x),
+            Self::Abs => change(all, f32::abs),
+            Self::Sqrt => change(all, f32::sqrt),
+            Self::Square => change(all, |x| x * x),
+            Self::Cube => change(all, |x| (f64::from(x) * f64::from(x) * f64::from(x)) as f32),
+            Self::Reciprocal => change(all, f32::recip),
+            Self::Gelu => change(all, math::gelu),
+            Self::GeluTanh => change(all, math::gelu_tanh),
+            Self::Exp => change(all, math::exp),
+            Self::Sigmoid => change(all, math::sigmoid),
+            Self::Tanh => change(all, math::tanh),
+            Self::Erf => change(all, math::erf),
+            Self::Clamp(lo, hi) => change(all, |x| clamp(x, lo, hi)),
+            Self::LeakyRelu(a) => change(all, |x| if x < 0.0 { a * x } else { x }),
+            Self::HardSigmoid(a, b) => change(all, |x| clamp(a * x + b, 0.0, 1.0)),
+            Self::Half => change(all, math::half),
+            Self::HardSwish => change(all, |x| x * clamp(x * (1.0 / 6.0) + 0.5, 0.0, 1.0)),
+        }
+    }
+}
+
+#[inline(always)]
+fn change(all: &mut [f32], f: impl Fn(f32) -> f32) {
+    for x in all {
+        *x = f(*x);
     }
 }
 

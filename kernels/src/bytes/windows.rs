@@ -6,7 +6,7 @@ use super::finish::Scales;
 use super::{Rounder, WORD, some};
 use crate::Window2d;
 use crate::buffer::LINE;
-use crate::depthwise::block_size;
+use crate::depthwise::even_block_size;
 use crate::isa::vectorize;
 use crate::stencil::{PixelBlock, Stencil};
 
@@ -15,7 +15,7 @@ use crate::stencil::{PixelBlock, Stencil};
 fn slide(stencil: &Stencil, x: (&[f32], f32), out: &mut [f32], fold: impl Fn(&[u8], &mut [u8]) + Sync) {
     let work = stencil.pixels * stencil.in_channels * stencil.taps.len();
     stencil.for_each_block(
-        block_size(stencil),
+        even_block_size(stencil),
         work,
         x,
         out,

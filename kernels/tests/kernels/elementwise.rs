@@ -1,5 +1,5 @@
 use regraft_kernels::{
-    Binary, Levels, Ties, Unary, binary, fake_quant, fake_quant_sums, pass_between, unary,
+    Binary, Levels, Link, Term, Ties, Unary, binary, fake_quant, fake_quant_sums, formula, pass_between,
 };
 
 use crate::{check, noise};
@@ -180,4 +180,26 @@ fn fake_quantization_is_exact() {
         let expected = [total(&|x| f32::from(x < lo)), total(&|x| f32::from(x > hi)), total(&error)];
         check(grid, &expected, 1e-4, |out| out.copy_from_slice(&fake_quant_sums(&x, grid, &dy)));
     }
+}
+
+fn unary(op: Unary, x: &[f32], out: &mut [f32]) {
+    formula(&[Link::Unary(op)], &[x], out);
+}
+
+#[test]
+fn formulas() {
+    let [x, y] = [1, 2].map(|seed| noise(seed, 70_001));
+    let links = [
+        Link::After(Binary::Sub, Term::Number(3.0)),
+        Link::After(Binary::Div, Term::Input(1)),
+        Link::Unary(Unary::Abs),
+        Link::Before(Binary::Max, Term::Input(0)),
+        Link::Before(Binary::Min, Term::Number(0.25)),
+        Link::Before(Binary::Sub, Term::Input(1)),
+        Link::Before(Binary::Div, Term::Number(7.0)),
+    ];
+    let plain = |(&x, &y): (&f32, &f32)| f64::from(((y / (3.0 - x)).abs().max(x).min(0.25) - y) / 7.0);
+    check("formula", &Vec::from_iter(x.iter().zip(&y).map(plain)), 0.0, |out| {
+        formula(&links, &[&x, &y], out)
+    });
 }

@@ -1,9 +1,9 @@
-//! From nodes to steps: kernels, layouts and fused epilogues.
+//! From nodes to steps: kernels and layouts.
 
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use regraft_graph::ops::{Class, Clip, View};
+use regraft_graph::ops::Class;
 use regraft_graph::{DType, Node, NodeId, OpKind, Value, ValueId};
 
 use super::analyse::Analysis;
@@ -55,7 +55,7 @@ pub(super) struct Lowering<'a> {
     /// The slots that hold each value so far. The first is where it was computed.
     places: HashMap<ValueId, Vec<(Layout, Slot)>>,
     /// The nodes that an earlier step's epilogue computes.
-    fused: HashSet<NodeId>,
+    pub fused: HashSet<NodeId>,
     /// For the result of a Reshape, the slot that first held its elements.
     origins: HashMap<Slot, Slot>,
     /// The slots that hold levels of 8 bits as words.
@@ -169,49 +169,6 @@ impl<'a> Lowering<'a> {
         let longest = lens.map(|shape| shape.iter().product()).fold(0, usize::max);
         let inputs = reads.into_iter().map(|(value, layout)| self.elements(value, layout)).collect();
         self.store(node, output, tuned, inputs, longest)
-    }
-
-    /// Adds the step that computes `output`, and what its epilogue can take on. `longest` is that of its `inputs`.
-    pub fn store(
-        &mut self,
-        node: Node<'a>,
-        mut output: Value<'a>,
-        tuned: Tuned,
-        mut inputs: Vec<Slot>,
-        longest: usize,
-    ) -> Option<()> {
-        let (layout, fuses) = (tuned.layout, tuned.fuses);
-        let mut stage = Stage::new(tuned, self.analysis.fact(output).sizes()?);
-        stage.longest = stage.longest.max(longest);
-        if let Some((add, other)) = self.residual_after(output).filter(|_| fuses) {
-            inputs.push(self.elements(other, layout));
-            (stage.residual, output) = (true, self.fuse(add)?);
-        }
-        if let Some((clip, bounds)) = self.clamp_after(output).filter(|_| fuses) {
-            (stage.clamp, output) = (Some(bounds), self.fuse(clip)?);
-        }
-        let outputs = vec![self.place(output, layout)];
-        self.push(Some(node), Action::Tuned(stage), inputs, outputs);
-        Some(())
-    }
-
-    /// The Add that alone reads `value`, and its other operand, if that is alike and computed already.
-    pub fn residual_after(&self, value: Value<'a>) -> Option<(Node<'a>, Value<'a>)> {
-        let add = self.analysis.sole_reader(value).filter(|node| *node.kind() == OpKind::Add)?;
-        let other = add.inputs().flatten().find(|&input| input != value)?;
-        let alike = self.analysis.fact(other) == self.analysis.fact(value);
-        (alike && self.is_placed(other)).then_some((add, other))
-    }
-
-    pub fn clamp_after(&self, value: Value<'a>) -> Option<(Node<'a>, (f32, f32))> {
-        let clip = self.analysis.sole_reader(value).filter(|node| node.kind().has_view::<Clip>())?;
-        let bounds = Clip::of(&self.analysis.call(clip)).ok().filter(|bounds| bounds.min <= bounds.max)?;
-        Some((clip, (bounds.min as f32, bounds.max as f32)))
-    }
-
-    pub fn fuse(&mut self, node: Node<'a>) -> Option<Value<'a>> {
-        self.fused.insert(node.id());
-        node.output(0)
     }
 
     fn watch(&mut self, value: Value<'a>, index: usize) {

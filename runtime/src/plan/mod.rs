@@ -9,8 +9,10 @@ mod buffers;
 mod cache;
 mod chain;
 mod control;
+mod epilogue;
 mod execute;
 mod fold;
+mod formulas;
 mod integer;
 mod liveness;
 mod lower;
@@ -112,6 +114,7 @@ impl Plan {
         if request.mode == Mode::Fast {
             fold::fold(&mut plan, graph)?;
         }
+        formulas::join(&mut plan);
         recompute::recompute(&mut plan);
         schedule::chain(&mut plan);
         liveness::free_after_last_use(&mut plan);

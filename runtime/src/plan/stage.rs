@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use regraft_graph::OpError;
-use regraft_kernels::Epilogue;
+use regraft_kernels::{Epilogue, Link};
 
 use crate::tuned::{Cut, Kernel, Prepare, Tuned};
 
@@ -12,19 +12,32 @@ use crate::tuned::{Cut, Kernel, Prepare, Tuned};
 pub(super) struct Stage {
     pub prepare: Arc<Prepare>,
     pub settings: usize,
+    pub bias: Option<Arc<[f32]>>,
     pub residual: bool,
     pub clamp: Option<(f32, f32)>,
     /// The shape of the output.
     pub shape: Vec<usize>,
+    /// What it computes, if it is a formula.
+    pub links: Vec<Link>,
     pub cut: Cut,
     /// The length of the longest tensor that is cut.
     pub longest: usize,
 }
 
 impl Stage {
-    pub fn new(Tuned { settings, prepare, cut, .. }: Tuned, shape: Vec<usize>) -> Self {
+    pub fn new(Tuned { settings, prepare, links, cut, .. }: Tuned, shape: Vec<usize>) -> Self {
         let longest = cut.merge.map_or(shape.iter().product(), |_| 0);
-        Self { prepare, settings: settings.len(), residual: false, clamp: None, shape, cut, longest }
+        Self {
+            prepare,
+            settings: settings.len(),
+            bias: None,
+            residual: false,
+            clamp: None,
+            shape,
+            links,
+            cut,
+            longest,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -39,6 +52,10 @@ impl Stage {
 
     pub fn apply(&self, kernel: &Arc<Kernel>, reads: &[&[f32]], out: &mut [f32]) {
         let (reads, residual) = reads.split_at(reads.len() - usize::from(self.residual));
-        kernel(reads, Epilogue { bias: None, residual: residual.first().copied(), clamp: self.clamp }, out);
+        kernel(
+            reads,
+            Epilogue { bias: self.bias.as_deref(), residual: residual.first().copied(), clamp: self.clamp },
+            out,
+        );
     }
 }

@@ -2,7 +2,7 @@
 
 use regraft_graph::OpKind;
 use regraft_graph::ops::{Activation, Clip, Gelu, View};
-use regraft_kernels::{self as kernels, Binary, Unary};
+use regraft_kernels::{self as kernels, Binary, Link, Term, Unary};
 
 use super::{CallSite, Layout, Tuned, kernel};
 
@@ -36,14 +36,18 @@ pub(super) fn unary(site: &CallSite) -> Option<Tuned> {
         }
         _ => return None,
     };
-    let tuned = Tuned::new(site.layouts[0], move |x, _, out| kernels::unary(op, x[0], out));
-    Some(tuned.cheap().in_parts(site.len()))
+    Some(formula(vec![Link::Unary(op)], site.layouts[0], site.len()).cheap())
+}
+
+/// The kernel for `links`, whose inputs all have `len` elements.
+pub(crate) fn formula(links: Vec<Link>, layout: Layout, len: usize) -> Tuned {
+    let own = links.clone();
+    Tuned { links, ..Tuned::new(layout, move |x, _, out| kernels::formula(&own, x, out)).in_parts(len) }
 }
 
 /// Rounds input 0 to the nearest f16.
 pub(crate) fn to_half(site: &CallSite) -> Option<Tuned> {
-    let tuned = Tuned::new(site.layouts[0], |x, _, out| kernels::unary(Unary::Half, x[0], out));
-    site.input(0).map(|_| tuned.cheap().in_parts(site.len()))
+    site.input(0).map(|_| formula(vec![Link::Unary(Unary::Half)], site.layouts[0], site.len()).cheap())
 }
 
 pub(super) fn binary(site: &CallSite) -> Option<Tuned> {
@@ -66,6 +70,16 @@ pub(super) fn binary(site: &CallSite) -> Option<Tuned> {
         false => Layout::Plain,
     };
     let reads = [0, 1].map(|slot| (slot, if shapes[slot].len() == rank { layout } else { Layout::Plain }));
+    let number = |slot| Some(Term::Number(site.call.tensor(slot).ok()?.item().ok()? as f32));
+    let single = match [0, 1].map(|slot| shapes[slot] == site.shape) {
+        [true, true] => Some((Link::Before(op, Term::Input(1)), &reads[..])),
+        [true, false] => number(1).map(|term| (Link::Before(op, term), &reads[..1])),
+        [false, true] => number(0).map(|term| (Link::After(op, term), &reads[1..])),
+        [false, false] => None,
+    };
+    if let Some((link, reads)) = single {
+        return Some(formula(vec![link], layout, site.len()).reading(reads.iter().copied()));
+    }
     let plain = [0, 1].map(|slot| layout == Layout::Plain || !Layout::matters(&padded[slot]));
     let shapes = padded.map(|shape| layout.arrange(&shape));
     // A small operand that is the same all along the first axes is a setting, so that the other can be cut.

@@ -78,7 +78,7 @@ fn layer(
     let floats_of_pixel = conv.out_channels.div_ceil(output.in_float());
     let tuned = Tuned::new(Layout::ChannelsLast, move |x, epilogue, out| {
         let conv = Conv2d { window: window::piece(conv.window, out.len() / floats_of_pixel), ..conv };
-        let epilogue = Epilogue { bias: bias.as_deref(), ..epilogue };
+        let epilogue = Epilogue { bias: bias.as_deref().or(epilogue.bias), ..epilogue };
         match input {
             Some(grid) => conv.run_bytes((x[0], grid), &filter, epilogue, (out, output)),
             None => {
@@ -90,7 +90,7 @@ fn layer(
         }
     });
     let parts = input.map_or(1, |_| window::parts(&conv.window));
-    Some(tuned.fusing().in_parts(parts).with_overhead(source.len() / WORD))
+    Some(tuned.fusing_product(site).in_parts(parts).with_overhead(source.len() / WORD))
 }
 
 /// The number of channels that a tensor of this shape has side by side in `layout`.

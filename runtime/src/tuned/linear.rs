@@ -23,10 +23,18 @@ fn product(site: &CallSite, inner: usize, [trans_a, trans_b]: [bool; 2]) -> Tune
         let bias = settings.get(1).map(|bias| bias.to_vec());
         Ok(kernel(move |x, epilogue, out| {
             let a = Matrix { data: x[0], rows: x[0].len() / inner, cols: inner, transposed: trans_a };
-            kernels::matmul(a, &packed, Epilogue { bias: bias.as_deref(), ..epilogue }, out);
+            kernels::matmul(
+                a,
+                &packed,
+                Epilogue { bias: bias.as_deref().or(epilogue.bias), ..epilogue },
+                out,
+            );
         }))
     });
-    tuned.fusing().in_parts(if trans_a { 1 } else { site.len() / cols }).with_overhead(inner * cols)
+    tuned
+        .fusing_product(site)
+        .in_parts(if trans_a { 1 } else { site.len() / cols })
+        .with_overhead(inner * cols)
 }
 
 pub(super) fn gemm(site: &CallSite) -> Option<Tuned> {
@@ -119,10 +127,13 @@ fn with_bias(
 ) -> Option<Tuned> {
     let bias = if *site.call.op.kind() == OpKind::MatMulNBits { 5 } else { 2 };
     let tuned = Tuned::new(Layout::Plain, move |x, epilogue, out| {
-        multiply(x[0], Epilogue { bias: x.get(1).copied(), ..epilogue }, out);
+        multiply(x[0], Epilogue { bias: x.get(1).copied().or(epilogue.bias), ..epilogue }, out);
     });
-    site.input(0)
-        .map(|_| tuned.reading(site.given([0, bias]).into_iter().map(|slot| (slot, Layout::Plain))).fusing())
+    site.input(0).map(|_| {
+        tuned
+            .reading(site.given([0, bias]).into_iter().map(|slot| (slot, Layout::Plain)))
+            .fusing_product(site)
+    })
 }
 
 /// A MatMulInteger by a matrix, as f32 products that are short enough to be exact.

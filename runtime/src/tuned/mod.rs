@@ -28,12 +28,12 @@ use std::sync::Arc;
 
 use regraft_graph::ops::{Call, Class};
 use regraft_graph::{DType, Fact, OpError, OpKind, Tensor};
-use regraft_kernels::Epilogue;
+use regraft_kernels::{Epilogue, Link};
 
 pub(crate) use attention::Attention;
 pub(crate) use constants::{convert, evaluate, slices};
 pub(crate) use cut::{Cut, Merge};
-pub(crate) use elementwise::to_half;
+pub(crate) use elementwise::{formula, to_half};
 pub(crate) use layout::Layout;
 pub(crate) use levels::Levels;
 pub(crate) use linear::{narrow, streamed, streamed_weight};
@@ -66,6 +66,10 @@ pub(crate) struct Tuned {
     pub layout: Layout,
     /// Whether it can add a residual and clamp as it stores.
     pub fuses: bool,
+    /// Whether it can add a bias along its last axis too.
+    pub takes_bias: bool,
+    /// What it computes, if it is a formula.
+    pub links: Vec<Link>,
     pub cut: Cut,
 }
 
@@ -83,7 +87,16 @@ impl Tuned {
         prepare: impl Fn(&[&[f32]]) -> Result<Arc<Kernel>, OpError> + Send + Sync + 'static,
     ) -> Self {
         let (prepare, reads) = (Arc::new(prepare), vec![(0, layout)]);
-        Self { settings, prepare, reads, layout, fuses: false, cut: Cut::default() }
+        Self {
+            settings,
+            prepare,
+            reads,
+            layout,
+            fuses: false,
+            takes_bias: false,
+            links: Vec::new(),
+            cut: Cut::default(),
+        }
     }
 
     fn reading(self, reads: impl IntoIterator<Item = (usize, Layout)>) -> Self {
@@ -92,6 +105,11 @@ impl Tuned {
 
     fn fusing(self) -> Self {
         Self { fuses: true, ..self }
+    }
+
+    /// For a product, which can take a bias if its node has none.
+    fn fusing_product(self, site: &CallSite) -> Self {
+        Self { takes_bias: *site.call.op.kind() == OpKind::MatMul, ..self.fusing() }
     }
 
     fn in_parts(self, parts: usize) -> Self {

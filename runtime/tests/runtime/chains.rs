@@ -93,6 +93,16 @@ fn attention_and_a_layer_norm() {
 }
 
 #[test]
+fn functions_of_single_elements_in_a_row() {
+    check_with_gradients(|b| {
+        let [x, other] = ["x", "other"].map(|name| input(b, name, &[9, 40, 48]));
+        let gated = x * (x / 1.5).apply(OpKind::Sigmoid) * 0.5;
+        let twice_read = (other - (2.0 - gated).reshape(&[360, 48]).abs().reshape(&[9, 40, 48])) * 0.25;
+        x / (twice_read * twice_read + 1.0) - twice_read
+    });
+}
+
+#[test]
 fn every_way_to_broadcast() {
     const SHAPE: [usize; 4] = [9, 10, 16, 12];
     for ones in 0..16 {
