@@ -17,8 +17,8 @@ from pathlib import Path
 
 LISTING = Path(__file__).parents[1] / "tests" / "released" / "rust.txt"
 
-# Negative impls promise nothing, and stable Rust cannot name these traits.
-UNPROMISED = re.compile(r"!|\b(Freeze|UnsafeUnpin|StructuralPartialEq) for")
+# Negative impls promise nothing, stable Rust cannot name these traits, and no user can name a view outside `ops`.
+UNPROMISED = re.compile(r"!|\b(Freeze|UnsafeUnpin|StructuralPartialEq) for|View for (?!ops::)")
 
 # The sections of a page that follow from other types' impls.
 DERIVED_SECTIONS = ("blanket-implementations", "deref-methods")

@@ -68,6 +68,13 @@ fn a_job_can_bring_its_own_metric() {
 }
 
 #[test]
+fn a_metric_can_fail_with_an_error_of_its_own() {
+    let job = Job::new(quantizing(Scheme::default()).budget(Budget::MaxDrop(1.0)));
+    let job = job.data(data(noise(&[60, 32], 1))).metric(|_| Err(regraft::Error::other("no scorer")));
+    assert_eq!(job.run(&perceptron()).unwrap_err().to_string(), "no scorer");
+}
+
+#[test]
 fn a_drop_needs_scores_and_a_sound_limit() {
     let fault = |budget| {
         let job = Job::new(quantizing(Scheme::default()).budget(budget));

@@ -40,6 +40,20 @@ fn a_recipe_of_version_1_opens() {
 }
 
 #[test]
+fn the_other_keys_of_version_1_open_whole() {
+    let path = in_project("tests/fixtures/recipe-version1-more.ron");
+    let printed = Recipe::load(&path).unwrap().to_ron().unwrap();
+    let text = std::fs::read_to_string(path).unwrap().replace("target", "placement");
+    let entries = text.lines().skip(1).flat_map(|line| line.rsplit(": (").next().unwrap().split(", "));
+    for entry in
+        entries.map(|entry| entry.trim().trim_end_matches([',', ')'])).filter(|entry| entry.contains(':'))
+    {
+        // A default need not be printed.
+        assert!(printed.contains(entry) || entry == "least_macs: false", "{entry} is not in {printed}");
+    }
+}
+
+#[test]
 fn comments_line_ends_and_a_byte_order_mark_change_nothing() {
     let text = "\u{feff}// Mine\r\nRecipe(\r\n\tversion: 1, /* lucky */ seed: 7, // too\r\n) // end";
     assert_eq!(text.parse::<Recipe>().unwrap(), Recipe::default().seed(7));

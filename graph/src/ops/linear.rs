@@ -77,6 +77,7 @@ pub struct BatchNorm {
     /// Whether it normalises by the batch's own statistics.
     pub training: bool,
     /// Whether the moving variance takes the unbiased estimate, as TensorFlow's fused batch norm does.
+    #[doc(hidden)]
     pub bessel: bool,
 }
 

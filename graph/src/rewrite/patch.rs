@@ -168,6 +168,7 @@ impl Patch {
     }
 
     /// As [`rebuild`](Self::rebuild), with `count` outputs.
+    #[doc(hidden)]
     pub fn rebuild_with_outputs<'p>(
         &'p self,
         node: Node,
@@ -207,6 +208,7 @@ impl Patch {
     }
 
     /// Puts the contents of one of the subgraphs of `node` in its place. That subgraph must have no inputs.
+    #[doc(hidden)]
     pub fn inline(&self, node: Node, branch: ScopeId) {
         let fits = node.op().subgraphs().any(|scope| scope == branch) && {
             let scope = &node.graph().scopes[branch.0];

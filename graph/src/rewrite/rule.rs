@@ -109,6 +109,7 @@ impl<'r> Rule<'r> {
     }
 
     /// Whether it was declared [lossy](Self::lossy).
+    #[doc(hidden)]
     pub fn is_lossy(&self) -> bool {
         self.is_lossy
     }

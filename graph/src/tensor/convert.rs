@@ -18,6 +18,7 @@ impl Tensor {
     }
 
     /// The elements as `i128`. Floats are truncated.
+    #[doc(hidden)]
     pub fn to_ints(&self) -> Result<Vec<i128>> {
         with_element!(self.dtype,
             T => Ok(self.as_slice::<T>()?.iter().map(|x| x.to_int()).collect()),
@@ -25,6 +26,7 @@ impl Tensor {
     }
 
     /// A tensor of `dtype`, with each value rounded to a float type or truncated to an integer type.
+    #[doc(hidden)]
     pub fn from_floats(dtype: DType, shape: &[usize], values: &[f64]) -> Result<Self> {
         with_element!(dtype,
             T => Self::new(shape, values.iter().map(|&x| T::from_float(x)).collect()),
@@ -32,6 +34,7 @@ impl Tensor {
     }
 
     /// A tensor of `dtype`. Values that do not fit an integer type wrap around.
+    #[doc(hidden)]
     pub fn from_ints(dtype: DType, shape: &[usize], values: &[i128]) -> Result<Self> {
         with_element!(dtype,
             T => Self::new(shape, values.iter().map(|&x| T::from_int(x)).collect()),

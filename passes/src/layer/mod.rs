@@ -93,7 +93,7 @@ impl<'g> Layer<'g> {
     }
 
     /// The layer that computes `value` for `reader`, perhaps through Identity nodes.
-    pub fn producer(reader: Node<'g>, value: Value<'g>) -> Outcome<Self> {
+    pub(crate) fn producer(reader: Node<'g>, value: Value<'g>) -> Outcome<Self> {
         let layer =
             Self::of(behind(value, |kind| *kind == OpKind::Identity).producer().ok_or(Skip::NoMatch)?)?;
         if layer.node.scope() != reader.scope() {
