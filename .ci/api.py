@@ -17,7 +17,7 @@ from pathlib import Path
 
 LISTING = Path(__file__).parents[1] / "tests" / "released" / "rust.txt"
 
-# Negative impls promise nothing, stable Rust cannot name these traits, and no user can name a view outside `ops`.
+# Negative impls promise nothing, and users can name neither these traits nor the views outside `ops`.
 UNPROMISED = re.compile(r"!|\b(Freeze|UnsafeUnpin|StructuralPartialEq) for|View for (?!ops::)")
 
 # The sections of a page that follow from other types' impls.

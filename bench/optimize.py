@@ -41,11 +41,13 @@ def chains(regraft: Path, kind: str, scratch: Path, rounds: int) -> list[str]:
     for path, blocks in ((short, 10_000), (long, 100_000)):
         run([sys.executable, Path(__file__).with_name("chain.py"), str(blocks), kind, path])
     commands = {path.stem: optimize(regraft, path, out) for path in (short, long)}
-    (first, _), (second, _) = medians(commands, out, rounds).values()
-    theirs = run(peer("onnxruntime", short, out)).seconds
+    commands["summed up"] = [regraft, "optimize", short, "-o", out, "--no-verify"]
+    commands["theirs"] = peer("onnxruntime", short, out)
+    first, second, summed_up, theirs = (seconds for seconds, _ in medians(commands, out, rounds).values())
     return [
         kind,
         f"{first:.2f}",
+        f"{summed_up:.2f}",
         f"{theirs:.1f}",
         f"{theirs / first:.0f}",
         f"{second:.2f}",
@@ -71,7 +73,15 @@ def main() -> None:
         )
         print_table(
             "Chains of Conv, batch norm and Relu, in seconds",
-            ["Constants", "10,000 blocks", "onnxruntime", "Ratio", "100,000 blocks", "Against 10,000"],
+            [
+                "Constants",
+                "10,000 blocks",
+                "With a summary",
+                "onnxruntime",
+                "Ratio",
+                "100,000 blocks",
+                "Against 10,000",
+            ],
             (chains(regraft, kind, scratch, args.rounds) for kind in ("own", "shared")),
         )
 

@@ -15,7 +15,13 @@ pub struct Epilogue<'a> {
     pub clamp: Option<(f32, f32)>,
 }
 
-impl Epilogue<'_> {
+impl<'a> Epilogue<'a> {
+    /// With a layer's own `bias`, if it has one. There is room for just one.
+    pub fn with_bias(self, bias: Option<&'a [f32]>) -> Self {
+        assert!(bias.and(self.bias).is_none(), "there are two biases");
+        Self { bias: bias.or(self.bias), ..self }
+    }
+
     pub(crate) fn check(&self, channels: usize, len: usize) {
         assert!(self.bias.is_none_or(|bias| bias.len() == channels), "the bias has the wrong length");
         assert!(

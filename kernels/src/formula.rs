@@ -9,16 +9,16 @@ const BLOCK: usize = 512;
 
 /// What is done to the result so far.
 #[derive(Clone, Copy, Debug)]
-pub enum Link {
+pub enum Operation {
     /// A function of it alone.
     Unary(Unary),
     /// A function with it as the first operand.
-    Before(Binary, Term),
+    Binary(Binary, Term),
     /// A function with it as the second.
-    After(Binary, Term),
+    Swapped(Binary, Term),
 }
 
-/// The other operand of a [`Link`].
+/// The other operand of an [`Operation`].
 #[derive(Clone, Copy, Debug)]
 pub enum Term {
     /// The input with this index.
@@ -27,8 +27,8 @@ pub enum Term {
     Number(f32),
 }
 
-/// Writes what the `links` make of input 0. All inputs are as long as `out`.
-pub fn formula(links: &[Link], inputs: &[&[f32]], out: &mut [f32]) {
+/// Writes what the `operations` make of input 0. All inputs are as long as `out`.
+pub fn formula(operations: &[Operation], inputs: &[&[f32]], out: &mut [f32]) {
     assert!(inputs.iter().all(|input| input.len() == out.len()));
     for_each_chunk(
         out,
@@ -37,15 +37,15 @@ pub fn formula(links: &[Link], inputs: &[&[f32]], out: &mut [f32]) {
         |range, out| {
             for (start, out) in range.step_by(BLOCK).zip(out.chunks_mut(BLOCK)) {
                 out.copy_from_slice(&inputs[0][start..][..out.len()]);
-                for link in links {
-                    let is_after = matches!(link, Link::After(..));
-                    match *link {
-                        Link::Unary(op) => op.apply(out),
-                        Link::Before(op, term) | Link::After(op, term) => match term {
+                for operation in operations {
+                    let is_swapped = matches!(operation, Operation::Swapped(..));
+                    match *operation {
+                        Operation::Unary(op) => op.apply(out),
+                        Operation::Binary(op, term) | Operation::Swapped(op, term) => match term {
                             Term::Input(at) => {
-                                combine(op, is_after, out, inputs[at][start..].iter().copied())
+                                combine(op, is_swapped, out, inputs[at][start..].iter().copied())
                             }
-                            Term::Number(number) => combine(op, is_after, out, repeat(number)),
+                            Term::Number(number) => combine(op, is_swapped, out, repeat(number)),
                         },
                     }
                 }
@@ -55,8 +55,8 @@ pub fn formula(links: &[Link], inputs: &[&[f32]], out: &mut [f32]) {
 }
 
 #[inline(always)]
-fn combine(op: Binary, is_after: bool, all: &mut [f32], others: impl Iterator<Item = f32>) {
-    match (op, is_after) {
+fn combine(op: Binary, is_swapped: bool, all: &mut [f32], others: impl Iterator<Item = f32>) {
+    match (op, is_swapped) {
         (Binary::Add, _) => change(all, others, |x, other| x + other),
         (Binary::Mul, _) => change(all, others, |x, other| x * other),
         (Binary::Min, _) => change(all, others, math::min),

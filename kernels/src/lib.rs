@@ -65,7 +65,7 @@ pub use bytes::{ByteGrid, ByteOutput, ByteWeight, WORD, max_pool_bytes};
 pub use channels::{channel_dots, moments, scale_shift};
 pub use conv::{Conv2d, Filter};
 pub use epilogue::Epilogue;
-pub use formula::{Link, Term, formula};
+pub use formula::{Operation, Term, formula};
 pub use grids::{COLUMNS, GridSearch, Grids, Row};
 pub use interpolate::interpolate;
 #[doc(hidden)]

@@ -63,6 +63,16 @@ fn no_two_neighbouring_weights_can_saturate_a_16_bit_sum() {
     }
 }
 
+#[test]
+fn nor_can_those_in_a_stack_of_matrices() {
+    let weight = map(&noise(&[2, 16, 8], 1), |at, w| (2.0 + 0.1 * w) * if at % 4 < 2 { 1.0 } else { -1.0 });
+    let graph = model(DType::F32, &[2, 3, 16], |x| x.matmul(x.builder().constant(weight).named("w")).tanh());
+    let (graph, _) = run(&graph, quantizing(Scheme::default()).fast(true), &noise(&[20, 2, 3, 16], 2));
+    let levels = stored(&graph, "w").to_ints().unwrap();
+    let sums = levels.chunks(16).flat_map(|rows| (0..8).map(|at| (rows[at] + rows[8 + at]).abs()));
+    assert!((126..=128).contains(&sums.max().unwrap()));
+}
+
 /// The first input is huge, and no weight reads it.
 fn with_outlier() -> (Graph, regraft::Tensor) {
     let weight = map(&noise(&[40, 16], 2), |at, w| if at < 16 { 0.0 } else { w });

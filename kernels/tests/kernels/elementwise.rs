@@ -1,5 +1,5 @@
 use regraft_kernels::{
-    Binary, Levels, Link, Term, Ties, Unary, binary, fake_quant, fake_quant_sums, formula, pass_between,
+    Binary, Levels, Operation, Term, Ties, Unary, binary, fake_quant, fake_quant_sums, formula, pass_between,
 };
 
 use crate::{check, noise};
@@ -183,23 +183,23 @@ fn fake_quantization_is_exact() {
 }
 
 fn unary(op: Unary, x: &[f32], out: &mut [f32]) {
-    formula(&[Link::Unary(op)], &[x], out);
+    formula(&[Operation::Unary(op)], &[x], out);
 }
 
 #[test]
 fn formulas() {
     let [x, y] = [1, 2].map(|seed| noise(seed, 70_001));
-    let links = [
-        Link::After(Binary::Sub, Term::Number(3.0)),
-        Link::After(Binary::Div, Term::Input(1)),
-        Link::Unary(Unary::Abs),
-        Link::Before(Binary::Max, Term::Input(0)),
-        Link::Before(Binary::Min, Term::Number(0.25)),
-        Link::Before(Binary::Sub, Term::Input(1)),
-        Link::Before(Binary::Div, Term::Number(7.0)),
+    let operations = [
+        Operation::Swapped(Binary::Sub, Term::Number(3.0)),
+        Operation::Swapped(Binary::Div, Term::Input(1)),
+        Operation::Unary(Unary::Abs),
+        Operation::Binary(Binary::Max, Term::Input(0)),
+        Operation::Binary(Binary::Min, Term::Number(0.25)),
+        Operation::Binary(Binary::Sub, Term::Input(1)),
+        Operation::Binary(Binary::Div, Term::Number(7.0)),
     ];
     let plain = |(&x, &y): (&f32, &f32)| f64::from(((y / (3.0 - x)).abs().max(x).min(0.25) - y) / 7.0);
     check("formula", &Vec::from_iter(x.iter().zip(&y).map(plain)), 0.0, |out| {
-        formula(&links, &[&x, &y], out)
+        formula(&operations, &[&x, &y], out)
     });
 }

@@ -8,8 +8,8 @@ use regraft_kernels::{ByteGrid, ByteOutput, WORD};
 use super::lower::Lowering;
 use super::stage::Stage;
 use super::{Action, Slot};
-use crate::tuned::integer::{self, Grids};
-use crate::tuned::{self, CallSite, Layout, Levels, Rounded, Tuned};
+use crate::tuned::integer::{self, Operands};
+use crate::tuned::{self, ByteLevels, CallSite, Layout, Rounded, Tuned};
 
 /// The nodes after a layer that its kernel takes on, up to the value that is `rounded` to `grid`.
 struct Ending<'a> {
@@ -37,10 +37,11 @@ impl<'a> Lowering<'a> {
         let shape = tuned::shape_of(self.analysis.fact(result))?;
         let layouts = Vec::from_iter(inputs.iter().map(|input| self.layout(input.value)));
         let grids = Vec::from_iter(inputs.iter().map(|input| input.grid));
-        let weight =
-            node.input(1).and_then(Levels::of).and_then(|own| self.analysis.fact(own.source).constant());
-        let site = CallSite { call: &call, layouts: &layouts, shape: &shape, weight };
-        let select = |output| integer::select(node, &site, Grids { inputs: &grids, output });
+        let site = CallSite { call: &call, layouts: &layouts, shape: &shape, weight: None };
+        let levels =
+            node.input(1).filter(|weight| self.plan.mode.keeps(weight.fact())).and_then(ByteLevels::of);
+        let weight = levels.as_ref().and_then(|own| Some((own, self.analysis.fact(own.source).constant()?)));
+        let select = |output| integer::select(&site, Operands { inputs: &grids, weight, output });
 
         let ending = self.ending(result, *node.kind() != OpKind::MaxPool);
         let endings = [ending.as_ref().and_then(|own| self.with_sum(own)), ending].into_iter().flatten();

@@ -51,7 +51,7 @@ pub(super) fn lower(analysis: &Analysis, request: &PlanRequest) -> Result<Plan> 
 
 pub(super) struct Lowering<'a> {
     pub analysis: &'a Analysis<'a>,
-    plan: Plan,
+    pub plan: Plan,
     /// The slots that hold each value so far. The first is where it was computed.
     places: HashMap<ValueId, Vec<(Layout, Slot)>>,
     /// The nodes that an earlier step's epilogue computes.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use regraft_graph::OpError;
-use regraft_kernels::{Epilogue, Link};
+use regraft_kernels::{Epilogue, Operation};
 
 use crate::tuned::{Cut, Kernel, Prepare, Tuned};
 
@@ -18,14 +18,14 @@ pub(super) struct Stage {
     /// The shape of the output.
     pub shape: Vec<usize>,
     /// What it computes, if it is a formula.
-    pub links: Vec<Link>,
+    pub operations: Vec<Operation>,
     pub cut: Cut,
     /// The length of the longest tensor that is cut.
     pub longest: usize,
 }
 
 impl Stage {
-    pub fn new(Tuned { settings, prepare, links, cut, .. }: Tuned, shape: Vec<usize>) -> Self {
+    pub fn new(Tuned { settings, prepare, operations, cut, .. }: Tuned, shape: Vec<usize>) -> Self {
         let longest = cut.merge.map_or(shape.iter().product(), |_| 0);
         Self {
             prepare,
@@ -34,7 +34,7 @@ impl Stage {
             residual: false,
             clamp: None,
             shape,
-            links,
+            operations,
             cut,
             longest,
         }

@@ -36,8 +36,7 @@ impl Merge {
     pub fn apply(self, pieces: &[f32], shares: &[f64], out: &mut [f32]) {
         match self {
             Self::Sum => kernels::sum_middle(1, shares.len(), out.len(), pieces, out),
-            Self::Min => out.fill(kernels::min_max(pieces).0),
-            Self::Max => out.fill(kernels::min_max(pieces).1),
+            Self::Min | Self::Max => kernels::extremes(matches!(self, Self::Min), pieces, out),
             Self::Moments => {
                 let channels = out.len() / 2;
                 for channel in 0..channels {

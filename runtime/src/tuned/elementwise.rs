@@ -2,7 +2,7 @@
 
 use regraft_graph::OpKind;
 use regraft_graph::ops::{Activation, Clip, Gelu, View};
-use regraft_kernels::{self as kernels, Binary, Link, Term, Unary};
+use regraft_kernels::{self as kernels, Binary, Operation, Term, Unary};
 
 use super::{CallSite, Layout, Tuned, kernel};
 
@@ -36,18 +36,18 @@ pub(super) fn unary(site: &CallSite) -> Option<Tuned> {
         }
         _ => return None,
     };
-    Some(formula(vec![Link::Unary(op)], site.layouts[0], site.len()).cheap())
+    Some(formula(vec![Operation::Unary(op)], site.layouts[0], site.len()).cheap())
 }
 
-/// The kernel for `links`, whose inputs all have `len` elements.
-pub(crate) fn formula(links: Vec<Link>, layout: Layout, len: usize) -> Tuned {
-    let own = links.clone();
-    Tuned { links, ..Tuned::new(layout, move |x, _, out| kernels::formula(&own, x, out)).in_parts(len) }
+/// The kernel for `operations`, whose inputs all have `len` elements.
+pub(crate) fn formula(operations: Vec<Operation>, layout: Layout, len: usize) -> Tuned {
+    let own = operations.clone();
+    Tuned { operations, ..Tuned::new(layout, move |x, _, out| kernels::formula(&own, x, out)).in_parts(len) }
 }
 
 /// Rounds input 0 to the nearest f16.
 pub(crate) fn to_half(site: &CallSite) -> Option<Tuned> {
-    site.input(0).map(|_| formula(vec![Link::Unary(Unary::Half)], site.layouts[0], site.len()).cheap())
+    site.input(0).map(|_| formula(vec![Operation::Unary(Unary::Half)], site.layouts[0], site.len()).cheap())
 }
 
 pub(super) fn binary(site: &CallSite) -> Option<Tuned> {
@@ -72,13 +72,13 @@ pub(super) fn binary(site: &CallSite) -> Option<Tuned> {
     let reads = [0, 1].map(|slot| (slot, if shapes[slot].len() == rank { layout } else { Layout::Plain }));
     let number = |slot| Some(Term::Number(site.call.tensor(slot).ok()?.item().ok()? as f32));
     let single = match [0, 1].map(|slot| shapes[slot] == site.shape) {
-        [true, true] => Some((Link::Before(op, Term::Input(1)), &reads[..])),
-        [true, false] => number(1).map(|term| (Link::Before(op, term), &reads[..1])),
-        [false, true] => number(0).map(|term| (Link::After(op, term), &reads[1..])),
+        [true, true] => Some((Operation::Binary(op, Term::Input(1)), &reads[..])),
+        [true, false] => number(1).map(|term| (Operation::Binary(op, term), &reads[..1])),
+        [false, true] => number(0).map(|term| (Operation::Swapped(op, term), &reads[1..])),
         [false, false] => None,
     };
-    if let Some((link, reads)) = single {
-        return Some(formula(vec![link], layout, site.len()).reading(reads.iter().copied()));
+    if let Some((operation, reads)) = single {
+        return Some(formula(vec![operation], layout, site.len()).reading(reads.iter().copied()));
     }
     let plain = [0, 1].map(|slot| layout == Layout::Plain || !Layout::matters(&padded[slot]));
     let shapes = padded.map(|shape| layout.arrange(&shape));

@@ -1,24 +1,27 @@
 //! Integer kernels for nodes whose inputs are rounded to 8 bits. They read words of levels in place of floats.
 
 use regraft_graph::ops::{Gemm, View};
-use regraft_graph::{Node, OpKind};
-use regraft_kernels::{self as kernels, ByteGrid, ByteOutput, ByteWeight, Conv2d, Epilogue, Scratch, WORD};
+use regraft_graph::{OpKind, Tensor};
+use regraft_kernels::{self as kernels, ByteGrid, ByteOutput, ByteWeight, Conv2d, Scratch, WORD};
 
-use super::{CallSite, Layout, Levels, Tuned, packs, window};
+use super::{ByteLevels, CallSite, Layout, Tuned, packs, window};
 
-/// The grids of a node's activations, of which a dynamic one is none, and what it is to write.
+/// What a node reads and writes in 8 bits.
 #[derive(Clone, Copy)]
-pub(crate) struct Grids<'a> {
+pub(crate) struct Operands<'a> {
+    /// The grids of its activations, of which a dynamic one is none.
     pub inputs: &'a [Option<ByteGrid>],
+    /// With the tensor of their source.
+    pub weight: Option<(&'a ByteLevels<'a>, &'a Tensor)>,
     pub output: ByteOutput,
 }
 
-pub(crate) fn select(node: Node, site: &CallSite, grids: Grids) -> Option<Tuned> {
-    match (node.kind(), grids.inputs, grids.output) {
-        (OpKind::Conv, &[input], _) => layer(node, site, window::geometry(site)?, 0, input, grids.output),
-        (OpKind::Gemm | OpKind::MatMul, &[input], _) => {
+pub(crate) fn select(site: &CallSite, operands: Operands) -> Option<Tuned> {
+    match (site.call.op.kind(), operands.inputs, operands.output) {
+        (OpKind::Conv, ..) => layer(site, window::geometry(site)?, 0, operands),
+        (OpKind::Gemm | OpKind::MatMul, ..) => {
             let (conv, axis) = product(site)?;
-            Some(Tuned { layout: Layout::Plain, ..layer(node, site, conv, axis, input, grids.output)? })
+            Some(Tuned { layout: Layout::Plain, ..layer(site, conv, axis, operands)? })
         }
         (OpKind::Add, &[Some(a), Some(b)], ByteOutput::Words(sum)) if site.input(0)? == site.input(1)? => {
             let layout = site.layouts[0];
@@ -50,14 +53,8 @@ fn product(site: &CallSite) -> Option<(Conv2d, usize)> {
     Some((Conv2d::product(site.len() / shape[axis], shape[1 - axis], shape[axis]), axis))
 }
 
-fn layer(
-    node: Node,
-    site: &CallSite,
-    conv: Conv2d,
-    axis: usize,
-    input: Option<ByteGrid>,
-    output: ByteOutput,
-) -> Option<Tuned> {
+fn layer(site: &CallSite, conv: Conv2d, axis: usize, operands: Operands) -> Option<Tuned> {
+    let Operands { inputs: &[input], weight: Some((weight, source)), output } = operands else { return None };
     conv.gives(output).then_some(())?;
     let bias = match site.input(2).as_deref() {
         None => None,
@@ -66,7 +63,6 @@ fn layer(
         }
         Some(_) => return None,
     };
-    let (weight, source) = (Levels::of(node.input(1)?)?, site.weight?);
     let axis = axis ^ usize::from(weight.is_turned);
     (weight.scales.len() == 1 || weight.axis == Some(axis)).then_some(())?;
     let filter = packs::shared(Some(source), &[weight.form(), vec![axis, conv.groups]].concat(), || {
@@ -78,7 +74,7 @@ fn layer(
     let floats_of_pixel = conv.out_channels.div_ceil(output.in_float());
     let tuned = Tuned::new(Layout::ChannelsLast, move |x, epilogue, out| {
         let conv = Conv2d { window: window::piece(conv.window, out.len() / floats_of_pixel), ..conv };
-        let epilogue = Epilogue { bias: bias.as_deref().or(epilogue.bias), ..epilogue };
+        let epilogue = epilogue.with_bias(bias.as_deref());
         match input {
             Some(grid) => conv.run_bytes((x[0], grid), &filter, epilogue, (out, output)),
             None => {

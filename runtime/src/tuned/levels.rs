@@ -6,7 +6,7 @@ use regraft_graph::{DType, OpKind, Tensor, Value};
 use super::stored::turned;
 
 /// Such a weight, as its quantizer is given it.
-pub(crate) struct Levels<'g> {
+pub(crate) struct ByteLevels<'g> {
     /// The integers, or the floats that are yet to be rounded.
     pub source: Value<'g>,
     rounding: Option<(FakeQuant, Vec<Grid>)>,
@@ -17,7 +17,7 @@ pub(crate) struct Levels<'g> {
     pub is_turned: bool,
 }
 
-impl<'g> Levels<'g> {
+impl<'g> ByteLevels<'g> {
     pub fn of(weight: Value<'g>) -> Option<Self> {
         if let Some(source) = turned(weight) {
             return Self::of(source).map(|own| Self { is_turned: !own.is_turned, ..own });

@@ -23,12 +23,7 @@ fn product(site: &CallSite, inner: usize, [trans_a, trans_b]: [bool; 2]) -> Tune
         let bias = settings.get(1).map(|bias| bias.to_vec());
         Ok(kernel(move |x, epilogue, out| {
             let a = Matrix { data: x[0], rows: x[0].len() / inner, cols: inner, transposed: trans_a };
-            kernels::matmul(
-                a,
-                &packed,
-                Epilogue { bias: bias.as_deref().or(epilogue.bias), ..epilogue },
-                out,
-            );
+            kernels::matmul(a, &packed, epilogue.with_bias(bias.as_deref()), out);
         }))
     });
     tuned
@@ -127,7 +122,7 @@ fn with_bias(
 ) -> Option<Tuned> {
     let bias = if *site.call.op.kind() == OpKind::MatMulNBits { 5 } else { 2 };
     let tuned = Tuned::new(Layout::Plain, move |x, epilogue, out| {
-        multiply(x[0], Epilogue { bias: x.get(1).copied().or(epilogue.bias), ..epilogue }, out);
+        multiply(x[0], epilogue.with_bias(x.get(1).copied()), out);
     });
     site.input(0).map(|_| {
         tuned

@@ -28,14 +28,14 @@ use std::sync::Arc;
 
 use regraft_graph::ops::{Call, Class};
 use regraft_graph::{DType, Fact, OpError, OpKind, Tensor};
-use regraft_kernels::{Epilogue, Link};
+use regraft_kernels::{Epilogue, Operation};
 
 pub(crate) use attention::Attention;
 pub(crate) use constants::{convert, evaluate, slices};
 pub(crate) use cut::{Cut, Merge};
 pub(crate) use elementwise::{formula, to_half};
 pub(crate) use layout::Layout;
-pub(crate) use levels::Levels;
+pub(crate) use levels::ByteLevels;
 pub(crate) use linear::{narrow, streamed, streamed_weight};
 pub(crate) use quant::round_trip;
 pub(crate) use rounded::Rounded;
@@ -69,7 +69,7 @@ pub(crate) struct Tuned {
     /// Whether it can add a bias along its last axis too.
     pub takes_bias: bool,
     /// What it computes, if it is a formula.
-    pub links: Vec<Link>,
+    pub operations: Vec<Operation>,
     pub cut: Cut,
 }
 
@@ -94,7 +94,7 @@ impl Tuned {
             layout,
             fuses: false,
             takes_bias: false,
-            links: Vec::new(),
+            operations: Vec::new(),
             cut: Cut::default(),
         }
     }
@@ -137,7 +137,7 @@ pub(crate) struct CallSite<'a> {
     pub layouts: &'a [Layout],
     /// The output's shape.
     pub shape: &'a [usize],
-    /// The stored tensor behind input 1, so that what is packed of it can be shared.
+    /// Input 1, if the graph stores that, so that what is packed of it can be shared.
     pub weight: Option<&'a Tensor>,
 }
 

@@ -2,7 +2,7 @@
 
 use regraft_graph::ops::{Call, Gate, Recurrent, View};
 use regraft_graph::{Fact, OpKind, Tensor};
-use regraft_kernels::{self as kernels, Epilogue, Link, Matrix, Packed, Unary};
+use regraft_kernels::{self as kernels, Epilogue, Matrix, Operation, Packed, Unary};
 
 use super::shape_of;
 
@@ -31,7 +31,7 @@ impl<'a> Affine<'a> {
 
 fn activated(op: Unary, x: &[f32]) -> Vec<f32> {
     let mut out = vec![0.0; x.len()];
-    kernels::formula(&[Link::Unary(op)], &[x], &mut out);
+    kernels::formula(&[Operation::Unary(op)], &[x], &mut out);
     out
 }
 

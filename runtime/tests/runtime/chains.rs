@@ -103,6 +103,15 @@ fn functions_of_single_elements_in_a_row() {
 }
 
 #[test]
+fn extremes_along_each_axis() {
+    for (shape, kind) in [([1, 1024, 64], OpKind::ReduceMax), ([9, 100, 70], OpKind::ReduceMin)] {
+        for axes in [&[0][..], &[1], &[2], &[0, 1], &[1, 2], &[0, 1, 2]] {
+            check(&build(|b| (input(b, "x", &shape) * 2.0).reduce(kind.clone(), axes, true)));
+        }
+    }
+}
+
+#[test]
 fn every_way_to_broadcast() {
     const SHAPE: [usize; 4] = [9, 10, 16, 12];
     for ones in 0..16 {

@@ -58,9 +58,12 @@ fn an_add_and_a_relu_are_fused_unless_their_inputs_are_fetched() {
         (conv(x).named("conv") + x).named("sum").relu()
     });
     let (interpreter, inputs) = (Interpreter::new(&graph), random_inputs(&graph, 1, 0).unwrap());
-    for (fetches, separate) in
-        [(&["y"][..], &[][..]), (&["y", "sum"], &["Relu"]), (&["y", "conv"], &["Add", "Relu"])]
-    {
+    for (fetches, separate) in [
+        (&["y"][..], &[][..]),
+        (&["y", "sum"], &["Relu"]),
+        (&["y", "conv"], &["Add"]),
+        (&["y", "conv", "sum"], &["Add", "Relu"]),
+    ] {
         let mut profile = Profile::default();
         interpreter.with().fetch(fetches).profile(&mut profile).run(&inputs).unwrap();
         let ran = |op: &&str| profile.by_op().iter().any(|(name, _)| name == op);

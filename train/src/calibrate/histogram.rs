@@ -9,11 +9,11 @@ const BINS: usize = 1 << (32 - DROPPED_BITS);
 /// The share of the elements that [`Ranges::Percentile`] cuts off at each end.
 const TAIL: f64 = 1e-5;
 
-/// After so many elements, the bulk has settled, which is what lies within this share of each side's reach. Of that,
-/// one for each `STEP` is then counted: a prime, so that it falls on all rows and channels.
+/// After so many elements, the bulk has settled, and only one in `STEP` of it is counted.
 const SETTLED: usize = 1 << 20;
-const BULK: f32 = 0.25;
 const STEP: usize = 11;
+/// The bulk lies within this share of each side's reach.
+const BULK: f32 = 0.25;
 
 /// Attention masks are -1e4 or lower, and so far from the other values that those would all round to 0.
 const MASK: f32 = 9e3;
@@ -58,7 +58,7 @@ impl ActivationHistogram {
         let mut count =
             |x: f32, times: usize| self.counts[(x.to_bits() >> DROPPED_BITS) as usize] += times as u64;
         // Behind masks, the least element that counts could be any.
-        if self.seen < SETTLED || least <= -MASK {
+        if self.seen < SETTLED || self.reach[0] >= MASK {
             elements.iter().for_each(|&x| count(x, 1));
         } else {
             let [below, above] = self.reach.map(|reach| BULK * reach);
@@ -66,7 +66,10 @@ impl ActivationHistogram {
             for run in elements.chunks(32).filter(|run| run.iter().fold(false, |any, &x| any | is_far(x))) {
                 run.iter().filter(|&&x| is_far(x)).for_each(|&x| count(x, 1));
             }
-            elements.iter().step_by(STEP).filter(|&&x| !is_far(x)).for_each(|&x| count(x, STEP));
+            // The phase moves on, or with some numbers of channels only a few of those would be seen.
+            for (run, phase) in elements.chunks(97 * STEP).zip((0..STEP).cycle()) {
+                run.iter().skip(phase).step_by(STEP).filter(|&&x| !is_far(x)).for_each(|&x| count(x, STEP));
+            }
         }
         self.seen += elements.len();
     }
@@ -166,5 +169,14 @@ mod tests {
         assert_eq!(histogram.range(Ranges::MinMax, 8, f32::NEG_INFINITY), Some((-3.0, 7.0)));
         let (_, greatest) = histogram.range(Ranges::Percentile, 8, f32::NEG_INFINITY).unwrap();
         assert_eq!(greatest, 2.0);
+    }
+
+    #[test]
+    fn a_mask_hides_no_later_extreme() {
+        let mut histogram = ActivationHistogram::new();
+        histogram.add(&[vec![1.0; SETTLED], vec![-1e4]].concat());
+        histogram.add(&[0.5, -7.0]);
+        let (least, _) = histogram.range(Ranges::MinMax, 8, f32::NEG_INFINITY).unwrap();
+        assert!((-7.1..=-7.0).contains(&least), "{least}");
     }
 }

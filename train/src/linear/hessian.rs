@@ -12,6 +12,9 @@ use super::pieces;
 /// The width of strips that suits rounding.
 pub(crate) const STRIP: usize = 192;
 
+/// The unsigned level of 0.
+const MIDDLE: u8 = 128;
+
 /// `X·Xᵀ`, where `X` has a row for each of a layer's input features and a column for each place.
 ///
 /// This is the Hessian of the layer's squared error with respect to one output's weights, as in GPTQ.
@@ -46,8 +49,9 @@ impl Hessian {
             let (product, mut products) =
                 (Conv2d::product(strip.end, places, strip.len()), Scratch::new(sums.len()));
             let (before, own) = (&words[..strip.end * places / WORD], strip.start * places / WORD);
-            let levels =
-                Vec::from_iter(before[own..].iter().map(|word| word.to_ne_bytes().map(|x| (x ^ 128) as i8)));
+            let levels = Vec::from_iter(
+                before[own..].iter().map(|word| word.to_ne_bytes().map(|x| (x ^ MIDDLE) as i8)),
+            );
             let weight = ByteWeight {
                 levels: levels.as_flattened(),
                 scales: &scales[strip.clone()],
@@ -124,7 +128,7 @@ impl Hessian {
 
 /// The grid of bytes that has 0 in its middle.
 pub(crate) fn lifted(scale: f32) -> ByteGrid {
-    ByteGrid { scale, zero_point: 128 }
+    ByteGrid { scale, zero_point: MIDDLE }
 }
 
 /// Adds `A·Bᵀ` to `sums`. Both matrices have a column for each of the `places`.

@@ -35,7 +35,7 @@ pub struct Probe {
     runs: Vec<FloatRun>,
     /// The float model. While it is there, the tries share the weights that it has packed.
     float: Parts,
-    /// It again, for the many small plans that would push that one out.
+    /// The float model too, for finding where tries start. Those many plans would push the whole one out of the other.
     stepping: Interpreter,
     /// The multiply-accumulates of each layer for one sample, by its label.
     pub(super) macs: BTreeMap<String, f64>,
@@ -55,10 +55,12 @@ struct FloatRun {
 impl FloatRun {
     /// The inputs and these activations. Tries go from layer to layer, so the last one's are seldom far behind.
     fn feeds(&self, float: &Interpreter, activations: &[String]) -> Result<Tensors> {
-        let mut start = self.start.lock().unwrap_or_else(PoisonError::into_inner);
-        let with_inputs = |others: &Tensors| self.inputs.clone().into_iter().chain(others.clone()).collect();
-        *start = float.fetch(&with_inputs(&start), activations)?;
-        Ok(with_inputs(&start))
+        let lock = || self.start.lock().unwrap_or_else(PoisonError::into_inner);
+        let with_inputs = |others: Tensors| self.inputs.clone().into_iter().chain(others).collect();
+        let last = std::mem::take(&mut *lock());
+        let start = float.fetch(&with_inputs(last), activations)?;
+        lock().clone_from(&start);
+        Ok(with_inputs(start))
     }
 }
 
@@ -101,7 +103,7 @@ impl Probe {
             runs.push(FloatRun { inputs: batch.inputs, samples, outputs, indices, start: Mutex::default() });
             Ok(())
         })?;
-        let stepping = Interpreter::new(parts.interpreter.graph());
+        let stepping = Interpreter::lean(parts.interpreter.graph());
         Ok(Self { samples, computable, runs, float: parts, stepping, macs })
     }
 

@@ -17,11 +17,13 @@ pub(super) fn least_ranges(layer: &Layer, weight: ArrayViewD<f32>) -> Option<Vec
         return None;
     }
     let (outputs, inputs) = (layer.shape[layer.output_axis], layer.shape[layer.input_axis]);
-    let is_by_input = layer.shape.len() == 2 && outputs > 1 && weight.strides()[layer.output_axis] == 1;
+    let is_by_input =
+        [layer.output_axis, layer.input_axis].map(|axis| weight.strides()[axis] as usize) == [1, outputs];
     let elements = weight.to_slice_memory_order().filter(|all| !all.is_empty())?;
     if is_by_input {
         let mut largest = vec![0f32; outputs];
-        for (first, second) in elements.chunks_exact(2 * outputs).map(|rows| rows.split_at(outputs)) {
+        let pairs = elements.chunks(inputs * outputs).flat_map(|matrix| matrix.chunks_exact(2 * outputs));
+        for (first, second) in pairs.map(|rows| rows.split_at(outputs)) {
             for (largest, (a, b)) in largest.iter_mut().zip(first.iter().zip(second)) {
                 *largest = largest.max((a + b).abs());
             }
