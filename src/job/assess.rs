@@ -41,7 +41,7 @@ impl JobState<'_> {
         notes
             .extend(fidelity.and_then(|fidelity| quality::warning(&faults, &fidelity, &layers, self.recipe)));
         if let Some(scheme) = &self.recipe.scheme {
-            notes.extend(speed::warning(graph, scheme.target(), self.data.working.as_ref())?);
+            notes.extend(speed::warning(graph, scheme, self.data.working.as_ref())?);
             notes.extend(leftovers::unquantized(graph));
             notes.extend(leftovers::runtime_ops(self.original, graph, scheme));
         }

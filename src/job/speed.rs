@@ -1,10 +1,10 @@
 //! Whether a quantized model will be slower than its original.
 
 use regraft_graph::ops::macs;
-use regraft_passes::{Layer, Target};
+use regraft_passes::Layer;
 
 use crate::report::figures::{MOST_NAMED, some_of};
-use crate::{Graph, Note, NoteKind, Result, Samples};
+use crate::{Graph, Note, NoteKind, Result, Samples, Scheme};
 
 /// The estimate is rough, so a smaller loss of speed than this is not foretold.
 const NOTICEABLY_SLOWER: f64 = 1.05;
@@ -13,7 +13,7 @@ const NOTICEABLY_SLOWER: f64 = 1.05;
 const USUAL_ROWS: u64 = 64;
 
 /// A warning if the layers of `graph` will take longer for one of the `samples` than they did in float.
-pub(super) fn warning(graph: &Graph, target: &dyn Target, samples: Option<&Samples>) -> Result<Option<Note>> {
+pub(super) fn warning(graph: &Graph, scheme: &Scheme, samples: Option<&Samples>) -> Result<Option<Note>> {
     let mut sized = graph.copy();
     let first = samples.and_then(|samples| samples.batches(1).next()).transpose()?;
     for (name, input) in first.iter().flat_map(|batch| &batch.inputs) {
@@ -25,7 +25,7 @@ pub(super) fn warning(graph: &Graph, target: &dyn Target, samples: Option<&Sampl
         let usual = || USUAL_ROWS * layer.shape.iter().product::<usize>() as u64;
         let macs =
             macs(sized.node(layer.node.id())?, |value| value.fact().sizes()).unwrap_or_else(usual) as f64;
-        let time = target.time(&layer, macs);
+        let time = scheme.target().time(&layer, macs);
         before += time.in_float;
         losses.push((time.as_written - time.in_float, layer.node.label()));
     }
@@ -35,9 +35,9 @@ pub(super) fn warning(graph: &Graph, target: &dyn Target, samples: Option<&Sampl
     Ok((ratio > NOTICEABLY_SLOWER).then(|| {
         NoteKind::Slower.warns(format!(
             "the result will likely be slower than the original, since what has no integer kernel is \
-             dequantized in every run: {}. If speed matters more than size, use 8 bits for weights and \
-             activations, or keep those layers in float.",
-            some_of(&slower, MOST_NAMED)
+             dequantized in every run: {}. If speed matters more than size, keep those layers in float{}.",
+            some_of(&slower, MOST_NAMED),
+            if scheme.widths() == (8, Some(8)) { "" } else { ", or use 8 bits for weights and activations" }
         ))
     }))
 }

@@ -105,7 +105,7 @@ impl fmt::Display for Verdict {
                 write!(f, "{metric} drops by {figure:.2}{error} points, and {most} are allowed")
             }
             Budget::MinSqnr(least) => {
-                write!(f, "the {metric} is {figure:.2}{error} dB, and {least} are needed")
+                write!(f, "the {metric} is {figure:.2}{error} dB, and {least} dB are needed")
             }
             Budget::MaxKl(most) => {
                 write!(f, "the {metric} is {figure:.4}{error} nats, and {most} are allowed")

@@ -83,7 +83,7 @@ fn scaled(number: f64, units: [&str; 4]) -> String {
     format!("{:.*} {}", usize::from(power > 0), number / 1000f64.powi(power as i32), units[power])
 }
 
-pub const WIDTHS_HEAD: [&str; 4] = ["layer", "keeps", "of", "share"];
+pub const WIDTHS_HEAD: [&str; 4] = ["group", "keeps", "of", "share"];
 
 pub fn width(crate::Width { layer, heads, before, after, .. }: &crate::Width) -> [String; 4] {
     let all = counted(*before, if *heads { "head" } else { "channel" });
