@@ -4,7 +4,7 @@ use regraft_graph::ops::{Softmax, Transpose, View};
 use regraft_graph::{Node, OpKind, Value};
 
 use super::lower::Lowering;
-use crate::tuned::{self, Attention, Layout};
+use crate::tuned::{Attention, Layout};
 
 impl<'a> Lowering<'a> {
     pub(super) fn attention(&mut self, node: Node<'a>) -> Option<()> {
@@ -59,10 +59,6 @@ impl<'a> Lowering<'a> {
             }
             _ => None,
         }
-    }
-
-    fn shape_of(&self, value: Value<'a>) -> Option<Vec<usize>> {
-        tuned::shape_of(self.analysis.fact(value))
     }
 
     /// The product that `scores` is a multiple of, and that factor.

@@ -23,7 +23,7 @@ impl<'a> Lowering<'a> {
         let Tuned { layout, fuses, takes_bias, .. } = tuned;
         let mut stage = Stage::new(tuned, self.analysis.fact(output).sizes()?);
         stage.longest = stage.longest.max(longest);
-        if let Some((add, bias)) = self.bias_after(output).filter(|_| takes_bias) {
+        if takes_bias && let Some((add, bias)) = self.bias_after(output) {
             (stage.bias, output) = (Some(bias), self.fuse(add)?);
         }
         if let Some((add, other)) = self.residual_after(output).filter(|_| fuses) {

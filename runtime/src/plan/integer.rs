@@ -9,7 +9,7 @@ use super::lower::Lowering;
 use super::stage::Stage;
 use super::{Action, Slot};
 use crate::tuned::integer::{self, Operands};
-use crate::tuned::{self, ByteLevels, CallSite, Layout, Rounded, Tuned};
+use crate::tuned::{ByteLevels, CallSite, Layout, Rounded, Tuned};
 
 /// The nodes after a layer that its kernel takes on, up to the value that is `rounded` to `grid`.
 struct Ending<'a> {
@@ -34,7 +34,7 @@ impl<'a> Lowering<'a> {
         node.inputs().skip(activations).flatten().all(is_own).then_some(())?;
 
         let (result, call) = (node.output(0)?, self.analysis.call(node));
-        let shape = tuned::shape_of(self.analysis.fact(result))?;
+        let shape = self.shape_of(result)?;
         let layouts = Vec::from_iter(inputs.iter().map(|input| self.layout(input.value)));
         let grids = Vec::from_iter(inputs.iter().map(|input| input.grid));
         let site = CallSite { call: &call, layouts: &layouts, shape: &shape, weight: None };
@@ -44,8 +44,8 @@ impl<'a> Lowering<'a> {
         let select = |output| integer::select(&site, Operands { inputs: &grids, weight, output });
 
         let ending = self.ending(result, *node.kind() != OpKind::MaxPool);
-        let endings = [ending.as_ref().and_then(|own| self.with_sum(own)), ending].into_iter().flatten();
-        let Some((tuned, ending)) = endings.filter_map(|own| Some((select(own.output)?, own))).next() else {
+        let mut endings = [ending.as_ref().and_then(|own| self.with_sum(own)), ending].into_iter().flatten();
+        let Some((tuned, ending)) = endings.find_map(|own| Some((select(own.output)?, own))) else {
             let tuned = select(ByteOutput::Floats)?;
             let slots = Vec::from_iter(inputs.iter().map(|input| self.operand(input, tuned.layout)));
             return self.store(node, result, tuned, slots, 0);
@@ -98,7 +98,7 @@ impl<'a> Lowering<'a> {
                 && node.inputs().skip(1).flatten().all(is_own)
                 && node.outputs().flatten().all(|own| !self.analysis.is_fed(own))
         });
-        tuned::shape_of(self.analysis.fact(value)).filter(|_| is_as_written).map(|_| rounded)
+        self.shape_of(value).filter(|_| is_as_written).map(|_| rounded)
     }
 
     /// The slot with the words of `input`, or with its source's floats if its grid follows from those.

@@ -147,7 +147,7 @@ impl<'a> Lowering<'a> {
         output: Value<'a>,
         select: impl FnOnce(&CallSite) -> Option<Tuned>,
     ) -> Option<()> {
-        let (call, shape) = (self.analysis.call(node), tuned::shape_of(self.analysis.fact(output))?);
+        let (call, shape) = (self.analysis.call(node), self.shape_of(output)?);
         call.inputs.iter().flatten().all(|fact| fact.sizes().is_some()).then_some(())?;
         let layouts: Vec<_> =
             node.inputs().map(|input| input.map_or(Layout::Plain, |input| self.layout(input))).collect();
@@ -175,6 +175,11 @@ impl<'a> Lowering<'a> {
         let layout = self.layout(value);
         let (slot, is_channels_last) = (self.slot(value, layout), layout == Layout::ChannelsLast);
         self.push(None, Action::Watch { index, is_channels_last }, vec![slot], Vec::new());
+    }
+
+    /// The shape of a value that tuned kernels can handle.
+    pub fn shape_of(&self, value: Value<'a>) -> Option<Vec<usize>> {
+        tuned::shape_of(self.analysis.fact(value))
     }
 
     pub fn layout(&self, value: Value) -> Layout {

@@ -1,7 +1,8 @@
 //! A plan: the steps that compute some values from others, compiled for fixed shapes.
 //!
 //! `analyse` finds the nodes that are needed and what is constant, and `lower` turns them into steps. The passes
-//! in [`Plan::compile`] drop, join and order those, and `execute` runs them. A plan is immutable, and holds no tensor that a run produces.
+//! in [`Plan::compile`] drop, join and order those, and `execute` runs them. A plan is immutable, and holds
+//! no tensor that a run produces.
 
 mod analyse;
 mod attention;

@@ -27,7 +27,8 @@ pub(super) fn einsum(site: &CallSite) -> Option<Tuned> {
 
     let offsets = |from: &[i64], to: &[i64]| {
         let (shape, axis) = (shape(from)?, |label| from.iter().position(|own| own == label));
-        let along = |axis: usize| Vec::from_iter((0..shape[axis]).map(|index| index * strides(&shape)[axis]));
+        let strides = strides(&shape);
+        let along = |axis: usize| Vec::from_iter((0..shape[axis]).map(|index| index * strides[axis]));
         to.iter().map(|label| axis(label).map(along)).collect::<Option<Vec<_>>>()
     };
     let moves = [offsets(left, &first)?, offsets(right, &second)?, offsets(&result, &output)?];

@@ -28,7 +28,7 @@ pub(crate) fn select(site: &CallSite, operands: Operands) -> Option<Tuned> {
             let tuned = Tuned::new(layout, move |x, epilogue, out| {
                 sum.add([(x[0], a), (x[1], b)], epilogue.clamp, out)
             });
-            Some(tuned.in_parts(pixels(site.shape, layout)).fusing())
+            Some(tuned.in_parts(pixels(site.shape, layout)))
         }
         (OpKind::MaxPool, &[Some(input)], ByteOutput::Words(output)) if input == output => {
             let (window, channels, _) = window::pooling(site)?;

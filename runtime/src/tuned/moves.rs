@@ -84,7 +84,7 @@ pub(super) fn concat(site: &CallSite) -> Option<Tuned> {
 pub(super) fn choose(call: &Call, shape: &[usize]) -> Result<Tensor, OpError> {
     fn spread<T: Element + Default>(x: &Tensor, shape: &[usize]) -> Result<Vec<T>, OpError> {
         let mut out = vec![T::default(); shape.iter().product()];
-        kernels::pick(x.as_slice()?, &Vec::from_iter(broadcast(x.shape(), shape)), T::default(), &mut out);
+        kernels::pick(x.as_slice()?, &broadcast(x.shape(), shape), T::default(), &mut out);
         Ok(out)
     }
     let (conditions, mut chosen) =

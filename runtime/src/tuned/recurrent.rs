@@ -4,6 +4,7 @@ use regraft_graph::ops::{Call, Gate, Recurrent, View};
 use regraft_graph::{Fact, OpKind, Tensor};
 use regraft_kernels::{self as kernels, Epilogue, Matrix, Operation, Packed, Unary};
 
+use super::linear::row_major;
 use super::shape_of;
 
 /// A layer of the cell.
@@ -22,7 +23,7 @@ impl<'a> Affine<'a> {
     }
 
     fn apply(&self, x: &[f32]) -> Vec<f32> {
-        let x = Matrix { data: x, rows: x.len() / self.inputs, cols: self.inputs, transposed: false };
+        let x = row_major(x, x.len() / self.inputs, self.inputs);
         let mut out = vec![0.0; x.rows * self.bias.len()];
         kernels::matmul(x, &self.weight, Epilogue { bias: Some(self.bias), ..Epilogue::default() }, &mut out);
         out

@@ -67,7 +67,7 @@ fn convolve(site: &CallSite, transposed: bool, slot: usize, settings: Vec<usize>
         });
         let bias = settings.get(1).map(|bias| bias.to_vec());
         Ok(kernel(move |x, epilogue, out| {
-            let epilogue = Epilogue { bias: bias.as_deref(), ..epilogue };
+            let epilogue = epilogue.with_bias(bias.as_deref());
             match transposed {
                 true => conv_piece(conv, x[0]).input_grad(x[0], &filter, epilogue, out),
                 false => conv_piece(conv, out).run(x[0], &filter, epilogue, out),

@@ -35,8 +35,8 @@ impl Cholesky {
         let mut room = vec![0.0; PANEL.min(size) * size];
         for panel in pieces(0..size, PANEL) {
             let known = &mut room[..panel.len() * (size - panel.start)];
+            let left = factor.copy(0..panel.start, panel.clone());
             let (above, rows) = factor.elements.split_at_mut(panel.start * size);
-            let left = Vec::from_iter(above.chunks(size).map(|row| &row[panel.clone()])).concat();
             let mut turned = vec![0.0; left.len()];
             transpose(1, panel.start, panel.len(), &left, &mut turned);
             part(above, size, panel.start..size).multiply(&turned, known);

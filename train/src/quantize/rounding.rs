@@ -52,17 +52,10 @@ impl Rounded {
         let mut rounded = floats.clone();
         inputs.blocks.iter().for_each(|block| rounder.round(block, &mut rounded));
 
-        let mut mean_errors = vec![0.0; layer.channels()];
-        for (feature, (was, is)) in
-            floats.chunks(product.outputs).zip(rounded.chunks(product.outputs)).enumerate()
-        {
-            let (own, mean) =
-                (&mut mean_errors[feature / product.features * product.outputs..], inputs.mean(feature));
-            own.iter_mut().zip(was.iter().zip(is)).for_each(|(error, (was, is))| *error += (was - is) * mean);
-        }
-        let bias = bias.map(Tensor::as_slice::<f32>).transpose()?;
-        let bias =
-            bias.map(|bias| Tensor::from_fn(&[bias.len()], |output| bias[output] + mean_errors[output]));
+        let bias = bias.map(Tensor::as_slice::<f32>).transpose()?.map(|bias| {
+            let errors = rounder.mean_errors(&rounded);
+            Tensor::from_fn(&[bias.len()], |output| bias[output] + errors[output])
+        });
         let ends = [0, 1].map(|end| Tensor::from_fn(min.shape(), |grid| ends[grid][end]));
         Ok(Some(Self {
             settings,
@@ -144,6 +137,19 @@ impl<F: Fn(usize) -> usize> Rounder<'_, F> {
                 for (&x, &grid) in self.row(feature).iter().zip(&own) {
                     errors[grid] += power * (x - grids[grid].round(x, self.settings.rounding)).powi(2);
                 }
+            }
+        }
+        errors
+    }
+
+    /// What each output loses on average with the `rounded` weight.
+    fn mean_errors(&self, rounded: &[f32]) -> Vec<f32> {
+        let Product { groups, outputs, features, .. } = self.inputs.product;
+        let mut errors = vec![0.0; groups * outputs];
+        for (feature, rounded) in rounded.chunks(outputs).enumerate() {
+            let (own, mean) = (&mut errors[feature / features * outputs..], self.inputs.mean(feature));
+            for (error, (was, is)) in own.iter_mut().zip(self.row(feature).iter().zip(rounded)) {
+                *error += (was - is) * mean;
             }
         }
         errors
